@@ -1,0 +1,9 @@
+sfit_library(sfit_policy ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp)
+target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen)
+
+# Debian's tiny-dnn includes third_party/stb/*, which its package leaves out.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/shim/third_party)
+file(CREATE_LINK ${INCLUDE_stb_stb_image_h}/stb ${CMAKE_CURRENT_BINARY_DIR}/shim/third_party/stb SYMBOLIC)
+target_include_directories(sfit_policy SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shim)
+set_source_files_properties(learner.cpp PROPERTIES COMPILE_DEFINITIONS "CNN_SINGLE_THREAD;CNN_NO_SERIALIZATION")
+set_source_files_properties(learner.cpp mixture.cpp network.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "policy/job.hpp"
+
+#include <vector>
+
+namespace sfit {
+
+/// What job rows and step rows of Slurm's accounting have in common.
+struct Row {
+    std::string state;     ///< upper case, without "by UID"
+    bool by_order = false; ///< "CANCELLED by UID": somebody asked for it
+    int exit_code = 0;
+    int signal = 0;
+    Instant started;
+    Instant ended;
+    Seconds elapsed{0};
+    int nodes = 1;
+    int tasks = 1;
+    int cpus = 1;
+    Mebibytes allocated_memory; ///< can exceed the request: Slurm hands out whole cores and nodes
+    Mebibytes largest_task;     ///< MaxRSS
+    Mebibytes all_tasks;        ///< TRESUsageInTot
+    std::optional<Seconds> sampled_cpu_time;
+    std::string node_list;
+};
+
+struct StepRecord : Row {
+    std::string name; ///< batch, extern or a number
+};
+
+/// One attempt at a job, with its steps.
+struct JobRecord : Row {
+    std::string id;
+    std::string raw_id;
+    std::string user;
+    std::string name;
+    std::string partition;
+    Instant submitted;
+    int requested_cpus = 0;
+    int requested_nodes = 0;
+    Resources limits;
+    Seconds cpu_time{0};
+    bool placeholder = false; ///< written before the controller sent the job's details
+    std::vector<StepRecord> steps;
+
+    const StepRecord* batch_step() const;
+};
+
+/// Whether a job or step in this state has stopped for good. A state that we do not know has not.
+bool is_final(std::string_view state);
+
+/// Whether Slurm may have started the job again after an attempt that ended in this state.
+bool may_have_restarted(std::string_view state);
+
+/// The peak on the fullest node as a share of that node's allocation, times the requested memory:
+/// the smallest request that would have held the job. Zero if nothing was measured.
+Mebibytes peak_memory(const JobRecord& record);
+
+/// `memory_sampling` is the site's interval, or zero if that is not known.
+Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling);
+
+} // namespace sfit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "policy/job.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace sfit {
+
+/// Jobs at least this alike are one family: they are expected to need the same.
+constexpr float family_kinship = 0.75F;
+
+/// Replaces each run of digits by '#'.
+std::string mask_digits(std::string_view text);
+
+size_t edit_distance(std::string_view a, std::string_view b);
+
+/// From 0 (nothing in common) to 1 (the same name).
+float name_likeness(std::string_view a, std::string_view b);
+
+/// From 0 (unrelated) to 1 (the same job again). Scripts outweigh names, which people reuse.
+float kinship(const Identity& a, const Identity& b);
+
+/// The key under which a family's cuts in flight are counted.
+std::uint64_t family_key(const Identity& identity);
+
+} // namespace sfit

@@ -1,0 +1,51 @@
+#include "policy/ledger.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sfit {
+namespace {
+
+constexpr double habit_memory = 100;
+constexpr double harm_memory = 2000;
+
+void add_habits(Habits& habits, const Run& run, Resource resource) {
+    const double request = run.job.request[resource];
+    if (request <= 0) return;
+    if (run.attempt == 1) habits.reservation.add(reservation(run.job, resource, request), 5 * habit_memory);
+
+    const Evidence evidence = evidence_of(run, resource);
+    const bool measured = evidence.kind == Evidence::Kind::measured;
+    const bool ran_out = evidence.kind == Evidence::Kind::killed && run.granted[resource] >= request;
+    if (!measured && !ran_out) return;
+    const double share = evidence.amount / request;
+    const bool overran = measured && share > 1;
+    if (measured) habits.log_share.add(std::log(share), habit_memory);
+    habits.near_limit.add(measured && share > 0.7 && share <= 1 ? 1 : 0, habit_memory);
+    habits.overran.add(overran ? 1 : 0, habit_memory);
+    habits.ran_out.add(ran_out ? 1 : 0, habit_memory);
+    if (run.granted[resource] > request && (overran || ran_out)) habits.raise_failed.add(ran_out ? 1 : 0, 30);
+}
+
+} // namespace
+
+void FadingMean::add(double sample, double memory) {
+    count += 1;
+    value += (sample - value) / std::min(count, memory);
+}
+
+void Ledger::add(const Run& run) {
+    for (const Resource resource : all_resources) add_habits(habits[resource], run, resource);
+
+    const bool killed = killed_by_cut(run);
+    if (!killed && run.ending != Ending::completed) return;
+    for (double* total : {&jobs, &kills, &work, &lost_work}) *total *= 1 - 1 / harm_memory;
+    (killed ? kills : jobs) += 1;
+    (killed ? lost_work : work) += run.job.cpus * run.used[Resource::time];
+}
+
+double reservation(const Job& job, Resource resource, double amount) {
+    return amount * (resource == Resource::time ? job.cpus : std::max(60.0, job.request[Resource::time]));
+}
+
+} // namespace sfit

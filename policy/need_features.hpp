@@ -1,0 +1,33 @@
+#pragma once
+
+#include "policy/history.hpp"
+
+#include <vector>
+
+namespace sfit {
+
+constexpr int summary_features = 19;
+constexpr int pair_features = 20 + summary_features;
+
+/// Where a relative's use would put this job's need, as log(need / request).
+struct Anchor {
+    float absolute; ///< if the job uses the same amount
+    float share;    ///< if it uses the same share of its request
+    const PastJob* past;
+};
+
+/// The networks' view of one job and one resource. Nothing in it names a site, a user or a date.
+struct NeedFeatures {
+    std::vector<float> summary; ///< summary_features
+    std::vector<float> pairs;   ///< pair_features for each anchor
+    std::vector<Anchor> anchors;
+};
+
+/// What `relative` used, grown in proportion if `job` names larger input files.
+double scaled_need(const Job& job, const Relative& relative, Resource resource);
+
+/// The job must have a request for the resource.
+NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
+                           const Ledger& ledger);
+
+} // namespace sfit

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sfit {
+
+/// The indices of an --array value such as 1,4,10-20:5%2, ascending. Nothing if it is malformed.
+std::optional<std::vector<int>> parse_task_set(std::string_view text);
+
+/// The shortest list of ranges, such as 0-3,7. The indices must be ascending.
+std::string format_task_set(const std::vector<int>& indices);
+
+/// The 4 of 123_4; nothing for a job that is not an array's task.
+std::optional<int> task_index(std::string_view id);
+
+/// Packs job ids into few of scontrol's id expressions: one per array, and lists of the other jobs.
+std::vector<std::string> id_expressions(const std::vector<std::string>& ids);
+
+} // namespace sfit

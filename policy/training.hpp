@@ -1,0 +1,33 @@
+#pragma once
+
+#include "policy/likelihood.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+struct Example {
+    NeedFeatures features; ///< its anchors point at nothing
+    Observation observation;
+};
+using Examples = std::vector<Example>;
+
+/// At most about `limit` examples from usable_runs(), each seeing only the runs that had ended.
+Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t limit, std::uint64_t seed);
+
+struct Schedule {
+    int steps = 6000;
+    int batch = 192;
+    float learning_rate = 0.006F; ///< at the start of its cosine decay
+    std::uint64_t seed = 1;
+};
+
+Model untrained_model(std::uint64_t seed);
+
+/// Draws evenly from the sets, so that no large log drowns the others. `progress` gets 0 to 1.
+Model train(const Model& start, const std::vector<Examples>& sets, const Schedule& schedule,
+            const std::function<void(double)>& progress);
+
+double mean_surprise(const Model& model, const Examples& examples);
+
+} // namespace sfit
