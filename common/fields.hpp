@@ -1,0 +1,62 @@
+#pragma once
+
+// Each stored type's members by name, for any visitor `(name, member)`. The names are part of the
+// stored formats: add members freely, but never rename one or reuse a name.
+
+#include "policy/forecast.hpp"
+#include "policy/recovery.hpp"
+#include "policy/site.hpp"
+
+namespace sfit {
+
+// clang-format off
+void fields(Resources& x, auto&& f) { f("time", x.time); f("memory", x.memory); }
+void fields(Identity& x, auto&& f) {
+    f("name", x.name); f("application", x.application); f("program", x.program);
+    f("invocation", x.invocation); f("input_bytes", x.input_bytes);
+}
+void fields(Job& x, auto&& f) {
+    f("identity", x.identity); f("partition", x.partition); f("cpus", x.cpus); f("tasks", x.tasks);
+    f("request", x.request); f("submitted", x.submitted);
+}
+void fields(Caps& x, auto&& f) { f("attempts", x.attempts); f("boost", x.boost); f("core_hours", x.core_hours); }
+template <typename T> void fields(PerResource<T>& x, auto&& f) { f("time", x.time); f("memory", x.memory); }
+
+void fields(Layer& x, auto&& f) {
+    f("inputs", x.inputs); f("outputs", x.outputs); f("weights", x.weights); f("biases", x.biases);
+}
+void fields(Network& x, auto&& f) { f("layers", x.layers); }
+void fields(Model& x, auto&& f) { f("pair", x.pair); f("prior", x.prior); }
+
+void fields(MemoryLimit& x, auto&& f) { f("form", x.form); f("size", x.size); }
+void fields(Quota& x, auto&& f) {
+    f("name", x.name); f("time", x.time); f("memory", x.memory); f("memory_per_node", x.memory_per_node);
+    f("cpus", x.cpus);
+}
+void fields(Partition& x, auto&& f) {
+    f("name", x.name); f("is_default", x.is_default); f("whole_nodes", x.whole_nodes);
+    f("has_gpu_defaults", x.has_gpu_defaults); f("default_time", x.default_time); f("max_time", x.max_time);
+    f("default_memory", x.default_memory); f("max_memory", x.max_memory);
+    f("node_mebibytes", x.node_mebibytes); f("node_cpus", x.node_cpus); f("qos", x.qos);
+}
+void fields(Association& x, auto&& f) {
+    f("account", x.account); f("partition", x.partition); f("default_qos", x.default_qos); f("quota", x.quota);
+}
+void fields(Site& x, auto&& f) {
+    f("cluster", x.cluster); f("partitions", x.partitions); f("qos", x.qos); f("associations", x.associations);
+    f("default_account", x.default_account); f("min_job_age", x.min_job_age);
+    f("memory_sampling", x.memory_sampling); f("kills_invalid_dependents", x.kills_invalid_dependents);
+    f("has_accounting", x.has_accounting);
+}
+void fields(Placement& x, auto&& f) {
+    f("partitions", x.partitions); f("qos", x.qos); f("account", x.account); f("cpus", x.cpus);
+    f("nodes", x.nodes); f("gpus", x.gpus); f("picks_nodes", x.picks_nodes);
+}
+// clang-format on
+
+template <typename T>
+concept HasFields = requires(T& value) {
+    fields(value, [](const char*, auto&) {});
+};
+
+} // namespace sfit

@@ -1,0 +1,56 @@
+#include "common/records.hpp"
+
+#include "common/json_fields.hpp"
+
+namespace sfit {
+
+// clang-format off
+void fields(SubmissionRecord& x, auto&& f) {
+    f("token", x.token); f("job_id", x.job_id); f("aside_reason", x.aside_reason); f("job", x.job);
+    f("granted", x.granted); f("placement", x.placement); f("memory_form", x.memory_form);
+    f("fixed", x.fixed); f("cut", x.cut); f("explanation", x.explanation); f("array", x.array);
+    f("dependency", x.dependency); f("if_doomed", x.if_doomed); f("watched", x.watched);
+    f("caps", x.caps); f("directory", x.directory); f("output_pattern", x.output_pattern);
+    f("error_pattern", x.error_pattern); f("appends_to_log", x.appends_to_log);
+}
+void fields(SavedJob& x, auto&& f) {
+    f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);
+    f("directory", x.directory); f("environment", x.environment); f("comment", x.comment); f("umask", x.umask);
+}
+// clang-format on
+
+namespace {
+
+constexpr int model_format = 1;
+
+} // namespace
+
+std::string encode(const SubmissionRecord& record) { return to_cbor(record); }
+std::string encode(const SavedJob& job) { return to_cbor(job); }
+std::string encode(const Site& site) { return to_cbor(site); }
+
+template <typename Record> Record decode(std::string_view bytes) { return from_cbor<Record>(bytes); }
+template SubmissionRecord decode(std::string_view);
+template SavedJob decode(std::string_view);
+template Site decode(std::string_view);
+
+std::string model_text(const Model& model) {
+    nlohmann::json json = json_of(model);
+    json["format"] = model_format;
+    return json.dump() + "\n";
+}
+
+Model parse_model(std::string_view text) {
+    Model model;
+    try {
+        const auto json = nlohmann::json::parse(text);
+        if (json.at("format") != model_format) throw Error("it is in a format that this release does not know");
+        load_json(json, model);
+    } catch (const nlohmann::json::exception& error) {
+        throw Error("it is not a model: {}", printable(error.what()));
+    }
+    if (!model.is_valid()) throw Error("its networks have the wrong shape");
+    return model;
+}
+
+} // namespace sfit

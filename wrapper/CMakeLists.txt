@@ -1,0 +1,6 @@
+sfit_library(sfit_wrapper)
+target_link_libraries(sfit_wrapper PUBLIC sfit_common)
+
+add_executable(sfit-sbatch main.cpp)
+target_link_libraries(sfit-sbatch PRIVATE sfit_wrapper)
+install(TARGETS sfit-sbatch DESTINATION bin)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "wrapper/options.hpp"
+
+namespace sfit {
+
+/// What the comments at the top of a script say.
+struct Header {
+    Options options; ///< of the first component, if there are several
+    bool heterogeneous = false;
+
+    struct SfitWord {
+        int line;
+        std::string word;
+    };
+    std::vector<SfitWord> sfit_words;
+
+    /// About lines that look like directives, but that sbatch or sfit passes over in silence.
+    Words warnings;
+};
+
+/// Throws StandAside where sbatch would reject the header.
+Header read_header(std::string_view script);
+
+/// Splits what follows a directive's marker into words, with sbatch's own rules for quotes and comments.
+Words directive_words(std::string_view text, int line);
+
+/// The script without its comments and blank lines.
+std::string commands_of(std::string_view script);
+
+} // namespace sfit

@@ -1,0 +1,55 @@
+#include "wrapper/handover.hpp"
+
+#include "common/files.hpp"
+#include "common/lease.hpp"
+#include "common/programs.hpp"
+#include "common/system.hpp"
+
+#include <sys/stat.h>
+
+namespace sfit {
+namespace {
+
+void start_sync_if_due(const StatePaths& paths, Seconds interval) {
+    const auto last = modified_at(paths.last_sync());
+    if (inside_job() || (last && std::chrono::abs(now() - *last) < interval)) return;
+    replace_file(paths.last_sync(), "");
+    start_detached({"sync", "--background"}, paths.agent_log());
+}
+
+} // namespace
+
+SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch) {
+    const CommandLine& line = submission.command_line;
+    const mode_t mask = umask(0);
+    umask(mask);
+    return {.sbatch = path_in(current_directory(), sbatch.path),
+            .options = {line.arguments.begin(),
+                        line.arguments.begin() + static_cast<std::ptrdiff_t>(line.parsed.options_end)},
+            .script = submission.wrapped() ? std::nullopt : std::optional(submission.script),
+            .script_arguments = {line.operands.begin() + (line.operands.empty() ? 0 : 1), line.operands.end()},
+            .directory = current_directory(),
+            .environment = sbatch.environment,
+            .comment = submission.get("comment"),
+            .umask = static_cast<int>(mask)};
+}
+
+void hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
+               const std::optional<SavedJob>& saved) {
+    // The record goes last, so that the agent never acts on it before the rest is in place.
+    if (saved) save_job(paths, record.token, *saved);
+    if (record.watched && !record.job_id.empty()) publish_followed(paths, record.job_id, {});
+    if (record.cut) note_cut(paths, record);
+    spool_record(paths, record);
+    if (record.needs_agent())
+        start_agent(paths);
+    else
+        start_sync_if_due(paths, config.sync_interval); // which also revives an agent that has work
+}
+
+void start_agent(const StatePaths& paths) {
+    if (!inside_job() && !Lease::holder(paths.agent_lease()))
+        start_detached({"agent", "--background"}, paths.agent_log());
+}
+
+} // namespace sfit

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "wrapper/plan.hpp"
+#include "wrapper/real_sbatch.hpp"
+
+namespace sfit {
+
+SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch);
+
+/// Leaves the record for the agent, and starts the agent or a sync if one is due.
+/// Throws an Error if the record could not be written.
+void hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
+               const std::optional<SavedJob>& saved);
+
+/// Starts the agent unless one is alive, or this is a job: Slurm would kill it when the job ends.
+void start_agent(const StatePaths& paths);
+
+} // namespace sfit

@@ -1,0 +1,69 @@
+#include "wrapper/notes.hpp"
+
+#include "common/files.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+namespace sfit {
+namespace {
+
+std::string witness_says(const PastJob& past, Resource resource, const SubmissionRecord& record) {
+    const Proof& proof = past.proof[resource];
+    const double before = past.job.identity.input_bytes;
+    const double growth = before > 0 ? record.job.identity.input_bytes / before : 1;
+    return fmt::format("job {} {} {}{}", printable(past.id),
+                       proof.need.kind == Evidence::Kind::killed ? "ran out at" : "needed",
+                       format_limit(resource, proof.need.amount, record),
+                       growth >= 1.5 ? fmt::format(", and this input is {:.1f} times as large", growth) : "");
+}
+
+std::string grounds(const Choice& choice, Resource resource, const SubmissionRecord& record) {
+    if (choice.witness != nullptr) return witness_says(*choice.witness, resource, record);
+    const Forecast& forecast = *choice.forecast;
+    if (choice.rationale != Rationale::oversized)
+        return fmt::format("{:.0f}% risk of running out", 100 * forecast.chance_above(forecast.request));
+    return fmt::format("jobs like it need about {}", format_limit(resource, forecast.quantile(0.5), record));
+}
+
+std::string clause_for(const Choice& choice, Resource resource, const SubmissionRecord& record) {
+    const double request = record.job.request[resource];
+    const auto limit = [&](double amount) { return format_limit(resource, amount, record); };
+    if (choice.rationale == Rationale::at_ceiling && choice.witness != nullptr)
+        return fmt::format("{} {} is too little ({}), but no more is allowed here", name_of(resource), limit(request),
+                           grounds(choice, resource, record));
+    if (choice.advised == request) return {};
+    const bool raise = choice.advised > request;
+    const char* verb = choice.limit == request ? (raise ? "protect mode would raise" : "fit mode would cut")
+                                               : (raise ? "raised" : "cut");
+    return fmt::format("{} {} from {} to {} ({})", verb, name_of(resource), limit(request), limit(choice.advised),
+                       grounds(choice, resource, record));
+}
+
+} // namespace
+
+std::string format_limit(Resource resource, double amount, const SubmissionRecord& record) {
+    if (resource == Resource::time) return format_amount(resource, amount);
+    const int units = std::max(1, record.placement.units(record.memory_form));
+    const char* per = record.memory_form == MemoryForm::per_cpu   ? " per CPU"
+                      : record.memory_form == MemoryForm::per_gpu ? " per GPU"
+                      : units > 1                                 ? " per node"
+                                                                  : "";
+    return format_amount(resource, amount / units) + per;
+}
+
+Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record) {
+    Words clauses;
+    for (const Resource resource : {Resource::memory, Resource::time})
+        if (auto clause = clause_for(sizing.choices[resource], resource, record); !clause.empty())
+            clauses.push_back(std::move(clause));
+    return clauses;
+}
+
+void show_notes(Notes wanted, const Words& notes) {
+    if (wanted == Notes::never || (wanted == Notes::terminal && isatty(STDERR_FILENO) == 0)) return;
+    for (const std::string& note : notes)
+        if (!note.empty()) write_all(STDERR_FILENO, fmt::format("sfit: {}\n", note));
+}
+
+} // namespace sfit

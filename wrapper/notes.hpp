@@ -1,0 +1,17 @@
+#pragma once
+
+#include "common/config.hpp"
+#include "common/records.hpp"
+
+namespace sfit {
+
+/// An amount as the user would write it: time, or memory in the job's own form.
+std::string format_limit(Resource resource, double amount, const SubmissionRecord& record);
+
+/// A clause for each limit that changed, or that should: "raised memory from 1G to 3G (...)".
+Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record);
+
+/// Prints each as a line on standard error, if that is a terminal or the settings ask for it.
+void show_notes(Notes wanted, const Words& notes);
+
+} // namespace sfit

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "policy/text.hpp"
+
+namespace sfit {
+
+struct Option {
+    std::string name; ///< sbatch's long name, however it was written
+    std::string value;
+};
+using Options = std::vector<Option>;
+
+struct ParsedOptions {
+    Options options;
+    size_t options_end = 0;   ///< the index after the last option's words
+    size_t first_operand = 0; ///< differs from options_end by a `--`
+};
+
+/// Reads options up to the first other word, as sbatch from 20.11 to 26.05 does.
+/// Throws StandAside at one that is unknown, ambiguous or without its value.
+ParsedOptions parse_sbatch_options(const Words& words);
+
+/// The options that SBATCH_* variables set. A flag that a variable turns off has the name "no-" + its own.
+Options options_from_environment(const Words& environment);
+
+/// An option of some getopt_long() table.
+struct OptionSpec {
+    enum Arity { flag, value, optional };
+    const char* name;
+    Arity arity;
+    char letter = 0;
+};
+
+/// Runs getopt_long(), which is what sbatch runs. Not reentrant.
+ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& specs);
+
+} // namespace sfit

@@ -1,0 +1,199 @@
+#include "wrapper/plan.hpp"
+
+#include "common/error.hpp"
+#include "common/files.hpp"
+#include "common/system.hpp"
+#include "policy/task_set.hpp"
+#include "wrapper/children.hpp"
+#include "wrapper/description.hpp"
+#include "wrapper/notes.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+/// Room for the script's shell and for what a runtime needs beside its heap.
+constexpr Mebibytes least_memory_per_node{64};
+constexpr double heap_overhead = 1.15;
+
+/// A bad setting leaves the good ones in force, so that the note about it is shown as the user chose.
+void load_settings(Plan& plan, const Header& header) {
+    const auto attempt = [&](const auto& step) {
+        try {
+            step();
+        } catch (const Error& error) {
+            if (!plan.aside) plan.aside = {reason::bad_settings, error.what()};
+        }
+    };
+    attempt([&] { plan.config = load_config_files(); });
+    for (const auto& directive : header.sfit_words) {
+        attempt([&] {
+            try {
+                apply_directive(plan.config, directive.word);
+            } catch (const Error& error) {
+                throw Error("line {}: #SFIT {}", directive.line, error.what());
+            }
+        });
+    }
+    attempt([&] { apply_environment(plan.config); });
+    if (plan.config.disable) {
+        plan.aside = {reason::disabled, "sfit is turned off"};
+        return;
+    }
+    try {
+        plan.paths = state_paths(plan.config);
+    } catch (const Error& error) {
+        if (!plan.aside) plan.aside = {reason::bad_state, error.what()};
+    }
+}
+
+void describe_job(Plan& plan, const Submission& submission, const Words& environment) {
+    const Site& site = plan.snapshot->site;
+    SubmissionRecord& record = plan.record;
+    record.placement = placement_of(submission);
+    record.array = submission.get("array");
+    record.dependency = submission.get("dependency");
+    record.caps = plan.config.caps;
+    record.directory = working_directory(submission);
+    record.output_pattern = submission.get("output");
+    record.error_pattern = submission.get("error");
+    record.appends_to_log = lower_case(submission.get("open-mode")).starts_with('a');
+
+    const auto tasks = submission.has("array") ? parse_task_set(record.array) : std::vector<int>{0};
+    if (!tasks) throw StandAside{reason::invalid, fmt::format("--array={} is not valid", printable(record.array))};
+    const auto partitions = partitions_of(site, record.placement);
+    const auto memory = submission.memory ? submission.memory : default_memory(site, record.placement);
+    if (memory) record.memory_form = memory->form;
+    record.job = {.identity = identity_of(submission, environment),
+                  .partition = partitions.empty() ? record.placement.partitions : partitions[0]->name,
+                  .cpus = record.placement.cpus,
+                  .tasks = static_cast<int>(tasks->size()),
+                  .request = {submission.time.value_or(default_time(site, record.placement).value_or(Seconds(0))),
+                              memory ? memory->size * record.placement.units(memory->form) : Mebibytes{}},
+                  .submitted = record.job.submitted};
+    for (const Partition* partition : partitions) {
+        const auto& most = partition->max_memory;
+        if (partition->whole_nodes) plan.restraints.no_change.memory = "its partition hands out whole nodes";
+        if (memory && most && memory->form == MemoryForm::per_cpu && most->form == memory->form &&
+            memory->size > most->size)
+            plan.restraints.no_change.memory = "Slurm will give it more CPUs to cover its memory";
+    }
+    for (const Resource resource : all_resources) record.fixed[resource] = !plan.restraints.no_change[resource].empty();
+}
+
+SizingRules rules_for(const Plan& plan) {
+    const SubmissionRecord& record = plan.record;
+    const Job& job = record.job;
+    const Site& site = plan.snapshot->site;
+    const int units = std::max(1, record.placement.units(record.memory_form));
+    SizingRules rules{.mode = plan.config.mode,
+                      .kill_budget = plan.config.kill_budget,
+                      .max_boost = plan.config.caps.boost,
+                      .bounds =
+                          ceilings_for(site, record.placement, {record.memory_form, job.request.memory / units}).bounds,
+                      .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, job.identity) : 0};
+    rules.bounds.memory.floor =
+        ((plan.restraints.heap * heap_overhead + least_memory_per_node) * record.placement.nodes).count;
+    const bool limits_known = !partitions_of(site, record.placement).empty();
+    for (const Resource resource : all_resources) {
+        Bounds& bounds = rules.bounds[resource];
+        bounds.fixed = record.fixed[resource];
+        if (!plan.restraints.no_cut[resource].empty()) bounds.floor = job.request[resource];
+        if (!limits_known) {
+            // A limit that the user has had before is the only one known not to pend for ever.
+            bounds.ceiling = job.request[resource];
+            for (const PastJob& past : plan.snapshot->history.jobs())
+                if (job.partition.empty() || past.job.partition == job.partition)
+                    bounds.ceiling = std::max(bounds.ceiling, past.proof[resource].granted);
+        }
+        if (!plan.restraints.no_raise[resource].empty()) bounds.ceiling = job.request[resource];
+    }
+    return rules;
+}
+
+void adjust_limits(Plan& plan) {
+    SubmissionRecord& record = plan.record;
+    plan.sizing = size_job(plan.snapshot->model, plan.snapshot->history, record.job, rules_for(plan));
+    record.granted = plan.sizing.limits;
+    record.cut = plan.sizing.cut;
+    if (record.granted.memory != record.job.request.memory) {
+        plan.memory = {record.memory_form, record.granted.memory / record.placement.units(record.memory_form)};
+        plan.added_options.push_back(
+            fmt::format("--{}={}", option_name(record.memory_form), format_memory_option(plan.memory->size)));
+    }
+    if (record.granted.time != record.job.request.time) {
+        plan.time = record.granted.time;
+        plan.added_options.push_back("--time=" + format_duration(record.granted.time));
+    }
+    record.explanation = explain_sizing(plan.sizing, record);
+}
+
+void arrange_retry(Plan& plan, const Submission& submission) {
+    if (!plan.config.retry) return;
+    if (!plan.restraints.no_retry.empty()) {
+        plan.record.explanation.push_back("it will not be retried, because " + plan.restraints.no_retry);
+        return;
+    }
+    plan.record.watched = true;
+    if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
+    if (submission.command_line.find("quiet"))
+        plan.added_options.push_back("--comment=" + marked_comment(submission.get("comment"), plan.record.token));
+}
+
+void fill_plan(Plan& plan, const Submission& submission, const Words& environment) {
+    try {
+        plan.snapshot = std::make_shared<const Snapshot>(read_snapshot(plan.paths->snapshot()).value_or(Snapshot{}));
+    } catch (const Error& error) {
+        // Without a forecast the limits stay as they are, but an opted-in job can still be watched.
+        plan.snapshot = std::make_shared<const Snapshot>();
+        plan.record.aside_reason = reason::bad_state;
+        plan.warnings.emplace_back(error.what());
+    }
+    plan.restraints = restraints_of(submission, environment);
+    describe_job(plan, submission, environment);
+    adjust_limits(plan);
+    arrange_retry(plan, submission);
+    const ChildOptions child = options_for_child(submission, *plan.paths);
+    plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());
+    plan.record.if_doomed = child.if_doomed;
+}
+
+Plan blank_plan(const Header& header) {
+    Plan plan{.warnings = header.warnings};
+    plan.record.token = random_token();
+    plan.record.job.submitted = now();
+    load_settings(plan, header);
+    return plan;
+}
+
+} // namespace
+
+Plan make_plan(const Submission& submission, const Words& environment) {
+    Plan plan = blank_plan(submission.header);
+    plan.time = submission.time;
+    plan.memory = submission.memory;
+    if (auto aside = reason_to_stand_aside(submission, environment); aside && !plan.aside)
+        plan.aside = std::move(aside);
+    if (plan.aside) return plan;
+    try {
+        Plan filled = plan;
+        fill_plan(filled, submission, environment);
+        return filled;
+    } catch (const StandAside& aside) {
+        plan.aside = aside;
+    } catch (const Error& error) {
+        plan.aside = {reason::bad_state, error.what()};
+    } catch (const std::exception& error) {
+        plan.aside = {reason::fault, error.what()};
+    }
+    return plan;
+}
+
+Plan plan_to_stand_aside(StandAside aside) {
+    Plan plan = blank_plan({});
+    if (!plan.config.disable) plan.aside = std::move(aside);
+    return plan;
+}
+
+} // namespace sfit

@@ -1,0 +1,160 @@
+#include "wrapper/sbatch_process.hpp"
+
+#include "common/files.hpp"
+#include "common/sbatch_reply.hpp"
+#include "common/system.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace sfit {
+namespace {
+
+sigset_t signal_set(std::initializer_list<int> numbers) {
+    sigset_t set;
+    sigemptyset(&set);
+    for (const int number : numbers) sigaddset(&set, number);
+    return set;
+}
+
+sigset_t watched_signals() {
+    return signal_set({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM});
+}
+
+/// sbatch names itself in its messages by the first of these.
+Words argument_vector(const Words& arguments) {
+    Words words{"sbatch"};
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    return words;
+}
+
+struct Pipe {
+    Descriptor reader;
+    Descriptor writer;
+
+    bool open() {
+        std::array<int, 2> ends{};
+        if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+        reader = Descriptor(ends[0]);
+        writer = Descriptor(ends[1]);
+        return fcntl(reader.get(), F_SETFL, O_NONBLOCK) == 0;
+    }
+
+    /// Whatever has arrived.
+    std::string drain() {
+        std::string bytes;
+        std::array<char, 4096> buffer{};
+        ssize_t count = -1;
+        while (reader && (count = read(reader.get(), buffer.data(), buffer.size())) > 0)
+            bytes.append(buffer.data(), static_cast<size_t>(count));
+        if (count == 0) reader = Descriptor();
+        return bytes;
+    }
+};
+
+void release_errors(SbatchResult& result) { write_all(STDERR_FILENO, std::exchange(result.held_errors, {})); }
+
+SbatchResult relay(pid_t child, Pipe& output, Pipe& errors, int signals,
+                   const std::function<void(const std::string&)>& on_id) {
+    // sbatch exits right after a refusal, so text that it outlives this long is something else.
+    constexpr int hold_milliseconds = 2000;
+    SbatchResult result;
+    std::string printed;
+    for (bool ended = false; !ended;) {
+        std::array<pollfd, 3> sources{
+            {{output.reader.get(), POLLIN, 0}, {errors.reader.get(), POLLIN, 0}, {signals, POLLIN, 0}}};
+        if (poll(sources.data(), sources.size(), result.held_errors.empty() ? -1 : hold_milliseconds) == 0)
+            release_errors(result);
+        for (signalfd_siginfo signal{}; read(signals, &signal, sizeof signal) > 0;) {
+            if (signal.ssi_signo == SIGCHLD) continue;
+            result.interrupted = true;
+            kill(child, static_cast<int>(signal.ssi_signo));
+        }
+        // The child's end, not the pipes', ends the relay: a site's wrapper may leave a process behind.
+        ended = waitpid(child, &result.wait_status, WNOHANG) == child;
+
+        const std::string new_output = output.drain();
+        const std::string new_errors = errors.drain();
+        result.errors += new_errors;
+        result.held_errors += new_errors;
+        if (!result.job_id && (result.job_id = submitted_id(printed += new_output))) on_id(*result.job_id);
+        if (result.job_id) release_errors(result);
+        if (!write_all(STDOUT_FILENO, new_output) && errno == EPIPE && !ended) kill(child, SIGPIPE);
+    }
+    return result;
+}
+
+} // namespace
+
+bool SbatchResult::succeeded() const { return WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0; }
+
+SbatchRunner::SbatchRunner() {
+    sigprocmask(SIG_SETMASK, nullptr, &original_mask_);
+    sigaction(SIGCHLD, nullptr, &original_child_action_);
+    // Writing state past `ulimit -f` must fail, not kill.
+    const sigset_t file_size = signal_set({SIGXFSZ});
+    sigprocmask(SIG_BLOCK, &file_size, nullptr);
+}
+
+void SbatchRunner::restore_signals() {
+    const sigset_t file_size = signal_set({SIGXFSZ});
+    const timespec no_wait{};
+    sigtimedwait(&file_size, nullptr, &no_wait);
+    sigaction(SIGCHLD, &original_child_action_, nullptr);
+    sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+}
+
+void SbatchRunner::become(const RealSbatch& sbatch, const Words& arguments) {
+    if (sbatch.path.empty()) {
+        write_all(STDERR_FILENO, "sfit-sbatch: cannot find the real sbatch on PATH; set SFIT_SBATCH to its path\n");
+        _exit(127);
+    }
+    restore_signals();
+    execvpe(sbatch.path.c_str(), pointers_to(argument_vector(arguments)).data(),
+            pointers_to(sbatch.environment).data());
+    write_all(STDERR_FILENO, "sfit-sbatch: cannot run " + sbatch.path + ": " + last_error() + "\n");
+    _exit(126);
+}
+
+std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Words& arguments, bool hold_errors,
+                                              const std::function<void(const std::string&)>& on_id) {
+    sigset_t watched = watched_signals();
+    const Descriptor signals(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
+    Pipe output;
+    Pipe errors;
+    if (!signals || !output.open() || (hold_errors && !errors.open())) return std::nullopt;
+    sigaddset(&watched, SIGPIPE);
+    sigprocmask(SIG_BLOCK, &watched, nullptr);
+    static_cast<void>(signal(SIGCHLD, SIG_DFL));
+
+    const pid_t child = fork();
+    if (child < 0) return std::nullopt;
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL); // the one signal that cannot be passed on
+        dup2(output.writer.get(), STDOUT_FILENO);
+        if (hold_errors) dup2(errors.writer.get(), STDERR_FILENO);
+        become(sbatch, arguments);
+    }
+    output.writer = Descriptor();
+    errors.writer = Descriptor();
+    return relay(child, output, errors, signals.get(), on_id);
+}
+
+void SbatchRunner::finish(const SbatchResult& result) {
+    write_all(STDERR_FILENO, result.held_errors);
+    restore_signals();
+    if (WIFSIGNALED(result.wait_status)) {
+        const int number = WTERMSIG(result.wait_status);
+        prctl(PR_SET_DUMPABLE, 0);
+        static_cast<void>(signal(number, SIG_DFL));
+        static_cast<void>(raise(number));
+        _exit(128 + number);
+    }
+    _exit(WEXITSTATUS(result.wait_status));
+}
+
+} // namespace sfit

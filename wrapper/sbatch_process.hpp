@@ -1,0 +1,45 @@
+#pragma once
+
+#include "wrapper/real_sbatch.hpp"
+
+#include <csignal>
+#include <functional>
+
+namespace sfit {
+
+struct SbatchResult {
+    int wait_status = 0;
+    bool interrupted = false; ///< a signal came while it ran
+    std::optional<std::string> job_id;
+    std::string errors;      ///< all of its standard error, if that was captured
+    std::string held_errors; ///< the part not yet shown
+
+    bool succeeded() const;
+};
+
+/// Runs sbatch so that neither it nor the caller can tell that something stands between them.
+class SbatchRunner {
+public:
+    /// Notes the caller's signal settings, which sbatch inherits whatever the wrapper does with its own.
+    SbatchRunner();
+
+    /// Replaces this process.
+    [[noreturn]] void become(const RealSbatch& sbatch, const Words& arguments);
+
+    /// Passes output through and signals on. With `hold_errors`, standard error is kept back for a
+    /// moment, so that a refusal can be hidden. `on_id` is called as soon as the job's id is printed.
+    /// Nothing is returned if sbatch could not be started.
+    std::optional<SbatchResult> run(const RealSbatch& sbatch, const Words& arguments, bool hold_errors,
+                                    const std::function<void(const std::string&)>& on_id);
+
+    /// Shows what was held back, and ends as sbatch did.
+    [[noreturn]] void finish(const SbatchResult& result);
+
+private:
+    void restore_signals();
+
+    sigset_t original_mask_{};
+    struct sigaction original_child_action_ {};
+};
+
+} // namespace sfit
