@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/paths.hpp"
+
+namespace sfit {
+
+struct AgentOptions {
+    bool once = false;
+    bool stay = false;       ///< even with nothing to watch
+    bool background = false; ///< started by sfit itself, with its output going to the log
+};
+
+/// Polls until nothing is left to watch. Returns the exit status.
+int run_agent(const StatePaths& paths, const AgentOptions& options);
+
+/// Starts the agent if it has work and is not alive. Never fails.
+void revive_agent(const StatePaths& paths);
+
+} // namespace sfit

@@ -1,0 +1,56 @@
+// sfit-build-model: trains the model that is shipped in share/. `./dev model` runs it.
+#include "agent/console.hpp"
+#include "agent/job_log.hpp"
+#include "common/error.hpp"
+#include "common/files.hpp"
+#include "common/records.hpp"
+#include "policy/timeline.hpp"
+#include "policy/training.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+constexpr size_t examples_per_set = 60000;
+
+void build_model(const Words& arguments) {
+    const auto seed = arguments.size() >= 3 ? parse_integer(arguments[1]) : std::nullopt;
+    if (!seed) throw Error("usage: sfit-build-model OUTPUT SEED [soft:]LOG...");
+    const Schedule schedule{.seed = static_cast<std::uint64_t>(*seed)};
+    std::vector<Examples> sets;
+    Words names;
+    for (std::string_view path : std::span(arguments).subspan(2)) {
+        const bool soft_limits = take_prefix(path, "soft:");
+        const auto runs = usable_runs(read_runs(std::string(path), soft_limits), soft_limits);
+        for (const Resource resource : all_resources) {
+            // Kills alone would teach that every job is killed.
+            if (std::none_of(runs.begin(), runs.end(), [&](const Run& run) {
+                    return run.granted[resource] > 0 && evidence_of(run, resource).kind == Evidence::Kind::measured;
+                }))
+                continue;
+            sets.push_back(need_examples(runs, resource, examples_per_set, schedule.seed));
+            names.push_back(fmt::format("{} {}", base_name(std::string(path)), name_of(resource)));
+        }
+    }
+    if (sets.empty()) throw Error("the logs have no completed job with a limit");
+    Progress progress("training");
+    const Model model =
+        train(untrained_model(schedule.seed), sets, schedule, [&](double done) { progress.show(done); });
+    replace_file(arguments[0], model_text(model));
+    for (size_t i = 0; i < sets.size(); ++i)
+        fmt::print("{}: {} examples, mean surprise {:.3f}\n", names[i], sets[i].size(), mean_surprise(model, sets[i]));
+}
+
+} // namespace
+} // namespace sfit
+
+int main(int argc, char** argv) {
+    try {
+        sfit::build_model({argv + 1, argv + argc});
+        return 0;
+    } catch (const std::exception& error) {
+        sfit::warn(error.what());
+        return 1;
+    }
+}

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "common/error.hpp"
+#include "common/records.hpp"
+#include "policy/accounting.hpp"
+
+#include <map>
+
+namespace sfit {
+
+/// Slurm did not answer, so nothing is known yet.
+class NoAnswer : public Error {
+public:
+    using Error::Error;
+};
+
+/// One of the user's jobs, or array tasks, that the controller still holds.
+struct QueuedJob {
+    std::string id;
+    std::string raw_id;
+    std::string state;
+    std::string reason;
+    std::string dependency;
+    std::string partition;
+    std::string qos;
+    std::string host;
+    std::string name;
+    std::string directory;
+    std::string comment;
+    int restarts = 0;
+    int wait_status = 0;
+    bool requeueable = true;
+    Instant submitted;
+    Instant started;
+    Instant ended;
+    Seconds time_limit{0};
+    Mebibytes memory; ///< per node or per CPU, as it was asked for
+
+    bool pending() const { return state == "PENDING"; }
+    /// COMPLETING has not: a requeue then would wait out Slurm's two minutes.
+    bool has_ended() const { return is_final(state) && state != "REQUEUED" && state != "RESIZING"; }
+};
+using Queue = std::map<std::string, QueuedJob, std::less<>>;
+
+/// New settings for pending jobs; those left empty stay as they are.
+struct JobUpdate {
+    std::optional<MemoryLimit> memory;
+    std::optional<Seconds> time;
+    std::optional<std::string> partition;
+    std::optional<std::string> dependency;
+    bool start_soon = false;
+
+    /// As scontrol's arguments.
+    Words arguments() const;
+};
+
+struct Reply {
+    enum Kind { done, refused, unknown };
+    Kind kind = done;
+    std::string text; ///< the new job's id, or the complaint
+};
+
+/// The seam to Slurm. A query that fails throws NoAnswer; an action's Reply tells a refusal from silence.
+class Cluster {
+public:
+    virtual ~Cluster() = default;
+
+    virtual Site site() = 0;
+    virtual Queue queue() = 0;
+    /// Every attempt, each job's in order.
+    virtual std::vector<JobRecord> attempts_of(const Words& job_ids) = 0;
+    virtual std::vector<JobRecord> attempts_between(Instant from, Instant until) = 0;
+
+    virtual Reply requeue(const Words& ids) = 0;
+    virtual Reply update(const Words& ids, const JobUpdate& update) = 0;
+    virtual Reply release(const Words& ids) = 0;
+    virtual Reply cancel(const Words& ids) = 0;
+    virtual Reply submit(const SavedJob& job, const Words& overrides) = 0;
+
+    /// Here so that tests can control time with the rest of the world.
+    virtual Instant now() = 0;
+};
+
+} // namespace sfit

@@ -1,0 +1,34 @@
+#pragma once
+
+// One function for each subcommand. Each returns the exit status, or throws an Error.
+
+#include "policy/text.hpp"
+
+namespace sfit {
+
+struct ExplainOptions {
+    Words arguments;
+    bool json = false;
+};
+int explain_command(const ExplainOptions& options);
+
+struct ImportOptions {
+    Words files;
+    std::string user;
+    bool soft_limits = false;
+};
+int import_command(const ImportOptions& options);
+
+int sync_command(bool background);
+
+struct StatusOptions {
+    bool json = false;
+    bool all = false;
+};
+int status_command(const StatusOptions& options);
+
+int why_command(const std::string& job);
+
+int forget_command(const Words& jobs);
+
+} // namespace sfit

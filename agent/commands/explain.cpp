@@ -1,0 +1,132 @@
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/json_output.hpp"
+#include "common/system.hpp"
+#include "wrapper/notes.hpp"
+#include "wrapper/plan.hpp"
+#include "wrapper/script_source.hpp"
+
+namespace sfit {
+namespace {
+
+constexpr size_t jobs_shown = 3;
+
+Json fields_json(const Submission& submission, std::optional<Seconds> time, std::optional<MemoryLimit> memory) {
+    const auto size_in = [&](MemoryForm form) {
+        return memory && memory->form == form ? Json(std::llround(memory->size.count)) : Json();
+    };
+    const auto text = [&](std::string_view option) {
+        return submission.has(option) ? Json(submission.get(option)) : Json();
+    };
+    return {{"time_minutes", time ? Json(std::chrono::ceil<Minutes>(*time).count()) : Json()},
+            {"mem_per_node_mb", size_in(MemoryForm::per_node)},
+            {"mem_per_cpu_mb", size_in(MemoryForm::per_cpu)},
+            {"cpus_per_task", or_null(submission.cpus_per_task)},
+            {"job_name", text("job-name")},
+            {"array", text("array")}};
+}
+
+Json forecast_json(const Choice& choice) {
+    if (!choice.forecast) return {};
+    const Forecast& forecast = *choice.forecast;
+    Json similar = Json::array();
+    for (const auto& [past, weight] : forecast.heaviest(jobs_shown))
+        similar.push_back({{"job_id", past->id}, {"name", past->job.identity.name}, {"weight", weight}});
+    return {{"requested", forecast.request},
+            {"chosen", choice.limit},
+            {"p05", forecast.quantile(0.05)},
+            {"p50", forecast.quantile(0.5)},
+            {"p95", forecast.quantile(0.95)},
+            {"risk_at_requested", forecast.chance_above(forecast.request)},
+            {"risk_at_chosen", forecast.chance_above(choice.limit)},
+            {"similar_jobs", similar}};
+}
+
+Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
+    return {{"stated", submission ? fields_json(*submission, submission->time, submission->memory) : Json()},
+            {"adjusted", submission ? fields_json(*submission, plan.time, plan.memory) : Json()},
+            {"mode", name_of(plan.config.mode)},
+            {"retry", plan.record.watched},
+            {"stand_aside", plan.aside ? Json{{"reason", plan.aside->reason}, {"detail", plan.aside->detail}} : Json()},
+            {"added_options", plan.added_options},
+            {"notes", plan.record.explanation},
+            {"warnings", plan.warnings},
+            {"forecast",
+             {{"time_seconds", forecast_json(plan.sizing.choices.time)},
+              {"memory_mb", forecast_json(plan.sizing.choices.memory)}}}};
+}
+
+std::string why_unchanged(const Plan& plan, Resource resource) {
+    if (const auto& why = plan.restraints.no_change[resource]; !why.empty()) return "left alone, because " + why;
+    switch (plan.sizing.choices[resource].rationale) {
+    case Rationale::left_alone: return "left alone: it is not stated, and the site's default is not known";
+    case Rationale::no_history: return "no ended job has shown its use yet; `sfit sync` fetches the latest";
+    case Rationale::at_ceiling: return "more would be safer, but no more is allowed here";
+    case Rationale::by_design: return "not raised: this job runs to whatever limit it gets";
+    case Rationale::breaker: return "not cut until more of this job's runs have completed";
+    case Rationale::fits:
+        return plan.restraints.no_cut[resource].empty() ? "the request stands"
+                                                        : "never cut, because " + plan.restraints.no_cut[resource];
+    default: return {};
+    }
+}
+
+void print_resource(const Plan& plan, Resource resource) {
+    const Choice& choice = plan.sizing.choices[resource];
+    const auto amount = [&](double value) { return format_limit(resource, value, plan.record); };
+    const double request = plan.record.job.request[resource];
+    fmt::print("\n{}: {}{}\n", name_of(resource), request > 0 ? amount(request) : "unknown",
+               choice.limit != request ? " -> " + amount(choice.limit) : "");
+    if (const std::string why = why_unchanged(plan, resource); !why.empty()) fmt::print("  {}\n", why);
+    if (!choice.forecast || choice.forecast->anchors.empty()) return;
+    const Forecast& forecast = *choice.forecast;
+    fmt::print("  forecast {}; nine times in ten, {} to {}\n", amount(forecast.quantile(0.5)),
+               amount(forecast.quantile(0.05)), amount(forecast.quantile(0.95)));
+    fmt::print("  risk of running out: {:.1f}% as requested", 100 * forecast.chance_above(request));
+    if (choice.advised != request)
+        fmt::print(", {:.1f}% at {}", 100 * forecast.chance_above(choice.advised), amount(choice.advised));
+    fmt::print("\n");
+    std::vector<Words> rows{{"  JOB", "NAME", "ENDED", "USED", "WEIGHT"}};
+    for (const auto& [past, weight] : forecast.heaviest(jobs_shown)) {
+        const Evidence& need = past->proof[resource].need;
+        rows.push_back({"  " + past->id, past->job.identity.name, std::string(name_of(past->ending)),
+                        (need.kind == Evidence::Kind::measured ? "" : "at least ") + amount(need.amount),
+                        fmt::format("{:.0f}%", 100 * weight)});
+    }
+    print_table(rows);
+}
+
+void print_plan(const Plan& plan) {
+    for (const std::string& warning : plan.warnings) fmt::print("warning: {}\n", warning);
+    if (plan.aside) return fmt::print("sfit would stand aside: {}\n", plan.aside->detail);
+    fmt::print("job {}, in {} mode, {}\n", printable(plan.record.job.identity.name), name_of(plan.config.mode),
+               plan.record.watched ? "retried if it runs out" : "not retried");
+    for (const std::string& clause : plan.record.explanation) fmt::print("  {}\n", clause);
+    for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
+    fmt::print("\nsbatch would get {}\n", plan.added_options.empty()
+                                              ? "your command unchanged"
+                                              : "also: " + printable(join(plan.added_options, " ")));
+}
+
+} // namespace
+
+int explain_command(const ExplainOptions& options) {
+    std::optional<Submission> submission;
+    Plan plan;
+    try {
+        submission = ScriptSource().read(read_command_line(options.arguments), environment());
+        plan = make_plan(*submission, environment());
+    } catch (const StandAside& aside) {
+        plan = plan_to_stand_aside(aside);
+    }
+    if (options.json)
+        print_json(plan_json(submission, plan));
+    else
+        print_plan(plan);
+    const bool mistaken =
+        plan.aside && (plan.aside->reason == reason::bad_settings || plan.aside->reason == reason::unreadable_input);
+    if (mistaken && options.json) warn(plan.aside->detail);
+    return mistaken ? 1 : 0;
+}
+
+} // namespace sfit

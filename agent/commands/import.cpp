@@ -1,0 +1,89 @@
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/intake.hpp"
+#include "agent/job_log.hpp"
+#include "agent/knowledge.hpp"
+#include "agent/slurm_cluster.hpp"
+#include "common/system.hpp"
+
+#include <set>
+
+namespace sfit {
+namespace {
+
+struct Counts {
+    std::int64_t jobs = 0;
+    std::int64_t added = 0;
+    std::int64_t own = 0;
+    std::int64_t not_run = 0;
+    std::set<std::string> users;
+};
+
+void import_file(Store& store, const std::string& path, const ImportOptions& options) {
+    const std::string me = options.user.empty() ? user_name() : options.user;
+    // The sampling interval of the site that wrote the log is not known.
+    Site site = stored_site(store);
+    site.memory_sampling = Seconds(0);
+    Counts counts;
+    store.transact([&] {
+        Query last = store.database().query("SELECT coalesce(max(rowid), 0) FROM runs");
+        last.next();
+        const std::int64_t last_row = last.integer();
+        last.next();
+        RunIntake intake(store, site);
+        const LogTally tally = read_job_log(path, options.soft_limits, [&](JobRecord&& record) {
+            const auto ending = recorded_ending(record);
+            ++(ending ? counts.jobs : counts.not_run);
+            if (!ending) return;
+            const bool own = record.user == me || record.user.empty();
+            counts.own += own ? 1 : 0;
+            counts.users.insert(record.user);
+            counts.added += intake.add(record, *ending, own) ? 1 : 0;
+            if (counts.jobs % 20000 == 0) store.require_lease();
+        });
+        report_tally(path, tally);
+        if (counts.jobs == 0 && tally.skipped > 0) throw Error("{} has no job that can be read", path);
+        // One person's log is the importer's, whatever they are called on that cluster.
+        if (counts.users.size() == 1 && counts.own == 0 && options.user.empty()) {
+            store.database().execute("UPDATE runs SET own = 1 WHERE rowid > ?", last_row);
+            counts.own = counts.jobs;
+        }
+    });
+    fmt::print("{}: {}, {} new", path, counted(counts.jobs, "job"), counts.added);
+    if (counts.own != counts.jobs)
+        fmt::print("; {}, and {} of the jobs are yours", counted(std::ssize(counts.users), "user"), counts.own);
+    if (counts.not_run > 0) fmt::print("; left out {} that had not run or not ended", counts.not_run);
+    fmt::print("\n");
+    if (counts.own == 0 && counts.jobs > 0)
+        warn(fmt::format("forecasts use only your own jobs, and the log has none by {}; --user names you",
+                         printable(me)));
+}
+
+} // namespace
+
+int import_command(const ImportOptions& options) {
+    const StatePaths paths = state_paths(load_config());
+    const Model model = load_model(paths);
+    const auto store = Store::open_to_write(paths);
+    drain_spool(*store);
+    int status = 0;
+    for (const std::string& path : options.files) {
+        try {
+            import_file(*store, path, options);
+        } catch (const Error& error) {
+            warn(error.what());
+            status = 1;
+        }
+    }
+    try {
+        // Where there is no slurm.conf, Slurm's commands would search the network for one.
+        SlurmCluster cluster(paths.saved());
+        if (local_cluster_name() != "default") refresh_site(*store, cluster, Minutes(30));
+    } catch (const Error& error) {
+        warn(fmt::format("the cluster's limits are not known yet: {}", error.what()));
+    }
+    publish_snapshot(*store, model);
+    return status;
+}
+
+} // namespace sfit

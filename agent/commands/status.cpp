@@ -1,0 +1,125 @@
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/intake.hpp"
+#include "agent/json_output.hpp"
+#include "agent/watch_table.hpp"
+#include "common/system.hpp"
+#include "wrapper/notes.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+/// An array is described by the task that most needs its owner's eye.
+const Task& leading_task(const Watch& watch) {
+    const auto urgency = [](const Task& task) {
+        const int rank = !task.concluded()                    ? 3
+                         : task.state == TaskState::failed    ? 2
+                         : task.state == TaskState::completed ? 0
+                                                              : 1;
+        return std::pair(rank, task.attempt);
+    };
+    return *std::max_element(watch.tasks.begin(), watch.tasks.end(),
+                             [&](const Task& a, const Task& b) { return urgency(a) < urgency(b); });
+}
+
+std::map<std::string, int> tally_of(const Watch& watch) {
+    std::map<std::string, int> tally;
+    for (const Task& task : watch.tasks) ++tally[std::string(name_of(task.state))];
+    return tally;
+}
+
+std::int64_t retries_of(const Watch& watch) {
+    std::int64_t retries = 0;
+    for (const Task& task : watch.tasks) retries += task.attempt - 1;
+    return retries;
+}
+
+Json watch_json(const Watch& watch) {
+    const Task& task = leading_task(watch);
+    return {{"job_id", watch.record.job_id},
+            {"name", watch.record.job.identity.name},
+            {"submitted", watch.record.job.submitted.time_since_epoch().count()},
+            {"state", name_of(task.state)},
+            {"attempt", task.attempt},
+            {"retries", retries_of(watch)},
+            {"current_id", task.slurm_id},
+            {"requested", limits_json(watch.record.job.request)},
+            {"limits", limits_json(task.limits)},
+            {"outcome", task.concluded() ? Json(task.outcome) : Json()},
+            {"tasks", watch.record.array.empty() ? Json() : Json(tally_of(watch))}};
+}
+
+Words watch_row(const Watch& watch) {
+    const Task& task = leading_task(watch);
+    const auto limit = [&](Resource resource) {
+        return task.limits[resource] > 0 ? format_limit(resource, task.limits[resource], watch.record) : "-";
+    };
+    std::string note = task.concluded() && task.state != TaskState::completed ? task.outcome
+                       : task.slurm_id != watch.id_of(task)                   ? "as job " + task.slurm_id
+                                                                              : "";
+    if (!watch.record.array.empty()) {
+        Words parts;
+        for (const auto& [state, count] : tally_of(watch)) parts.push_back(fmt::format("{} {}", count, state));
+        note = fmt::format("tasks: {}; retries: {}", join(parts, ", "), retries_of(watch));
+    }
+    return {watch.record.job_id.empty() ? "?" : watch.record.job_id,
+            watch.record.job.identity.name,
+            std::string(name_of(task.state)),
+            std::to_string(task.attempt),
+            limit(Resource::memory),
+            limit(Resource::time),
+            note};
+}
+
+/// The spool is read first, so that a record on its way into the history is seen in one or the other.
+std::vector<Watch> watches_to_show(const StatePaths& paths, std::map<std::string, std::int64_t>& asides, bool all) {
+    auto spooled = spooled_watches(paths);
+    std::vector<Watch> watches;
+    if (const auto store = Store::open_to_read(paths)) {
+        watches = load_recent_watches(*store, all ? Instant{} : now() - std::chrono::days(2));
+        asides = load_asides(*store);
+    }
+    for (SubmissionRecord& record : spooled) {
+        const bool known = std::any_of(watches.begin(), watches.end(),
+                                       [&](const Watch& watch) { return watch.record.token == record.token; });
+        if (record.watched && !known) watches.push_back({record, tasks_of(record)});
+    }
+    return watches;
+}
+
+} // namespace
+
+int status_command(const StatusOptions& options) {
+    const StatePaths paths = state_paths(load_config());
+    std::map<std::string, std::int64_t> asides;
+    const auto watches = watches_to_show(paths, asides, options.all);
+    const auto agent = Lease::holder(paths.agent_lease());
+    if (options.json) {
+        Json jobs = Json::array();
+        for (const Watch& watch : watches) jobs.push_back(watch_json(watch));
+        print_json({{"agent",
+                     {{"running", agent.has_value()},
+                      {"host", agent ? Json(agent->host) : Json()},
+                      {"pid", agent ? Json(agent->pid) : Json()},
+                      {"heartbeat", agent ? Json(agent->renewed.time_since_epoch().count()) : Json()}}},
+                    {"jobs", jobs},
+                    {"stood_aside", asides}});
+        return 0;
+    }
+    if (agent)
+        fmt::print("agent: process {} on {}, last heartbeat {} s ago\n", agent->pid, agent->host,
+                   std::max(Seconds(0), now() - agent->renewed).count());
+    else
+        fmt::print("agent: not running; it starts by itself when there is a job to watch\n");
+    std::vector<Words> rows{{"JOB", "NAME", "STATE", "ATTEMPT", "MEMORY", "TIME", "NOTE"}};
+    for (const Watch& watch : watches) rows.push_back(watch_row(watch));
+    if (watches.empty())
+        fmt::print("no watched jobs; put `#SFIT retry` in a script to have it watched\n");
+    else
+        print_table(rows);
+    return 0;
+}
+
+} // namespace sfit

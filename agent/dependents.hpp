@@ -1,0 +1,19 @@
+#pragma once
+
+#include "agent/round.hpp"
+
+#include <set>
+
+namespace sfit {
+
+/// Points each child whose `afterok` or `aftercorr` failed with an early attempt at the attempt that
+/// has replaced it. Cancels the children that Slurm would have cancelled, once a parent fails for good.
+void tend_dependents(Round& round);
+
+/// The ids, of jobs or whole arrays, whose success some pending job is waiting for, as far as Slurm knows.
+std::set<std::string> awaited_parents(const Queue& queue);
+
+/// Tells the wrapper which ids now stand for each job that has been retried.
+void publish_successors(Round& round);
+
+} // namespace sfit

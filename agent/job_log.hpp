@@ -1,0 +1,22 @@
+#pragma once
+
+#include "agent/log_tally.hpp"
+#include "policy/accounting.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+/// How an attempt ended, from accounting alone. Nothing if it never started or has not ended.
+std::optional<Ending> recorded_ending(const JobRecord& record);
+
+/// Reads a saved log: sacct's text or SWF, plain or gzip, told apart by content. Shows progress.
+LogTally read_job_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);
+
+/// Names the rows that were skipped and the columns that are missing, on standard error.
+void report_tally(const std::string& path, const LogTally& tally);
+
+/// Every ended attempt in the log, once.
+std::vector<Run> read_runs(const std::string& path, bool soft_limits);
+
+} // namespace sfit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "policy/text.hpp"
+
+namespace sfit {
+
+/// What a reader could not use. No row is dropped without being counted here.
+struct LogTally {
+    std::int64_t skipped = 0;
+    Words problems; ///< the first few, each with its line
+    Words missing_columns;
+
+    void skip(std::int64_t line, std::string_view problem) {
+        constexpr size_t most_problems = 5;
+        ++skipped;
+        if (problems.size() < most_problems) problems.push_back(std::to_string(line) + ": " + std::string(problem));
+    }
+};
+
+} // namespace sfit

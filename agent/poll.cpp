@@ -1,0 +1,81 @@
+#include "agent/poll.hpp"
+
+#include "agent/dependents.hpp"
+#include "agent/intake.hpp"
+#include "agent/knowledge.hpp"
+#include "agent/requeueing.hpp"
+#include "agent/resubmitting.hpp"
+#include "agent/review.hpp"
+#include "agent/sightings.hpp"
+#include "agent/sync.hpp"
+#include "agent/watch_table.hpp"
+#include "common/spool.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace sfit {
+namespace {
+
+void close_finished_watches(Round& round) {
+    std::set<std::string_view> waiting;
+    for (const auto& [id, job] : round.queue)
+        if (job.pending() && contains(job.dependency, "(unfulfilled)")) waiting.insert(array_id(id));
+    const auto awaited = awaited_parents(round.queue);
+    std::vector<SubmissionRecord> cuts;
+    round.store.transact([&] {
+        for (const Watch& watch : round.watches) {
+            const SubmissionRecord& record = watch.record;
+            if (!std::all_of(watch.tasks.begin(), watch.tasks.end(), [](const Task& task) { return task.concluded(); }))
+                continue;
+            discard_saved_job(round.store.paths(), record.token);
+            if (record.if_doomed != IfDoomed::leave && waiting.contains(record.job_id)) continue;
+            // Slurm has yet to call the child's dependency failed, and only then can it be repaired.
+            if (watch.retried() && awaited.contains(record.job_id)) continue;
+            if (!watch.retried() && !record.job_id.empty()) clear_followed(round.store.paths(), record.job_id);
+            if (record.cut && record.watched) cuts.push_back(record);
+            set_open(round.store, record.token, false, round.cluster.now());
+        }
+        settle_cuts(round.store, cuts);
+    });
+}
+
+} // namespace
+
+PollResult poll_once(Store& store, const Toolkit& tools) {
+    drain_spool(store);
+    PollResult result{.has_work = has_open_watches(store)};
+    if (!result.has_work) return result;
+
+    // What needs only the controller goes on while accounting is down, on the limits last known.
+    const auto despite_outage = [&](const std::function<void()>& step) {
+        try {
+            step();
+        } catch (const NoAnswer& error) {
+            result.trouble = error.what();
+        }
+    };
+    bool site_changed = false;
+    despite_outage([&] { site_changed = refresh_site(store, tools.cluster, Minutes(30)); });
+    Round round(store, tools);
+    if (round.site.cluster.empty()) return result;
+    result.min_job_age = round.site.min_job_age;
+    despite_outage([&] {
+        round.read_queue();
+        note_queue(round);
+        despite_outage([&] { review_endings(round); });
+        if (round.learned || site_changed) publish_snapshot(store, tools.model);
+        requeue_tasks(round);
+        resubmit_tasks(round);
+        raise_pending_siblings(round);
+        cancel_stuck_retries(round);
+        publish_successors(round);
+        tend_dependents(round);
+        close_finished_watches(round);
+    });
+    result.eventful = round.eventful;
+    result.has_work = has_open_watches(store);
+    return result;
+}
+
+} // namespace sfit

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "agent/round.hpp"
+
+namespace sfit {
+
+struct PollResult {
+    bool eventful = false;
+    bool has_work = false;
+    Seconds min_job_age{300};
+    std::string trouble; ///< what did not answer, if anything
+};
+
+/// One look at the cluster, and all that follows from it. The number of queries does not depend on
+/// the number of jobs.
+PollResult poll_once(Store& store, const Toolkit& tools);
+
+} // namespace sfit

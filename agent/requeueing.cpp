@@ -1,0 +1,228 @@
+#include "agent/requeueing.hpp"
+
+#include "agent/intake.hpp"
+#include "agent/log_files.hpp"
+#include "agent/sightings.hpp"
+#include "common/error.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sfit {
+namespace {
+
+/// What is still to be raised. Limits that the user has raised further stay.
+JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, const QueuedJob& job) {
+    JobUpdate update;
+    const MemoryLimit memory = memory_option(record, limits);
+    if (!record.fixed.memory && memory.form != MemoryForm::per_gpu && job.memory && job.memory < memory.size)
+        update.memory = memory;
+    if (!record.fixed.time && job.time_limit > Seconds(0) && job.time_limit < limits.time) update.time = limits.time;
+    return update;
+}
+
+/// Tasks that need the same change get it in one call.
+class Batches {
+public:
+    void add(TaskRef ref, const JobUpdate& update) {
+        auto& batch = batches_[update.arguments()];
+        batch.first = update;
+        batch.second.push_back(ref);
+    }
+
+    bool empty() const { return batches_.empty(); }
+
+    void send(Round& round, const std::function<void(TaskRef, const Reply&)>& on_answer) const {
+        for (const auto& entry : batches_) {
+            const TaskRefs& refs = entry.second.second;
+            round.store.require_lease();
+            const Reply reply = round.cluster.update(slurm_ids(refs), entry.second.first);
+            if (reply.kind == Reply::unknown) throw NoAnswer("scontrol update failed: {}", reply.text);
+            round.store.transact([&] {
+                for (const TaskRef ref : refs) on_answer(ref, reply);
+            });
+        }
+    }
+
+private:
+    std::map<Words, std::pair<JobUpdate, TaskRefs>> batches_;
+};
+
+void resume_watching(Round& round, TaskRef ref) {
+    ref.task->state = TaskState::watching;
+    round.save(ref);
+}
+
+bool awaits_requeue(const Round& round, TaskRef ref) {
+    const QueuedJob* job = round.entry(*ref.watch, *ref.task);
+    return job != nullptr && job->submitted == ref.task->handled_submit && job->has_ended();
+}
+
+/// scontrol would as readily kill a running job or revive a cancelled one, so the queue is read just before.
+void send_requeues(Round& round) {
+    const TaskRefs claimed = round.tasks_in(TaskState::requeueing);
+    if (std::none_of(claimed.begin(), claimed.end(), [&](TaskRef ref) { return awaits_requeue(round, ref); })) return;
+    round.read_queue();
+    note_cancelled_arrays(round, stopped_tasks(round));
+    TaskRefs due;
+    round.store.transact([&] {
+        for (const TaskRef ref : claimed) {
+            if (!awaits_requeue(round, ref)) continue;
+            if (!ref.task->no_retry.empty())
+                round.conclude(ref, TaskState::failed, "not retried: " + ref.task->no_retry);
+            else if (keep_logs(round, ref))
+                due.push_back(ref);
+        }
+    });
+    if (due.empty()) return;
+    round.store.require_lease();
+    const Reply reply = round.cluster.requeue(slurm_ids(due));
+    if (reply.kind == Reply::unknown) throw NoAnswer("scontrol requeue failed: {}", reply.text);
+    // A job whose requeue was refused is tried again at each poll, and as a new job once it is purged.
+    if (reply.kind == Reply::refused) round.tools.log("scontrol requeue: " + reply.text);
+    round.read_queue();
+}
+
+/// The tasks whose retry is pending. One that has started, or been cancelled, goes back to being watched.
+TaskRefs pending_retries(Round& round) {
+    TaskRefs pending;
+    for (const TaskRef ref : round.tasks_in(TaskState::requeueing)) {
+        const QueuedJob* job = round.entry(*ref.watch, *ref.task);
+        if (job == nullptr || job->submitted == ref.task->handled_submit || job->state == "COMPLETING") continue;
+        if (job->pending())
+            pending.push_back(ref);
+        else
+            resume_watching(round, ref);
+    }
+    return pending;
+}
+
+JobUpdate shortfall_of(const Round& round, TaskRef ref) {
+    return shortfall(ref.watch->record, ref.task->limits, *round.entry(*ref.watch, *ref.task));
+}
+
+void give_up_on(Round& round, const TaskRefs& refs, const std::function<std::string(TaskRef)>& why) {
+    if (refs.empty()) return;
+    round.store.require_lease();
+    if (const Reply reply = round.cluster.cancel(slurm_ids(refs)); reply.kind != Reply::done)
+        throw NoAnswer("scancel failed: {}", reply.text);
+    round.store.transact([&] {
+        for (const TaskRef ref : refs) round.conclude(ref, TaskState::failed, "its retry was cancelled: " + why(ref));
+    });
+}
+
+/// The limit that enough of an array's tasks have been retried with, or zero.
+double siblings_limit(const Watch& watch, Resource resource) {
+    std::vector<double> raised;
+    size_t ended = 0;
+    for (const Task& task : watch.tasks) {
+        ended += task.attempt > 1 || task.concluded() ? 1U : 0U;
+        const double first =
+            watch.record.granted[resource] > 0 ? watch.record.granted[resource] : watch.record.job.request[resource];
+        if (task.attempt > 1 && task.state != TaskState::failed && task.limits[resource] > first && first > 0)
+            raised.push_back(task.limits[resource]);
+    }
+    if (raised.size() < 2 || raised.size() * 10 < ended) return 0;
+    std::sort(raised.begin(), raised.end());
+    return raised[raised.size() / 2];
+}
+
+} // namespace
+
+MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits) {
+    return {record.memory_form,
+            {std::ceil(limits.memory.count / std::max(1, record.placement.units(record.memory_form)) - 1e-6)}};
+}
+
+bool keep_logs(Round& round, TaskRef ref) {
+    try {
+        const Words kept = set_logs_aside(ref.task->logs, ref.task->attempt - 1);
+        if (!kept.empty())
+            round.tell(ref,
+                       fmt::format("the log of attempt {} is kept as {}", ref.task->attempt - 1, join(kept, " and ")));
+    } catch (const Error& error) {
+        round.conclude(ref, TaskState::failed, fmt::format("not retried: {}", error.what()));
+        return false;
+    }
+    ref.task->logs.clear();
+    round.save(ref);
+    return true;
+}
+
+void requeue_tasks(Round& round) {
+    send_requeues(round);
+
+    Batches raises;
+    for (const TaskRef ref : pending_retries(round))
+        if (const JobUpdate update = shortfall_of(round, ref);
+            !update.arguments().empty() && !ref.task->update_answered)
+            raises.add(ref, update);
+    raises.send(round, [&](TaskRef ref, const Reply& reply) {
+        ref.task->update_answered = true;
+        ref.task->outcome = reply.text;
+        round.save(ref);
+    });
+    if (!raises.empty()) round.read_queue();
+
+    // A refused update may be half applied, so the queue and not the reply tells.
+    Batches starts;
+    TaskRefs refused;
+    for (const TaskRef ref : pending_retries(round)) {
+        if (shortfall_of(round, ref).arguments().empty())
+            starts.add(ref, {.start_soon = true});
+        else if (ref.task->update_answered)
+            refused.push_back(ref);
+    }
+    starts.send(round, [&](TaskRef ref, const Reply& /*reply*/) {
+        ref.task->outcome.clear();
+        resume_watching(round, ref);
+        round.tell(ref, "requeued");
+    });
+    give_up_on(round, refused,
+               [](TaskRef ref) { return fmt::format("Slurm refused the new limits ({})", ref.task->outcome); });
+}
+
+void raise_pending_siblings(Round& round) {
+    Batches raises;
+    for (Watch& watch : round.watches) {
+        if (watch.record.array.empty()) continue;
+        Resources wanted;
+        for (const Resource resource : all_resources) wanted.set(resource, siblings_limit(watch, resource));
+        for (Task& task : watch.tasks) {
+            const QueuedJob* job = task.state == TaskState::watching && task.attempt == 1 && task.no_retry.empty()
+                                       ? round.entry(watch, task)
+                                       : nullptr;
+            if (job == nullptr || !job->pending() ||
+                (wanted.time <= task.limits.time && wanted.memory <= task.limits.memory))
+                continue;
+            const JobUpdate update = shortfall(watch.record, wanted, *job);
+            if (update.arguments().empty()) continue;
+            task.limits = {std::max(task.limits.time, wanted.time), std::max(task.limits.memory, wanted.memory)};
+            raises.add({&watch, &task}, update);
+        }
+    }
+    raises.send(round, [&](TaskRef ref, const Reply& reply) {
+        round.save(ref);
+        if (reply.kind == Reply::done)
+            round.tell(ref, fmt::format("raised to {} before it started, as its siblings needed",
+                                        describe_limits(ref.watch->record, ref.task->limits)));
+    });
+}
+
+void cancel_stuck_retries(Round& round) {
+    TaskRefs stuck;
+    for (const TaskRef ref : round.tasks_in(TaskState::watching)) {
+        const QueuedJob* job = ref.task->attempt > 1 ? round.entry(*ref.watch, *ref.task) : nullptr;
+        if (job == nullptr || !job->pending()) continue;
+        const std::string& reason = job->reason;
+        const bool per_job_limit = (reason.starts_with("QOSMax") || reason.starts_with("AssocMax")) &&
+                                   (contains(reason, "PerJob") || contains(reason, "PerNode"));
+        if (per_job_limit || reason == "BadConstraints" || reason == "PartitionTimeLimit" || reason == "MaxMemPerLimit")
+            stuck.push_back(ref);
+    }
+    give_up_on(round, stuck, [&](TaskRef ref) {
+        return fmt::format("Slurm would never start it ({})", round.entry(*ref.watch, *ref.task)->reason);
+    });
+}
+
+} // namespace sfit

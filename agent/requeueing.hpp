@@ -1,0 +1,23 @@
+#pragma once
+
+#include "agent/round.hpp"
+
+namespace sfit {
+
+/// Carries out the retries in place that have been decided: requeue, raise the limits, read them
+/// back, and only then lift Slurm's two-minute delay. No job is held, so a crash strands none.
+void requeue_tasks(Round& round);
+
+/// Gives an array's pending tasks the limits that their siblings turned out to need.
+void raise_pending_siblings(Round& round);
+
+/// Cancels a retry that Slurm has accepted but will never start.
+void cancel_stuck_retries(Round& round);
+
+/// Sets the failed attempt's logs aside. If that fails, concludes the task and returns false.
+bool keep_logs(Round& round, TaskRef ref);
+
+/// The task's memory limit as an option of the job's own form.
+MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits);
+
+} // namespace sfit

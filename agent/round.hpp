@@ -1,0 +1,58 @@
+#pragma once
+
+#include "agent/cluster.hpp"
+#include "agent/store.hpp"
+#include "agent/watch.hpp"
+#include "policy/diagnosis.hpp"
+
+namespace sfit {
+
+/// What stays the same from one poll to the next.
+struct Toolkit {
+    Cluster& cluster;
+    Model model;
+    std::vector<Signature> signatures;
+    Config config;
+    std::function<void(const std::string&)> log;
+};
+
+struct TaskRef {
+    Watch* watch;
+    Task* task;
+};
+using TaskRefs = std::vector<TaskRef>;
+
+/// One poll's view of the world. Each step looks at how things stand and does what is still to do,
+/// so a poll that is cut short anywhere is finished by the next.
+class Round {
+public:
+    Round(Store& history, const Toolkit& toolkit);
+
+    Store& store;
+    const Toolkit& tools;
+    Cluster& cluster;
+    const Site site;
+    std::vector<Watch> watches;
+    Queue queue;
+    bool eventful = false; ///< something happened, so look again soon
+    bool learned = false;  ///< the snapshot is out of date
+
+    void read_queue() { queue = cluster.queue(); }
+
+    /// The task's job in the queue, unless its id now belongs to another job.
+    const QueuedJob* entry(const Watch& watch, const Task& task) const;
+
+    TaskRefs tasks_in(TaskState state);
+
+    void save(TaskRef ref);
+    /// Adds a line to the job's story.
+    void tell(TaskRef ref, const std::string& text);
+    void conclude(TaskRef ref, TaskState state, const std::string& outcome);
+};
+
+Words slurm_ids(const TaskRefs& refs);
+
+/// "200M and 0:10:00", in the job's own form of memory.
+std::string describe_limits(const SubmissionRecord& record, const Resources& limits);
+
+} // namespace sfit

@@ -1,0 +1,88 @@
+#include "agent/run_table.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+Resources read_resources(Query& row) { return {Seconds(row.integer()), {row.real()}}; }
+
+std::uint64_t read_fingerprint(Query& row) { return static_cast<std::uint64_t>(row.integer()); }
+
+Run read_run(Query& row) {
+    Run run;
+    run.id = row.text();
+    run.job.submitted = row.instant();
+    run.started = row.instant();
+    run.user = row.text();
+    row.integer();
+    row.text();
+    run.attempt = static_cast<int>(row.integer());
+    run.job.identity = {row.text(), read_fingerprint(row), read_fingerprint(row), read_fingerprint(row), row.real()};
+    run.job.partition = row.text();
+    run.job.cpus = std::max(1, static_cast<int>(row.integer()));
+    run.job.request = read_resources(row);
+    run.granted = read_resources(row);
+    run.used = read_resources(row);
+    run.memory_undersampled = row.integer() != 0;
+    run.cpu_time = Seconds(row.integer());
+    run.ended = row.instant();
+    run.ending = ending_named(row.text());
+    return run;
+}
+
+} // namespace
+
+bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
+    Database& database = store.database();
+    const Job& job = run.job;
+    const Identity& identity = job.identity;
+    const auto insert = [&] {
+        return database.execute("INSERT OR IGNORE INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                                run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt,
+                                identity.name, identity.application, identity.program, identity.invocation,
+                                identity.input_bytes, job.partition, job.cpus, job.request.time, job.request.memory,
+                                run.granted.time, run.granted.memory, run.used.time, run.used.memory,
+                                run.memory_undersampled, run.cpu_time, run.ended, name_of(run.ending)) > 0;
+    };
+    if (insert()) return true;
+    const int outdated = database.execute(
+        "DELETE FROM runs WHERE id = ?1 AND submitted = ?2 AND started = ?3 AND (?4 OR (token = '' AND "
+        "(?5 != '' OR own < ?6 OR (used_mebibytes = 0 AND ?7 > 0) OR (ending = 'unknown' AND ?8 != 'unknown'))))",
+        run.id, job.submitted, run.started, origin.diagnosed, origin.token, origin.own, run.used.memory,
+        name_of(run.ending));
+    return outdated > 0 && insert();
+}
+
+int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted) {
+    Query query = store.database().query("SELECT count(*) FROM runs WHERE id = ? AND submitted < ? AND token = ?", id,
+                                         submitted, token);
+    query.next();
+    return static_cast<int>(query.integer());
+}
+
+std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit) {
+    Query rows = store.database().query(whose == Whose::own
+                                            ? "SELECT * FROM runs WHERE own ORDER BY ended DESC, rowid DESC LIMIT ?"
+                                            : "SELECT * FROM runs ORDER BY ended DESC, rowid DESC LIMIT ?",
+                                        limit);
+    std::vector<Run> runs;
+    while (rows.next()) runs.push_back(read_run(rows));
+    std::reverse(runs.begin(), runs.end());
+    return runs;
+}
+
+History load_history(Store& store) {
+    constexpr std::int64_t runs_considered = 30000;
+    History history;
+    for (const Run& run : load_runs(store, Whose::own, runs_considered)) history.add(run);
+    return history;
+}
+
+std::int64_t count_own_runs(Store& store) {
+    Query query = store.database().query("SELECT count(*) FROM runs WHERE own");
+    query.next();
+    return query.integer();
+}
+
+} // namespace sfit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "agent/store.hpp"
+#include "policy/history.hpp"
+
+namespace sfit {
+
+struct RunOrigin {
+    bool own = true;
+    std::string token;      ///< of the submission, if the wrapper saw it
+    bool diagnosed = false; ///< with the job's log at hand, so it overrides what a sync stored
+};
+
+/// Returns whether the history changed. A run that it holds is replaced only by a better account of it.
+bool store_run(Store& store, const Run& run, const RunOrigin& origin);
+
+/// How many attempts at this task were submitted before `submitted`.
+int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted);
+
+enum class Whose { own, everyone };
+
+/// The latest `limit` runs, in the order in which they ended.
+std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit);
+History load_history(Store& store);
+std::int64_t count_own_runs(Store& store);
+
+} // namespace sfit

@@ -1,0 +1,79 @@
+#include "agent/sync.hpp"
+
+#include "agent/intake.hpp"
+#include "agent/job_log.hpp"
+#include "agent/knowledge.hpp"
+#include "common/spool.hpp"
+
+#include <set>
+
+namespace sfit {
+namespace {
+
+constexpr Seconds window = std::chrono::days(7);
+/// Records reach the database late when the controller is busy.
+constexpr Seconds overlap = Minutes(15);
+
+} // namespace
+
+SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_days) {
+    const Site site = stored_site(store);
+    if (!site.has_accounting) return {};
+    const Instant horizon = until - std::chrono::days(history_days);
+    Instant oldest = store.instant("synced_from").value_or(until);
+    Instant newest = store.instant("synced_until").value_or(Instant{});
+    Instant from;
+    Instant to;
+    if (newest < horizon - overlap || newest > until + clock_skew) {
+        oldest = from = std::max(horizon - overlap, until - window);
+        newest = to = until;
+    } else if (newest < until || oldest <= horizon) {
+        from = newest - overlap;
+        newest = to = std::min(until, newest + window);
+    } else {
+        to = oldest;
+        oldest = from = std::max(horizon, oldest - window);
+    }
+
+    // Past the present, so that a job that ended this very second is in.
+    const auto attempts = cluster.attempts_between(from, to == until ? to + clock_skew : to);
+    SyncStep step;
+    drain_spool(store);
+    store.transact([&] {
+        RunIntake intake(store, site);
+        for (const JobRecord& attempt : attempts)
+            if (const auto ending = recorded_ending(attempt))
+                step.new_runs += intake.add(attempt, *ending, true) ? 1 : 0;
+        store.set_instant("synced_from", oldest);
+        store.set_instant("synced_until", newest);
+    });
+    const Seconds missing = std::max(Seconds(0), until - newest) + std::max(Seconds(0), oldest - horizon);
+    step.done = 1 - static_cast<double>(missing.count()) / static_cast<double>((until - horizon + overlap).count());
+    return step;
+}
+
+std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster) {
+    std::vector<SubmissionRecord> records;
+    for (Query rows = store.database().query("SELECT record FROM submissions WHERE cut"); rows.next();)
+        records.push_back(decode<SubmissionRecord>(rows.text()));
+    if (records.empty()) return records;
+    std::set<std::string, std::less<>> in_flight;
+    for (const auto& [id, job] : cluster.queue())
+        if (!job.has_ended()) in_flight.insert({std::string(array_id(id)), "name " + job.name});
+    std::erase_if(records, [&](const SubmissionRecord& record) {
+        return in_flight.contains(record.job_id.empty() ? "name " + record.job.identity.name : record.job_id);
+    });
+    return records;
+}
+
+void settle_cuts(Store& store, const std::vector<SubmissionRecord>& records) {
+    if (records.empty()) return;
+    store.transact([&] {
+        for (const SubmissionRecord& record : records) {
+            clear_cut(store.paths(), record);
+            store.database().execute("UPDATE submissions SET cut = 0 WHERE token = ?", record.token);
+        }
+    });
+}
+
+} // namespace sfit

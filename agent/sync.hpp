@@ -1,0 +1,22 @@
+#pragma once
+
+#include "agent/cluster.hpp"
+#include "agent/store.hpp"
+
+namespace sfit {
+
+struct SyncStep {
+    std::int64_t new_runs = 0;
+    double done = 1; ///< below 1 while windows remain
+};
+
+/// Learns one bounded window of the user's accounting: the newest that is missing, then the past
+/// back to `history_days`. `until` stays the same for all the steps of one sync.
+SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_days);
+
+/// Submissions with a cut that have left the queue. Call it before a sync, and settle_cuts() after
+/// that sync is published, so that the breaker never forgets a cut before it knows the result.
+std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster);
+void settle_cuts(Store& store, const std::vector<SubmissionRecord>& records);
+
+} // namespace sfit

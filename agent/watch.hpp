@@ -1,0 +1,67 @@
+#pragma once
+
+#include "common/records.hpp"
+
+namespace sfit {
+
+/// The numbers are stored.
+enum class TaskState {
+    watching,     ///< an attempt is pending or running, or its end is not known yet
+    requeueing,   ///< a retry in place has been decided
+    resubmitting, ///< a retry as a new job has been decided
+    releasing,    ///< the new job exists, held
+    completed,
+    failed,
+    cancelled,
+    forgotten,
+};
+std::string_view name_of(TaskState state);
+
+/// A watched job, or one task of a watched array.
+struct Task {
+    int number = -1; ///< its array index
+    std::string slurm_id;
+    TaskState state = TaskState::watching;
+    int attempt = 1;
+
+    // Slurm reuses ids, and sets Submit anew at each requeue, so these tell jobs and attempts apart.
+    Instant first_submit; ///< of the first attempt under slurm_id; by our own clock until `seen`
+    bool seen = false;
+    Instant handled_submit; ///< of the last attempt that has been decided on
+
+    Resources limits; ///< of the present attempt, or of the one decided
+    double retry_core_hours = 0;
+    std::string no_retry; ///< why there will be none
+    std::string outcome;
+
+    Words logs; ///< of the failed attempt
+    bool update_answered = false;
+    std::string mark; ///< in the comment of the new job
+
+    Instant missing_since;
+
+    bool concluded() const { return state >= TaskState::completed; }
+};
+
+/// A submission, and its tasks if it is watched.
+struct Watch {
+    SubmissionRecord record;
+    std::vector<Task> tasks; ///< by number
+    bool open = false;       ///< the agent has work on it
+    Instant changed;
+
+    /// The id under which the user knows the task, whatever Slurm calls its present attempt.
+    std::string id_of(const Task& task) const;
+    Task* find(int number);
+    bool retried() const;
+};
+
+std::vector<Task> tasks_of(const SubmissionRecord& record);
+
+/// Why a job whose child runs on its failure is not retried.
+std::string handled_by(std::string_view child, std::string_view dependency_type);
+
+/// Slurm's clock and the wrapper's may differ by as much as munge allows.
+constexpr Seconds clock_skew{300};
+
+} // namespace sfit

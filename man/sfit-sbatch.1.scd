@@ -1,0 +1,111 @@
+sfit-sbatch(1)
+
+# NAME
+
+sfit-sbatch - submit a Slurm job with its memory and time limits corrected
+
+# SYNOPSIS
+
+*sfit-sbatch* [_SBATCH OPTIONS_] [_SCRIPT_ [_ARGUMENTS_]]
+
+# DESCRIPTION
+
+*sfit-sbatch* takes the arguments of *sbatch*(1) and has none of its own. It
+forecasts the job's need from your past jobs, adds options that correct its
+limits, and runs the real sbatch. The script is never edited.
+
+Use it through *alias sbatch=sfit-sbatch*, or through a link named *sbatch*
+early on PATH, which scripts see too. It runs the next sbatch on PATH, which may
+be your site's own wrapper.
+
+Standard output, the exit status and error messages are sbatch's. Its own notes
+go to standard error, and only if that is a terminal: one line on what changed
+and why, and a warning for each directive that sbatch will silently ignore.
+
+# MODES
+
+*advise*
+	Change no limit; say what the other modes would do.
+
+*protect* (the default)
+	Raise a limit that is likely to be too low; say what a cut would save.
+
+*fit*
+	Also cut a limit that is far too high. Cuts aim to kill at most 1% of jobs,
+	so use this mode with retries. A job is cut only after two runs like it have
+	completed, only a few cuts are in flight at once, and a kill stops them until
+	three more runs complete.
+
+A limit that you leave unstated is taken to be the site's default. Memory changes
+in the form that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*. No limit
+goes past those of the partition, the QOS or your association.
+
+# RETRIES
+
+A job opts in with *#SFIT retry* among its *#SBATCH* lines, with *SFIT_RETRY=1*, or
+in the config. The wrapper then adds *--requeue* and starts the agent, which
+retries the job with more if it runs out of memory or time. See *sfit*(1).
+
+*A retried script runs again from its first line.* Opt in only if that is safe.
+
+# WHAT IT LEAVES ALONE
+
+The whole submission:
+
+- jobs of Snakemake, Nextflow, submitit and dask-jobqueue, which retry by
+  themselves;
+- heterogeneous jobs, and those with *--clusters*, *--test-only*, *--uid*,
+  *--external* or *--export-file*;
+- an option that Slurm 20.11 to 26.05 does not have, such as a plugin's;
+- a script typed at a terminal, in a named pipe, or larger than 16 MiB;
+- any job while the settings have a mistake, or sfit's files take more than a
+  second to answer.
+
+Memory, under *--mem=0*, *--exclusive* or *--mem-update*, and in partitions that hand
+out whole nodes. It is never cut below a heap size in the script (such as
+*-Xmx8g*), nor if the script's *srun* lines ask for memory.
+
+Time, under *--signal*, *--time-min*, *--deadline* or *--time=0*, and if the script
+resubmits itself. It is not raised inside a reservation.
+
+If Slurm refuses the adjusted request, yours is submitted unchanged and the first
+error is hidden. If sbatch times out, nothing more is submitted, because the job
+may exist.
+
+# SCRIPT DIRECTIVES
+
+*#SFIT* lines stand in the script's header and start in the first column:
+
+```
+#SFIT retry mode=fit attempts=3
+```
+
+*sfit.toml*(5) lists the words. *#SFIT off* makes the wrapper stand aside.
+
+# ENVIRONMENT
+
+*SFIT_MODE*
+	*advise*, *protect* or *fit*.
+
+*SFIT_RETRY*
+	*1* opts the job in, *0* out. The job does not inherit this variable.
+
+*SFIT_DISABLE*
+	*1* passes everything to sbatch and records nothing.
+
+*SFIT_NOTES*
+	*terminal*, *always* or *never*.
+
+*SFIT_SBATCH*
+	The real sbatch.
+
+*SFIT_HOME*
+	One folder for *config.toml* and the state, in place of the XDG ones.
+
+# EXIT STATUS
+
+That of sbatch; 127 if there is no sbatch.
+
+# SEE ALSO
+
+*sbatch*(1), *sfit*(1), *sfit.toml*(5)
