@@ -4,6 +4,7 @@
 #include "policy/need_features.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace sfit {
 namespace {
@@ -33,7 +34,7 @@ bool outgrew(const Job& job, const Relative& relative, Resource resource) {
     return need > job.request[resource];
 }
 
-/// The latest few relatives that are most like the job.
+/// The relatives that are most like the job, newest first.
 std::vector<const Relative*> closest_kin(const Job& job, Resource resource, const std::vector<Relative>& relatives) {
     const auto closeness = [&](const Relative& relative) {
         if (relative.kinship < family_kinship || !is_telling(relative.past->proof[resource])) return 0;
@@ -45,22 +46,21 @@ std::vector<const Relative*> closest_kin(const Job& job, Resource resource, cons
     for (const Relative& relative : relatives) closest = std::max(closest, closeness(relative));
     std::vector<const Relative*> kin;
     for (const Relative& relative : relatives)
-        if (closeness(relative) == closest && kin.size() < 3) kin.push_back(&relative);
+        if (closeness(relative) == closest) kin.push_back(&relative);
     return kin;
 }
 
-/// A job that keeps running to its limit, even a raised one, means to.
+/// A job that keeps running to its limit means to, if a raise made no difference or its owner never minded.
 bool runs_out_by_design(const std::vector<const Relative*>& kin, Resource resource) {
-    const auto wasted_raise = [&](const Relative* relative) {
+    int streak = 0;
+    bool raised = false;
+    for (const Relative* relative : kin) {
         const Proof& proof = relative->past->proof[resource];
-        return proof.granted > relative->past->job.request[resource];
-    };
-    const auto never_finished = [&](const Relative* relative) {
-        const Proof& proof = relative->past->proof[resource];
-        return proof.need.kind == Kind::killed && proof.sufficed == 0;
-    };
-    return resource == Resource::time && kin.size() == 3 && std::all_of(kin.begin(), kin.end(), never_finished) &&
-           std::any_of(kin.begin(), kin.end(), wasted_raise);
+        if (proof.need.kind != Kind::killed || proof.sufficed > 0) break;
+        ++streak;
+        raised = raised || proof.granted > relative->past->job.request[resource];
+    }
+    return resource == Resource::time && streak >= (raised ? 3 : 8);
 }
 
 } // namespace
@@ -85,7 +85,7 @@ Precedent precedent_for(const Job& job, Resource resource, const std::vector<Rel
 
     const auto kin = closest_kin(job, resource, relatives);
     if (runs_out_by_design(kin, resource)) return {.floor = request, .by_design = true};
-    for (const Relative* relative : kin) {
+    for (const Relative* relative : std::span(kin).first(std::min<size_t>(kin.size(), 3))) {
         if (!outgrew(job, *relative, resource)) break;
         const double limit = limit_shown(job, *relative, resource);
         if (limit <= precedent.proven_limit) continue;

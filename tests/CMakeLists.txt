@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit-tests ${sources})
+target_link_libraries(unit-tests PRIVATE sfit_agent)
+target_compile_definitions(unit-tests PRIVATE CATCH_CONFIG_FAST_COMPILE SFIT_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+target_compile_options(unit-tests PRIVATE -O0)
+set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,53 @@
+"""The install, the manual and the testbed."""
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from harness import REPOSITORY, ROOT
+
+
+def test_install_has_the_programs_the_model_and_the_manual(user):
+    prefix = user.folder / "prefix"
+    subprocess.run(["cmake", "--install", REPOSITORY / "build", "--prefix", prefix], check=True, capture_output=True)
+    for path in ("bin/sfit-sbatch", "share/man/man1/sfit.1", "share/man/man1/sfit-sbatch.1", "share/man/man5/sfit.toml.5"):
+        assert (prefix / path).stat().st_size > 1000
+    assert user.out(prefix / "bin/sfit", "sync").startswith("learned")
+
+
+def test_manual_names_every_command_and_option(user):
+    manual = (REPOSITORY / "man/sfit.1.scd").read_text()
+    commands = re.findall(r"^  (\w+) ", user.out("sfit", "--help").split("Subcommands:")[1], re.M)
+    assert {"explain", "import", "sync", "agent", "status", "why", "forget"} <= set(commands)
+    for command in commands:
+        text = user.out("sfit", command, "--help")
+        assert f"Example: sfit {command}" in text
+        section = re.search(rf"^## sfit {command}\b.*?(?=^#)", manual, re.M | re.S)[0]
+        for option in set(re.findall(r"^  (--[\w-]+)", text, re.M)):
+            assert option in section, f"{command} {option}"
+
+
+def test_usage_mistakes_exit_with_two(user):
+    assert [user.run("sfit", *words).returncode for words in ([], ["nonsense"], ["why"], ["why", "1"])] == [2, 2, 2, 1]
+
+
+def test_includes_run_one_way():
+    order = ["policy", "common", "wrapper", "agent"]
+    for rank, folder in enumerate(order):
+        for path in (REPOSITORY / folder).rglob("*.[ch]pp"):
+            text = path.read_text()
+            assert set(re.findall(r'#include "(\w+)/', text)) <= set(order[:rank + 1]), path
+            assert folder != "policy" or not re.search(r"#include <(unistd|fstream|iostream|cstdio|filesystem|sys/)", text), path
+
+
+def test_testbed_runs_where_the_host_name_does_not_resolve():
+    rename = [sys.executable, "-c", "import socket; socket.sethostname('unresolved.invalid')"]
+    if os.geteuid() != 0 or subprocess.run(["unshare", "--uts", *rename], capture_output=True).returncode != 0:
+        pytest.skip("a host name of its own takes root and a namespace")
+    script = '''"${@:3}" && "$1" up "$2" && eval "$("$1" env "$2")" && cd "$2" &&
+                sbatch --wait --quiet -o job.out --wrap "srun hostname" && cat job.out; "$1" down "$2"'''
+    result = subprocess.run(["unshare", "--uts", "bash", "-c", script, "-", REPOSITORY / "tests/testbed/slurm-testbed",
+                             ROOT / "slurm-renamed", *rename], capture_output=True, text=True)
+    assert result.stdout == "localhost\n", result.stderr

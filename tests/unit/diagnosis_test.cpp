@@ -1,0 +1,115 @@
+#include "agent/knowledge.hpp"
+#include "agent/log_files.hpp"
+#include "agent/sacct_reader.hpp"
+#include "tests/unit/support.hpp"
+
+#include <set>
+
+namespace sfit::test {
+namespace {
+
+const std::string captures = SFIT_SOURCE_FOLDER "/tests/data/captures/";
+
+std::vector<JobRecord> captured(const std::string& name) {
+    return read_sacct_text(source_file(captures + name + ".sacct"));
+}
+
+Diagnosis diagnosed(const JobRecord& record, const std::optional<std::string>& log) {
+    static const auto signatures = parse_signatures(source_file("share/signatures.toml"), "signatures.toml");
+    return diagnose(record, log, signatures);
+}
+
+/// The ending of each attempt in the capture, with "!" where it is to be retried.
+std::string verdicts(const std::string& name) {
+    Words words;
+    for (const JobRecord& record : captured(name)) {
+        const Diagnosis diagnosis = diagnosed(record, read_file(captures + name + ".stderr", 1 << 20).value_or(""));
+        words.push_back(std::string(name_of(diagnosis.ending)) + (diagnosis.retryable ? "!" : ""));
+    }
+    return join(words, " ");
+}
+
+} // namespace
+
+TEST_CASE("every captured ending is classified rightly") {
+    const std::map<std::string, std::string> expected{
+        {"out_of_memory!", "oom-batch oom-srun cgroup-oom-batch cgroup-oom-child-exit0 cgroup-oom-child-exit3 "
+                           "cgroup-oom-spike cgroup-oom-srun "
+                           "cgroup-oom-then-timeout cgroup-2205-oom-batch cgroup-2205-oom-spike cgroup-2205-oom-srun"},
+        {"out_of_memory! completed", "oom-then-requeued cgroup-oom-then-requeued"},
+        {"completed completed out_of_memory! completed", "cgroup-oom-array"},
+        {"timeout!", "timeout timeout-srun timeout-trap-exit0 cgroup-timeout"},
+        {"completed", "completed timeout-finished-late oom-spike-missed oom-srun-continue oom-step-limit rss-mmap "
+                      "rss-read rss-short rss-two-procs "
+                      "rss-two-tasks cgroup-completed cgroup-oom-srun-continue cgroup-oom-step-limit "
+                      "cgroup-rss-page-cache cgroup-rss-read "
+                      "cgroup-rss-spike cgroup-2205-rss-page-cache"},
+        {"failed", "exit1 exit137 sigkill-child sigkill-self cgroup-sigkill-child timeout-signal-exit ulimit-bad-alloc "
+                   "ulimit-malloc ulimit-python"},
+        {"cancelled", "scancel scancel-pending"},
+        {"interrupted!", "node-fail preempted"},
+        {"interrupted! unknown", "node-fail-requeued"},
+        {"unknown", "placeholder-row"},
+    };
+    std::set<std::string> covered{"array.sacct", "job-id-reused.sacct", "awkward-name.sacct"}; // these have no Elapsed
+    for (const auto& [verdict, names] : expected) {
+        for (const auto name : split_words(names)) {
+            INFO(name);
+            CHECK(verdicts(std::string(name)) == verdict);
+            covered.insert(std::string(name) + ".sacct");
+        }
+    }
+    for (const std::string& file : list_folder(captures))
+        if (file.ends_with(".sacct")) CHECK(covered.contains(file));
+}
+
+TEST_CASE("a killed step in a completed job is reported") {
+    CHECK_THAT(diagnosed(captured("cgroup-oom-srun-continue")[0], "").summary, Contains("one of its steps was killed"));
+}
+
+TEST_CASE("a job that may have finished is never rerun") {
+    CHECK_FALSE(diagnosed(captured("timeout-trap-exit0")[0], std::nullopt).retryable);
+    CHECK(diagnosed(captured("timeout")[0], std::nullopt).retryable);
+}
+
+TEST_CASE("a step that someone killed is not a memory kill") {
+    JobRecord record = captured("oom-srun")[0];
+    record.limits.memory = {5000};
+    CHECK(diagnosed(record, "").ending == Ending::failed);
+}
+
+TEST_CASE("a state that sfit does not know is not known yet") {
+    JobRecord record = captured("oom-batch")[0];
+    record.state = "EXPEDITING";
+    CHECK(diagnosed(record, "").ending == Ending::unknown);
+}
+
+TEST_CASE("the peak adds up the script, the tasks on a node, and steps that overlap") {
+    CHECK(peak_memory(captured("rss-two-tasks")[0]).count == Approx((125120 + 12044) / 1024.0));
+    JobRecord record;
+    for (const int start : {0, 5, 10}) {
+        StepRecord& step = record.steps.emplace_back();
+        step.started = Instant(Seconds(start));
+        step.ended = step.started + Seconds(10);
+        step.largest_task = {100};
+    }
+    CHECK(peak_memory(record).count == 200);
+}
+
+TEST_CASE("log patterns are filled in as Slurm fills them") {
+    const PatternValues values{"44_7", "51", "map", "ada", "n1"};
+    CHECK(expand_pattern("%x/%A_%3a-%j.%N.%u %% %q 5%", values) == "map/44_007-51.n1.ada % %q 5%");
+    CHECK(expand_pattern("a\\%j-%j", values) == "a%j-%j");
+}
+
+TEST_CASE("setting a log aside overwrites nothing") {
+    const TemporaryFolder folder;
+    const std::string log = folder.path + "/out";
+    replace_file(log + ".attempt1", "an earlier job's");
+    replace_file(log, "ours");
+    CHECK(set_logs_aside({log, "/dev/null"}, 1) == Words{log + ".attempt1.2"});
+    CHECK(set_logs_aside({log}, 1).empty());
+    CHECK(read_file(log + ".attempt1", 99) == "an earlier job's");
+}
+
+} // namespace sfit::test

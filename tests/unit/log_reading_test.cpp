@@ -1,0 +1,97 @@
+#include "agent/job_log.hpp"
+#include "agent/site_query.hpp"
+#include "tests/unit/support.hpp"
+
+#include <fmt/core.h>
+
+namespace sfit::test {
+namespace {
+
+struct Reading {
+    std::string jobs;
+    LogTally tally;
+};
+
+Reading read_log(const std::string& text, bool soft_limits = false) {
+    const TemporaryFolder folder;
+    replace_file(folder.path + "/log", text);
+    Reading reading;
+    reading.tally = read_job_log(folder.path + "/log", soft_limits, [&](JobRecord&& record) {
+        const Run run = run_of(record, recorded_ending(record).value_or(Ending::unknown), Seconds(0));
+        reading.jobs +=
+            fmt::format("{} {} {} {}s/{}s {}M/{}M at {};", run.id, run.job.identity.name, name_of(run.ending),
+                        run.used.time.count(), run.granted.time.count(), run.used.memory.count,
+                        run.granted.memory.count, run.job.submitted.time_since_epoch().count());
+    });
+    return reading;
+}
+
+} // namespace
+
+TEST_CASE("a log reads the same however it was saved") {
+    const std::string log =
+        GENERATE(as<std::string>{},
+                 "JobID|JobName|State|Submit|Elapsed|Timelimit|NCPUS|ReqMem|MaxRSS\n7|map|OUT_OF_MEMORY|1767225600|00:"
+                 "01:40|01:00:00|4|4G|\n"
+                 "7.batch|batch|OUT_OF_MEMORY|1767225600|00:01:40||4||1.50G\n",
+                 "\xef\xbb\xbf[ada@login ~]$ sacct -p -o "
+                 "JobID,Elapsed\r\n\r\nmaxrss|REQMEM|jobid|JobName|State|Submit|ElapsedRaw|TimelimitRaw|AllocCPUS|\r\n"
+                 "1572864K|1024Mc|7|map|OUT_OF_MEMORY|2026-01-01T00:00:00Z|100|60|4|\r\n\r\n",
+                 "My jobs\n\"JobID\";\"JobName\";\"State\";\"Submit\";\"Elapsed\";\"Timelimit\";\"ReqMem\";\"MaxRSS\"\n"
+                 "\"7\";\"map\";\"OUT_OF_MEMORY\";\"2026-01-01 "
+                 "01:00:00+01:00\";\"0:01:40\";\"1:00:00\";\"4Gn\";\"1610612736\"\n;;;;;;;",
+                 "JobID,ReqTRES,AllocTRES,JobName,State,Submit,Elapsed,Timelimit,MaxRSS\r7,cpu=4,mem=4G,cpu=4,mem=4G,"
+                 "map,OUT_OF_MEMORY,1767225600,00:01:40,01:00:00,1536M\r",
+                 "JobID\tJobName\tState\tSubmit\tElapsed\tTimelimit\tReqMem\tMaxRSS\n7\tmap\tOUT_OF_"
+                 "MEMORY\t1767225600\t00:01:40\t01:00:00\t4096M\t1536M\n",
+                 "JobID        JobName      State     Submit    Elapsed  Timelimit ReqMem MaxRSS \n"
+                 "------------ ------- ---------- ---------- ---------- ---------- ------ ------ \n"
+                 "7                map OUT_OF_ME+ 1767225600   00:01:40   01:00:00     4G\n"
+                 "7.bat+         batch OUT_OF_ME+ 1767225600   00:01:40                    1536M \n");
+    const Reading reading = read_log(log);
+    CHECK(reading.jobs == "7 map out_of_memory 100s/3600s 1536M/4096M at 1767225600;");
+    CHECK(reading.tally.problems.empty());
+}
+
+TEST_CASE("a job's name may hold the delimiter or a line break") {
+    CHECK(read_log("JobID|JobName|State|Elapsed\n1|a|b|FAILED|00:01\n2|c\nd|FAILED|00:02\n").jobs ==
+          "1 a|b failed 1s/0s 0M/0M at 0;2 c\nd failed 2s/0s 0M/0M at 0;");
+}
+
+TEST_CASE("a row that cannot be read is counted and named, and takes its job with it") {
+    const Reading reading = read_log("JobID|State|Submit|Elapsed|MaxRSS\n1|FAILED|01/02/2026 "
+                                     "10:00|00:01|\n2|FAILED||00:01|\n2.batch|FAILED||00:01|1,5G\n3|FAILED\n");
+    CHECK(reading.jobs.empty());
+    CHECK(reading.tally.problems ==
+          Words{"2: column Submit: \"01/02/2026 10:00\" is not a time such as 2026-01-31T14:05:09",
+                "4: column MaxRSS: \"1,5G\" is not a size such as 1.50G",
+                "5: the row has fewer than the header's 5 columns"});
+}
+
+TEST_CASE("a log without run times is refused, with the command for a good one") {
+    CHECK_THROWS_WITH(read_log("JobID|State\n1|FAILED\n"),
+                      Contains("line 1") && Contains("no Elapsed") && Contains("sacct -D -P"));
+}
+
+TEST_CASE("SWF memory is per processor, and a run at its limit is a timeout unless limits were soft") {
+    const std::string log = "; UnixStartTime: 1000\n1 20 5 600 4 -1 2048 4 600 4096 1 7 1 3 1 -1 -1 -1\n";
+    CHECK(read_log(log).jobs == "1 3 timeout 600s/600s 8M/16M at 1020;");
+    CHECK(read_log(log, true).jobs == "1 3 completed 600s/600s 8M/16M at 1020;");
+}
+
+TEST_CASE("a site's limits are read from Slurm's listings") {
+    const Site site = parse_site(
+        {.config =
+             "ClusterName = big\nDefMemPerCPU = 2000\nMinJobAge = 60 sec\nJobAcctGatherFrequency = energy=0,task=15\n",
+         .partitions = "PartitionName=a Default=YES QoS=pq DefaultTime=NONE MaxTime=2-00:00:00 DefMemPerNode=UNLIMITED "
+                       "MaxMemPerCPU=4000\n",
+         .nodes = "a|512000|64\na|64000|32\n",
+         .qos = "pq|1-00:00:00|mem=100G|cpu=8|cpu=4,mem=1T||\n"});
+    const Partition& partition = site.partitions.at(0);
+    CHECK((site.min_job_age == Seconds(60) && site.memory_sampling == Seconds(15)));
+    CHECK((partition.default_memory->size.count == 2000 && partition.max_memory->form == MemoryForm::per_cpu));
+    CHECK(partition.node_mebibytes == std::vector{64000.0, 512000.0});
+    CHECK((site.qos.at(0).cpus == 4 && site.qos.at(0).memory_per_node.count == 102400));
+}
+
+} // namespace sfit::test

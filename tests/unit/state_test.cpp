@@ -1,0 +1,110 @@
+#include "agent/run_table.hpp"
+#include "common/process.hpp"
+#include "common/snapshot.hpp"
+#include "tests/unit/support.hpp"
+
+#include <fmt/core.h>
+
+namespace sfit::test {
+namespace {
+
+void age(const std::string& path, Seconds by) {
+    std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - by);
+}
+
+} // namespace
+
+TEST_CASE("a lease has one holder at a time") {
+    const TemporaryFolder folder;
+    auto first = Lease::try_acquire(folder.path);
+    REQUIRE(first);
+    CHECK_FALSE(Lease::try_acquire(folder.path));
+    first.reset();
+    CHECK(Lease::try_acquire(folder.path));
+}
+
+TEST_CASE("a holder on another host is waited out, and a dead one on this host is not") {
+    const TemporaryFolder folder;
+    REQUIRE(Lease::try_acquire(folder.path));
+    const std::string own = read_file(folder.path + "/1", 999).value();
+    replace_file(folder.path + "/1", "login2 1 99 1\n");
+    CHECK_FALSE(Lease::try_acquire(folder.path));
+    age(folder.path + "/1", Lease::lifetime);
+    CHECK(Lease::try_acquire(folder.path));
+    replace_file(folder.path + "/2", own.substr(0, own.size() - 1) + "0\n"); // our id, but another start time
+    CHECK(Lease::try_acquire(folder.path));
+}
+
+TEST_CASE("a writer that was paused and lost its lease commits nothing") {
+    const TemporaryFolder folder;
+    const StatePaths paths{folder.path};
+    const auto store = Store::open_to_write(paths);
+    CHECK_THROWS_WITH(store->transact([&] {
+        store->set_value("key", "value");
+        age(paths.writer_lease() + "/1", Lease::lifetime);
+        REQUIRE(Lease::try_acquire(paths.writer_lease()));
+    }),
+                      Contains("no longer holds the lease"));
+    CHECK_FALSE(store->value("key"));
+}
+
+TEST_CASE("a history from a later release is refused and left as it is") {
+    const TemporaryFolder folder;
+    Store::open_to_write({folder.path})->database().execute_script("PRAGMA user_version = 99");
+    const auto before = read_file(folder.path + "/history.sqlite", 1 << 20);
+    CHECK_THROWS_WITH(Store::open_to_write({folder.path}), Contains("format 99"));
+    CHECK(read_file(folder.path + "/history.sqlite", 1 << 20) == before);
+}
+
+TEST_CASE("a stored run gives way only to a better account of it") {
+    const TemporaryFolder folder;
+    const auto store = Store::open_to_write({folder.path});
+    Run run = Habit().run({Minutes(5), {0}});
+    CHECK(store_run(*store, run, {}));
+    CHECK_FALSE(store_run(*store, run, {}));
+    run.used.memory = {70};
+    CHECK(store_run(*store, run, {.token = "t"}));
+    run.ending = Ending::interrupted;
+    CHECK_FALSE(store_run(*store, run, {}));
+    const auto runs = load_runs(*store, Whose::own, 9);
+    REQUIRE(runs.size() == 1);
+    CHECK((runs[0].used == run.used && runs[0].ending == Ending::completed && runs[0].job.identity.invocation == 3));
+}
+
+TEST_CASE("a snapshot gives the same decision as the history, and no part of one passes for whole") {
+    Habit habit;
+    habit.complete(6, {Minutes(20), {500}});
+    const std::string bytes = encode_snapshot({shipped_model(), habit.history, {.cluster = "c"}});
+    const Snapshot snapshot = decode_snapshot(bytes);
+    CHECK(size_job(snapshot.model, snapshot.history, habit.job, {.mode = Mode::fit}).limits ==
+          habit.size(Mode::fit).limits);
+    for (size_t length = 0; length < bytes.size(); ++length)
+        REQUIRE_THROWS(decode_snapshot(std::string_view(bytes).substr(0, length)));
+}
+
+TEST_CASE("records keep bytes that are not text, and are refused when cut short") {
+    const std::string bytes = encode(SavedJob{.script = "caf\xe9\n", .environment = {"A=\xff"}});
+    CHECK(decode<SavedJob>(bytes).script == "caf\xe9\n");
+    for (size_t length = 0; length < bytes.size(); ++length)
+        REQUIRE_THROWS(decode<SavedJob>(std::string_view(bytes).substr(0, length)));
+}
+
+TEST_CASE("state that others can write is not read") {
+    const TemporaryFolder folder;
+    replace_file(folder.path + "/file", "x");
+    std::filesystem::permissions(folder.path + "/file", std::filesystem::perms::all);
+    CHECK_THROWS_WITH(read_private_file(folder.path + "/file", 9), Contains("others can write"));
+}
+
+TEST_CASE("a command gets its words as they are, and is ended at its time-out") {
+    const Outcome outcome = run(
+        {.arguments = {"sh", "-c", R"(cat; printf '[%s]' "$@" "$V"; echo oops >&2; exit 3)", "sh", "a b", "", "\"$x\""},
+         .environment = Words{"V=1:2", "PATH=/bin:/usr/bin"},
+         .input = "in"});
+    CHECK(outcome.output == "in[a b][][\"$x\"][1:2]");
+    CHECK((outcome.status == 3 && outcome.complaint() == "oops"));
+    CHECK(run({.arguments = {"sleep", "600"}, .timeout = Seconds(1)}).timed_out);
+    CHECK_THROWS_WITH(run({.arguments = {"true"}, .directory = "/no/such/folder"}), Contains("cannot run true"));
+}
+
+} // namespace sfit::test

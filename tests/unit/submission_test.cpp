@@ -1,0 +1,78 @@
+#include "common/sbatch_reply.hpp"
+#include "tests/unit/support.hpp"
+#include "wrapper/description.hpp"
+#include "wrapper/restraints.hpp"
+
+namespace sfit::test {
+namespace {
+
+Submission submission(Words arguments, const std::string& body = "true\n", const Words& variables = {}) {
+    arguments.emplace_back("job.sh");
+    return read_submission(read_command_line(arguments), "/jobs/job.sh", "#!/bin/sh\n" + body, variables);
+}
+
+} // namespace
+
+TEST_CASE("options of releases newer than the testbed's are read with their values") {
+    const Submission read = submission(
+        {"--segment", "4", "--oom-kill-step", "--requeue=expedite", "--stepmgr", "--tres-per-task", "cpu=6", "-t5"});
+    CHECK(read.time == Minutes(5));
+    CHECK(placement_of(read).cpus == 6);
+    CHECK(submission({"--res", "night"}).get("reservation") == "night");
+    CHECK_THROWS_AS(submission({"--a-plugins-option"}), StandAside);
+}
+
+TEST_CASE("added options follow the user's and precede the script") {
+    CHECK(read_command_line({"-J", "--", "--", "job.sh", "-x"}).with_options({"-t5"}) ==
+          Words{"-J", "--", "-t5", "--", "job.sh", "-x"});
+}
+
+TEST_CASE("a job's shape is worked out from its options") {
+    const Placement placement =
+        placement_of(submission({"-n", "16", "--ntasks-per-node=8", "-c2", "--gres=gpu:a100:2,nic:1"}));
+    CHECK((placement.cpus == 32 && placement.nodes == 2 && placement.gpus == 4 && placement.picks_nodes));
+    CHECK(placement_of(submission({}, "#PBS -l nodes=2:ppn=4\n")).cpus == 8);
+}
+
+TEST_CASE("a variable can turn a flag off") {
+    CHECK_FALSE(submission({}, "#SBATCH --wait\n", {"SBATCH_WAIT=0"}).has("wait"));
+    CHECK_FALSE(submission({"--requeue"}, "#SBATCH --no-requeue\n").has("no-requeue"));
+}
+
+TEST_CASE("a job stays the same job when only its directives change") {
+    const auto invocation = [](const std::string& body, const Words& variables = {}) {
+        return identity_of(submission({}, body), variables).invocation;
+    };
+    CHECK(invocation("#SBATCH -t 5\nrun $S\n", {"S=1", "OTHER=1"}) == invocation("#SBATCH -t 9\nrun $S\n", {"S=1"}));
+    CHECK(invocation("run $S\n", {"S=1"}) != invocation("run $S\n", {"S=2"}));
+}
+
+TEST_CASE("directives inside a here-document draw no warning") {
+    CHECK(submission({}, "cat > inner.sh <<EOF\n#SBATCH -t 5\nEOF\n").header.warnings.empty());
+}
+
+TEST_CASE("a heap in the script or the environment is found") {
+    CHECK(restraints_of(submission({}, "java -Xms1g -Xmx6G\n"), {}).heap.count == 6144);
+    CHECK(restraints_of(submission({}), {"JAVA_TOOL_OPTIONS=-Xmx512m"}).heap.count == 512);
+}
+
+TEST_CASE("only a definite refusal allows a second submission") {
+    const std::string failed = "sbatch: error: Batch job submission failed: ";
+    for (const char* cause : {"Requested node configuration is not available", "Unspecified error",
+                              "Requested time limit is invalid (missing or exceeds some limit)"})
+        CHECK(definitely_refused(failed + cause, true));
+    for (const char* cause : {"Socket timed out on send/recv operation", "Zero Bytes were transmitted or received",
+                              "Connection reset by peer", "Unable to contact slurm controller (receive failure)",
+                              "Unexpected message received"})
+        CHECK_FALSE(definitely_refused(failed + cause, false));
+    CHECK_FALSE(definitely_refused("the site's wrapper crashed", false));
+    CHECK_FALSE(definitely_refused("sbatch: error: Currently unable to load job state information", true));
+}
+
+TEST_CASE("the job's id is found among a site's other output") {
+    CHECK(submitted_id("You have 300 hours left\nSubmitted batch job 12 on cluster c\n99\n") == "12");
+    CHECK(submitted_id("12;c\n") == "12");
+    CHECK_FALSE(submitted_id("Submitted batch job 1"));
+}
+
+} // namespace sfit::test
