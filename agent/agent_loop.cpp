@@ -5,6 +5,7 @@
 #include "agent/intake.hpp"
 #include "agent/knowledge.hpp"
 #include "agent/poll.hpp"
+#include "agent/sentinels.hpp"
 #include "agent/slurm_cluster.hpp"
 #include "agent/sync.hpp"
 #include "agent/watch_table.hpp"
@@ -15,6 +16,7 @@
 
 #include <random>
 #include <thread>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -39,6 +41,19 @@ public:
         const PollResult result = poll();
         if (!result.trouble.empty()) warn(result.trouble);
         return result.trouble.empty() ? 0 : 1;
+    }
+
+    /// Ends well within the sentinel job's ten minutes.
+    int run_as_sentinel() {
+        const auto deadline = Clock::now() + Minutes(5);
+        PollResult result = poll();
+        while (result.has_work && !result.settled && Clock::now() < deadline) {
+            std::this_thread::sleep_for(tools_.config.shortest_poll);
+            result = poll();
+        }
+        if (!result.trouble.empty()) log_line(result.trouble);
+        post_missing_sentinels(*Store::open_to_write(paths_), cluster_, tools_.config, !result.settled);
+        return 0;
     }
 
     int run() {
@@ -90,7 +105,7 @@ private:
     }
 
     PollResult poll() {
-        reload_config();
+        reload_settings();
         const auto store = Store::try_open_to_write(paths_, Seconds(30));
         if (!store) return {.has_work = true, .trouble = "another sfit process is writing to the history"};
         PollResult result = poll_once(*store, tools_);
@@ -110,7 +125,8 @@ private:
         const auto cuts = landed_cuts(store, cluster_);
         if (!sync_until_) sync_until_ = now();
         const SyncStep step = sync_window(store, cluster_, *sync_until_, tools_.config.history_days);
-        if (step.new_runs > 0 || site_changed || !snapshot_is_usable(paths_)) publish_snapshot(store, tools_.model);
+        if (step.new_runs > 0 || site_changed || !snapshot_is_usable(paths_))
+            publish_snapshot(store, tools_.model, tools_.config);
         if (step.done < 1) return;
         settle_cuts(store, cuts);
         tidy(store, now());
@@ -118,7 +134,9 @@ private:
         next_sync_ = Clock::now() + sync_period;
     }
 
-    void reload_config() {
+    void reload_settings() {
+        if (const auto trained = modified_at(paths_.model()); std::exchange(model_trained_, trained) != trained)
+            tools_.model = load_model(paths_);
         try {
             tools_.config = load_config();
         } catch (const Error&) {
@@ -151,6 +169,7 @@ private:
     SlurmCluster cluster_;
     Toolkit tools_;
     std::optional<Lease> lease_;
+    std::optional<Instant> model_trained_;
     std::string trouble_;
     double interval_ = 0;
     Clock::time_point next_sync_;
@@ -164,16 +183,23 @@ int run_agent(const StatePaths& paths, const AgentOptions& options) {
     make_folder(paths.folder);
     if (options.background && Lease::holder(paths.agent_lease())) return 0;
     Agent agent(paths, options);
-    return options.once ? agent.run_once() : agent.run();
+    return options.once ? agent.run_once() : options.sentinel ? agent.run_as_sentinel() : agent.run();
 }
 
-void revive_agent(const StatePaths& paths) {
+void revive_agent() {
     try {
+        const Config config = load_config();
+        const StatePaths paths = state_paths(config);
         if (Lease::holder(paths.agent_lease())) return;
-        const auto store = Store::open_to_read(paths);
-        if (spool_needs_agent(paths) || (store && has_open_watches(*store))) start_agent(paths);
+        auto store = Store::open_to_read(paths);
+        if (!spool_needs_agent(paths) && !(store && has_open_watches(*store))) return;
+        if (!config.sentinel) return start_agent(paths);
+        SlurmCluster cluster(paths.saved());
+        if (store = Store::try_open_to_write(paths, Seconds(0)); !store) return;
+        drain_spool(*store);
+        post_missing_sentinels(*store, cluster, config, true);
     } catch (const Error&) {
-        // The command that is running reports what is wrong with the state.
+        // The command that is running reports what is wrong with the settings or the state.
     }
 }
 

@@ -7,6 +7,7 @@ namespace sfit {
 struct AgentOptions {
     bool once = false;
     bool stay = false;       ///< even with nothing to watch
+    bool sentinel = false;   ///< inside a sentinel job
     bool background = false; ///< started by sfit itself, with its output going to the log
 };
 
@@ -14,6 +15,6 @@ struct AgentOptions {
 int run_agent(const StatePaths& paths, const AgentOptions& options);
 
 /// Starts the agent if it has work and is not alive. Never fails.
-void revive_agent(const StatePaths& paths);
+void revive_agent();
 
 } // namespace sfit

@@ -143,16 +143,14 @@ std::set<std::string> awaited_parents(const Queue& queue) {
     return parents;
 }
 
-void publish_successors(Round& round) {
-    for (const Watch& watch : round.watches) {
-        if (!watch.retried()) continue;
-        Followed followed{.retried = true};
-        for (const Task& task : watch.tasks)
-            if (task.state != TaskState::completed) followed.unfinished.push_back(task.slurm_id);
-        const auto published = read_followed(round.store.paths(), watch.record.job_id);
-        if (!published || !published->retried || published->unfinished != followed.unfinished)
-            publish_followed(round.store.paths(), watch.record.job_id, followed);
-    }
+void publish_successors(const StatePaths& paths, const Watch& watch) {
+    if (!watch.retried()) return;
+    Followed followed{.retried = true};
+    for (const Task& task : watch.tasks)
+        if (task.state != TaskState::completed) followed.unfinished.push_back(task.slurm_id);
+    const auto published = read_followed(paths, watch.record.job_id);
+    if (!published || !published->retried || published->unfinished != followed.unfinished)
+        publish_followed(paths, watch.record.job_id, followed);
 }
 
 } // namespace sfit

@@ -13,7 +13,7 @@ void tend_dependents(Round& round);
 /// The ids, of jobs or whole arrays, whose success some pending job is waiting for, as far as Slurm knows.
 std::set<std::string> awaited_parents(const Queue& queue);
 
-/// Tells the wrapper which ids now stand for each job that has been retried.
-void publish_successors(Round& round);
+/// Tells the wrapper which ids now stand for the job, if it has been retried.
+void publish_successors(const StatePaths& paths, const Watch& watch);
 
 } // namespace sfit

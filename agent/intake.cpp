@@ -119,7 +119,10 @@ Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, Sub
     run.id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
     run.attempt = 1 + earlier_attempts(store, record.token, run.id, attempt.submitted);
     run.job.identity = record.job.identity;
-    run.job.cpus = record.job.cpus;
+    const bool given_more_cpus = record.scales_with_cpus && run.attempt > 1 && attempt.requested_cpus > record.job.cpus;
+    if (!given_more_cpus) run.job.cpus = record.job.cpus;
+    // Its memory per CPU is then no guide to what the job needs as submitted.
+    run.memory_undersampled = run.memory_undersampled || (given_more_cpus && scale != 1);
     for (const Resource resource : all_resources) {
         // A limit that the site's submit filter or the user lowered is not a cut of ours.
         const double request = record.job.request[resource];

@@ -12,9 +12,11 @@ namespace sfit {
 using Json = nlohmann::ordered_json;
 
 /// Bytes that are not UTF-8 become U+FFFD.
-inline void print_json(const Json& json) {
-    fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+inline std::string json_text(const Json& json) {
+    return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
+
+inline void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
 
 template <typename T> Json or_null(const std::optional<T>& value) { return value ? Json(*value) : Json(); }
 

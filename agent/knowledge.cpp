@@ -7,6 +7,7 @@
 #include "common/files.hpp"
 #include "common/snapshot.hpp"
 #include "common/toml_file.hpp"
+#include "policy/timeline.hpp"
 
 namespace sfit {
 namespace {
@@ -18,22 +19,31 @@ Signature::Meaning meaning_named(const std::string& name) {
     if (name == "memory_kill") return Meaning::memory_kill;
     if (name == "time_kill") return Meaning::time_kill;
     if (name == "incurable") return Meaning::incurable;
-    throw Error("expected memory_kill, time_kill or incurable");
+    if (name == "allocation_failure") return Meaning::allocation_failure;
+    throw Error("expected incurable, allocation_failure, memory_kill or time_kill");
 }
 
 } // namespace
 
+Model read_model(const std::string& path) {
+    try {
+        const auto text = read_file(path, largest_data_file);
+        if (!text) throw Error("there is no such file");
+        return parse_model(*text);
+    } catch (const Error& error) {
+        throw Error("cannot use the model {}: {}", path, error.what());
+    }
+}
+
 Model load_model(const std::optional<StatePaths>& paths) {
-    Words places{config_folders().front() + "/model.json", share_folder() + "/model.json"};
-    if (paths) places.insert(places.begin(), paths->model());
-    for (const std::string& path : places) {
+    for (const std::string& path : {paths ? paths->model() : "", config_folders().front() + "/model.json"}) {
         try {
-            if (const auto text = read_file(path, largest_data_file)) return parse_model(*text);
+            if (is_regular_file(path)) return read_model(path);
         } catch (const Error& error) {
-            warn(fmt::format("cannot use {}: {}", path, error.what()));
+            warn(error.what());
         }
     }
-    throw Error("there is no usable model at {}; install sfit again", places.back());
+    return read_model(share_folder() + "/model.json");
 }
 
 std::vector<Signature> parse_signatures(std::string_view toml, const std::string& file_name) {
@@ -111,12 +121,12 @@ bool snapshot_is_usable(const StatePaths& paths) {
     }
 }
 
-void publish_snapshot(Store& store, const Model& model) {
-    Snapshot snapshot{model, load_history(store), stored_site(store)};
+void publish_snapshot(Store& store, const Model& model, const Config& config) {
+    Snapshot snapshot{.model = model, .site = stored_site(store)};
+    snapshot.history =
+        history_with_track_record(snapshot.model, load_runs(store, Whose::own, runs_considered), config.kill_budget);
     snapshot.history.compact();
-    for (const Watch& watch : load_open_watches(store))
-        for (const Task& task : watch.tasks)
-            if (task.attempt > 1 && !task.concluded()) snapshot.history.note_retry(watch.record.job_id, task.limits);
+    note_retries(snapshot.history, load_open_watches(store));
     store.require_lease();
     replace_file(store.paths().snapshot(), encode_snapshot(snapshot));
 }

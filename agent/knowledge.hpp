@@ -15,6 +15,8 @@ public:
 /// The model that `sfit train` left, else the site's, else the shipped one.
 Model load_model(const std::optional<StatePaths>& paths);
 
+Model read_model(const std::string& path);
+
 /// The shipped log signatures, after the user's and the site's.
 std::vector<Signature> load_signatures();
 std::vector<Signature> parse_signatures(std::string_view toml, const std::string& file_name);
@@ -27,7 +29,7 @@ Site stored_site(Store& store);
 bool refresh_site(Store& store, Cluster& cluster, Seconds max_age);
 
 /// Gives the wrapper the history as it now stands.
-void publish_snapshot(Store& store, const Model& model);
+void publish_snapshot(Store& store, const Model& model, const Config& config);
 bool snapshot_is_usable(const StatePaths& paths);
 
 } // namespace sfit

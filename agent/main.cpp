@@ -32,6 +32,7 @@ public:
         app_.footer(
             "Submit through sfit with: alias sbatch=sfit-sbatch\nThe manual: man sfit, man sfit-sbatch, man sfit.toml");
         add_learning_commands();
+        add_model_commands();
         add_watching_commands();
     }
 
@@ -50,8 +51,11 @@ public:
             return usage_status;
         }
         if (background_) leave_directory();
+        // First, so that it happens even if the command fails; but `forget` must win the race for its job.
+        const bool forgetting = app_.got_subcommand("forget");
+        if (!forgetting && !app_.got_subcommand("agent")) revive_agent();
         const int status = action_();
-        if (!app_.got_subcommand("agent")) revive();
+        if (forgetting) revive_agent();
         return status;
     }
 
@@ -81,6 +85,28 @@ private:
         import->add_flag("--soft-limits", import_.soft_limits, "The site of an SWF log did not enforce time limits");
     }
 
+    void add_model_commands() {
+        const std::string soft = "The log's site did not enforce limits, so a job may have used more";
+        auto* replay = command("replay", "Show what sfit would have done to a log's jobs, or to yours",
+                               "sfit replay --mode fit --retry", [this] { return replay_command(replay_); });
+        replay->add_option("LOG", replay_.log, "A saved log; by default, your history");
+        replay->add_option("--mode", replay_.mode, "By default, the configured one")
+            ->check(CLI::IsMember({"advise", "protect", "fit"}));
+        replay->add_flag("--retry", replay_.retry, "Retry the jobs that are killed");
+        replay->add_flag("--soft-limits", replay_.soft_limits, soft);
+        replay->add_option("--decisions", replay_.decisions, "Write each attempt's limits to this CSV file");
+        replay->add_option("--model", replay_.model, "Use this model file");
+        replay->add_flag("--ignore-names", replay_.ignore_names, "Hide the jobs' names, to see what they add");
+        replay->add_flag("--json", replay_.json, "Print JSON");
+
+        auto* train = command("train", "Refine the model, if that does better on recent jobs", "sfit train",
+                              [this] { return train_command(train_); });
+        auto* log = train->add_option("LOG", train_.log, "A saved log; by default, your history");
+        train->add_flag("--all-users", train_.all_users, "Train on the whole cluster's accounting")->excludes(log);
+        train->add_flag("--soft-limits", train_.soft_limits, soft)->needs(log);
+        train->add_option("--output", train_.output, "Write the model here, and leave your own as it is");
+    }
+
     void add_watching_commands() {
         auto* agent = command("agent", "Watch opted-in jobs in the foreground", "sfit agent --once", [this] {
             agent_.background = background_;
@@ -89,6 +115,7 @@ private:
         auto* once = agent->add_flag("--once", agent_.once, "Poll once and leave");
         agent->add_flag("--stay", agent_.stay, "Keep running when nothing is left to watch")->excludes(once);
         agent->add_flag("--background", background_)->group("");
+        agent->add_flag("--sentinel", agent_.sentinel)->group("");
 
         auto* status = command("status", "List watched jobs and the agent's heartbeat", "sfit status --json",
                                [this] { return status_command(status_); });
@@ -103,19 +130,13 @@ private:
             ->required();
     }
 
-    static void revive() {
-        try {
-            revive_agent(state_paths(load_config()));
-        } catch (const Error&) {
-            // The command has said so, if it needed the settings.
-        }
-    }
-
     CLI::App app_{"sfit makes Slurm jobs finish: it corrects their limits, and retries those that run out.", "sfit"};
     std::function<int()> action_;
     bool background_ = false;
     ExplainOptions explain_;
     ImportOptions import_;
+    ReplayOptions replay_;
+    TrainOptions train_;
     AgentOptions agent_;
     StatusOptions status_;
     std::string job_;

@@ -3,6 +3,7 @@
 #include "agent/dependents.hpp"
 #include "agent/intake.hpp"
 #include "agent/knowledge.hpp"
+#include "agent/notices.hpp"
 #include "agent/requeueing.hpp"
 #include "agent/resubmitting.hpp"
 #include "agent/review.hpp"
@@ -26,7 +27,8 @@ void close_finished_watches(Round& round) {
     round.store.transact([&] {
         for (const Watch& watch : round.watches) {
             const SubmissionRecord& record = watch.record;
-            if (!std::all_of(watch.tasks.begin(), watch.tasks.end(), [](const Task& task) { return task.concluded(); }))
+            if (!std::all_of(watch.tasks.begin(), watch.tasks.end(),
+                             [](const Task& task) { return task.concluded() && !task.notice_due; }))
                 continue;
             discard_saved_job(round.store.paths(), record.token);
             if (record.if_doomed != IfDoomed::leave && waiting.contains(record.job_id)) continue;
@@ -37,6 +39,20 @@ void close_finished_watches(Round& round) {
             set_open(round.store, record.token, false, round.cluster.now());
         }
         settle_cuts(round.store, cuts);
+    });
+}
+
+bool is_settled(const Round& round) {
+    const auto awaited = awaited_parents(round.queue);
+    return !round.eventful && std::all_of(round.watches.begin(), round.watches.end(), [&](const Watch& watch) {
+        bool live = false;
+        for (const Task& task : watch.tasks) {
+            if (task.concluded() && !task.notice_due) continue;
+            const QueuedJob* job = round.entry(watch, task);
+            if (task.state != TaskState::watching || job == nullptr || job->has_ended()) return false;
+            live = true;
+        }
+        return live || !awaited.contains(watch.record.job_id);
     });
 }
 
@@ -64,14 +80,16 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
         round.read_queue();
         note_queue(round);
         despite_outage([&] { review_endings(round); });
-        if (round.learned || site_changed) publish_snapshot(store, tools.model);
+        if (round.learned || site_changed) publish_snapshot(store, tools.model, tools.config);
         requeue_tasks(round);
         resubmit_tasks(round);
         raise_pending_siblings(round);
         cancel_stuck_retries(round);
-        publish_successors(round);
+        for (const Watch& watch : round.watches) publish_successors(store.paths(), watch);
         tend_dependents(round);
+        send_notices(round);
         close_finished_watches(round);
+        result.settled = is_settled(round);
     });
     result.eventful = round.eventful;
     result.has_work = has_open_watches(store);

@@ -7,6 +7,7 @@ namespace sfit {
 struct PollResult {
     bool eventful = false;
     bool has_work = false;
+    bool settled = false; ///< nothing more can happen until a job ends
     Seconds min_job_age{300};
     std::string trouble; ///< what did not answer, if anything
 };

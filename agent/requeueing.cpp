@@ -98,7 +98,14 @@ TaskRefs pending_retries(Round& round) {
 }
 
 JobUpdate shortfall_of(const Round& round, TaskRef ref) {
-    return shortfall(ref.watch->record, ref.task->limits, *round.entry(*ref.watch, *ref.task));
+    const QueuedJob& job = *round.entry(*ref.watch, *ref.task);
+    JobUpdate update = shortfall(ref.watch->record, ref.task->limits, job);
+    if (ref.task->partition.empty() || ref.task->partition == job.partition) return update;
+    update.partition = ref.task->partition;
+    // The new partition may allow less time than the job has.
+    if (job.time_limit > ref.task->limits.time && ref.task->limits.time > Seconds(0))
+        update.time = ref.task->limits.time;
+    return update;
 }
 
 void give_up_on(Round& round, const TaskRefs& refs, const std::function<std::string(TaskRef)>& why) {
@@ -128,11 +135,6 @@ double siblings_limit(const Watch& watch, Resource resource) {
 }
 
 } // namespace
-
-MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits) {
-    return {record.memory_form,
-            {std::ceil(limits.memory.count / std::max(1, record.placement.units(record.memory_form)) - 1e-6)}};
-}
 
 bool keep_logs(Round& round, TaskRef ref) {
     try {

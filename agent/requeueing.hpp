@@ -17,7 +17,4 @@ void cancel_stuck_retries(Round& round);
 /// Sets the failed attempt's logs aside. If that fails, concludes the task and returns false.
 bool keep_logs(Round& round, TaskRef ref);
 
-/// The task's memory limit as an option of the job's own form.
-MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits);
-
 } // namespace sfit

@@ -1,5 +1,6 @@
 #include "agent/resubmitting.hpp"
 
+#include "agent/dependents.hpp"
 #include "agent/requeueing.hpp"
 #include "agent/watch_table.hpp"
 #include "common/error.hpp"
@@ -35,6 +36,7 @@ void adopt(Round& round, const TaskRefs& refs, const std::string& job_id, Instan
             round.save(ref);
             round.tell(ref, "submitted again as job " + task.slurm_id);
         }
+        publish_successors(round.store.paths(), *refs[0].watch);
     });
 }
 
@@ -53,6 +55,8 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
         options.push_back(fmt::format("--{}={}", option_name(memory.form), format_memory_option(memory.size)));
     if (task.limits.time > Seconds(0) && !record.fixed.time)
         options.push_back("--time=" + format_duration(task.limits.time));
+    if (task.cpus > 0) options.push_back(fmt::format("--cpus-per-task={}", task.cpus));
+    if (!task.partition.empty()) options.push_back("--partition=" + task.partition);
     return options;
 }
 
@@ -167,11 +171,11 @@ void release_new_jobs(Round& round) {
 } // namespace
 
 void resubmit_tasks(Round& round) {
-    std::map<std::pair<Watch*, std::string>, TaskRefs> groups;
+    std::map<std::tuple<Watch*, std::string, std::string, int>, TaskRefs> groups;
     for (const TaskRef ref : round.tasks_in(TaskState::resubmitting))
-        groups[{ref.watch, ref.task->mark}].push_back(ref);
+        groups[{ref.watch, ref.task->mark, ref.task->partition, ref.task->cpus}].push_back(ref);
     for (auto& [key, refs] : groups) {
-        if (!key.second.empty() && !settle_doubt(round, refs)) continue;
+        if (!refs[0].task->mark.empty() && !settle_doubt(round, refs)) continue;
         for (const TaskRef ref : refs)
             if (!ref.task->no_retry.empty()) give_up(round, {ref}, ref.task->no_retry);
         std::erase_if(refs, [](TaskRef ref) { return ref.task->concluded(); });

@@ -49,7 +49,8 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
                          (queued == nullptr || queued->submitted == attempt->submitted);
     const Words logs = current ? log_paths(ref.watch->record, *attempt) : Words{};
     const Diagnosis diagnosis =
-        current ? diagnose(*attempt, read_log_tails(logs), round.tools.signatures) : Diagnosis{};
+        current ? diagnose(*attempt, read_log_tails(logs), round.tools.signatures, round.site.limits_address_space)
+                : Diagnosis{};
     if (diagnosis.ending == Ending::unknown) {
         if (queued == nullptr && missing_for(round, ref, round.site.has_accounting ? lost_after : Seconds(0)))
             round.conclude(ref, TaskState::forgotten, "left the queue, and accounting does not say how it ended");
@@ -61,14 +62,14 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
     if (attempt->started != Instant{} && diagnosis.ending != Ending::cancelled)
         round.learned |= store_run(round.store, run, {.token = record.token, .diagnosed = true});
     const std::string ending =
-        fmt::format("attempt {} {} after {}", task.attempt, diagnosis.summary, format_duration(run.used.time));
+        fmt::format("attempt {} {}, after {}", task.attempt, diagnosis.summary, format_duration(run.used.time));
     task.limits = run.granted;
     if (diagnosis.ending == Ending::completed || diagnosis.ending == Ending::cancelled) {
         round.conclude(ref, diagnosis.ending == Ending::completed ? TaskState::completed : TaskState::cancelled,
                        diagnosis.advice.empty() ? ending : ending + "; " + diagnosis.advice);
         return std::nullopt;
     }
-    round.tell(ref, fmt::format("{} ({})", ending, join(diagnosis.evidence, "; ")));
+    round.tell(ref, fmt::format("{}\n{}", ending, join(diagnosis.evidence, "\n")));
     task.handled_submit = attempt->submitted;
     task.missing_since = {};
     if (!record.appends_to_log) task.logs = logs;

@@ -41,13 +41,16 @@ void Round::save(TaskRef ref) {
 
 void Round::tell(TaskRef ref, const std::string& text) {
     store.transact([&] { add_event(store, ref.watch->record.token, {ref.task->number, cluster.now(), text}); });
-    tools.log(fmt::format("job {}: {}", ref.watch->id_of(*ref.task), text));
+    for (const auto line : split(text, '\n')) tools.log(fmt::format("job {}: {}", ref.watch->id_of(*ref.task), line));
     eventful = true;
 }
 
 void Round::conclude(TaskRef ref, TaskState state, const std::string& outcome) {
     ref.task->state = state;
     ref.task->outcome = outcome;
+    // A plain `exit 1` at the first attempt is neither a rescue nor a surrender.
+    ref.task->notice_due = ref.task->notice_due ||
+                           (ref.task->attempt > 1 && (state == TaskState::completed || state == TaskState::failed));
     store.transact([&] {
         save(ref);
         tell(ref, outcome);

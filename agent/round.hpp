@@ -45,7 +45,7 @@ public:
     TaskRefs tasks_in(TaskState state);
 
     void save(TaskRef ref);
-    /// Adds a line to the job's story.
+    /// Adds an entry to the job's story; lines after its first are details.
     void tell(TaskRef ref, const std::string& text);
     void conclude(TaskRef ref, TaskState state, const std::string& outcome);
 };

@@ -73,7 +73,7 @@ std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit) {
 }
 
 History load_history(Store& store) {
-    constexpr std::int64_t runs_considered = 30000;
+
     History history;
     for (const Run& run : load_runs(store, Whose::own, runs_considered)) history.add(run);
     return history;

@@ -5,6 +5,7 @@
 #include "common/system.hpp"
 #include "policy/dependency.hpp"
 #include "policy/task_set.hpp"
+#include "wrapper/sentinel.hpp"
 
 #include <algorithm>
 #include <set>
@@ -41,7 +42,8 @@ void find_by_mark(Round& round, Watch& watch) {
 void note_failure_handlers(Round& round) {
     std::map<std::string, std::string> reasons; // by parent
     for (const auto& [id, job] : round.queue) {
-        if (!job.pending() || !(contains(job.dependency, "afterany") || contains(job.dependency, "afternotok")))
+        if (!job.pending() || job.name == sentinel_name ||
+            !(contains(job.dependency, "afterany") || contains(job.dependency, "afternotok")))
             continue;
         for (const auto& term : parse_dependency(job.dependency).terms)
             if (term.handles_failure()) reasons.try_emplace(term.job, handled_by(id, term.type));

@@ -127,7 +127,8 @@ Site parse_site(const SiteText& text) {
               .memory_sampling = sampling_interval(value("JobAcctGatherFrequency")),
               .kills_invalid_dependents =
                   contains(value("DependencyParameters") + value("SchedulerParameters"), "kill_invalid_depend"),
-              .has_accounting = has_accounting(text.config)};
+              .has_accounting = has_accounting(text.config),
+              .limits_address_space = value("VSizeFactor").find_first_of("123456789") == 0};
     for (const std::string_view line : split(text.partitions, '\n'))
         if (line.starts_with("PartitionName=")) site.partitions.push_back(parse_partition(line, text.config));
     add_nodes(site, text.nodes);

@@ -58,7 +58,7 @@ std::vector<JobRecord> ask_sacct(const Words& selection) {
                   "--parsable2",
                   "--noconvert",
                   fmt::format("--delimiter={}", field_end),
-                  fmt::format("--user={}", getuid()),
+
                   fmt::format("--format={}", sacct_fields)};
     command.insert(command.end(), selection.begin(), selection.end());
     auto records = read_sacct_text(ask_slurm(command));
@@ -66,6 +66,8 @@ std::vector<JobRecord> ask_sacct(const Words& selection) {
                      [](const auto& a, const auto& b) { return a.submitted < b.submitted; });
     return records;
 }
+
+std::string own_user() { return fmt::format("--user={}", getuid()); }
 
 std::string utc_text(Instant instant) {
     const std::time_t seconds = instant.time_since_epoch().count();
@@ -126,14 +128,18 @@ std::vector<JobRecord> SlurmCluster::attempts_of(const Words& job_ids) {
     std::vector<JobRecord> records;
     for (size_t first = 0; first < job_ids.size(); first += ids_per_call) {
         const auto ids = std::span(job_ids).subspan(first, std::min(ids_per_call, job_ids.size() - first));
-        auto more = ask_sacct({"--jobs=" + join({ids.begin(), ids.end()}, ",")});
+        auto more = ask_sacct({own_user(), "--jobs=" + join({ids.begin(), ids.end()}, ",")});
         records.insert(records.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
     }
     return records;
 }
 
 std::vector<JobRecord> SlurmCluster::attempts_between(Instant from, Instant until) {
-    return ask_sacct({"--starttime=" + utc_text(from), "--endtime=" + utc_text(until)});
+    return ask_sacct({own_user(), "--starttime=" + utc_text(from), "--endtime=" + utc_text(until)});
+}
+
+std::vector<JobRecord> everyones_attempts_between(Instant from, Instant until) {
+    return ask_sacct({"--allusers", "--starttime=" + utc_text(from), "--endtime=" + utc_text(until)});
 }
 
 Reply SlurmCluster::requeue(const Words& ids) {
@@ -153,11 +159,12 @@ Reply SlurmCluster::release(const Words& ids) {
 }
 
 Reply SlurmCluster::cancel(const Words& ids) {
-    // Only ever pending jobs: one that has started since the queue was read is left to run.
     return for_each_expression(ids, [](const std::string& jobs) {
+        // The filter spares a job that has just started. With it, though, naming some of an array's
+        // pending tasks cancels them all.
+        if (contains(jobs, "[")) return Words{"scancel", "--quiet", jobs};
         Words command{"scancel", "--quiet", "--state=PENDING"};
-        for (const auto id : contains(jobs, "[") ? std::vector<std::string_view>{jobs} : split(jobs, ','))
-            command.emplace_back(id);
+        for (const auto id : split(jobs, ',')) command.emplace_back(id);
         return command;
     });
 }

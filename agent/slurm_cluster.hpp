@@ -25,4 +25,7 @@ private:
     std::string scratch_;
 };
 
+/// As far as the site lets this user see them.
+std::vector<JobRecord> everyones_attempts_between(Instant from, Instant until);
+
 } // namespace sfit

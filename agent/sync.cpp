@@ -4,6 +4,7 @@
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
 #include "common/spool.hpp"
+#include "wrapper/sentinel.hpp"
 
 #include <set>
 
@@ -42,7 +43,7 @@ SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_
     store.transact([&] {
         RunIntake intake(store, site);
         for (const JobRecord& attempt : attempts)
-            if (const auto ending = recorded_ending(attempt))
+            if (const auto ending = recorded_ending(attempt); ending && attempt.name != sentinel_name)
                 step.new_runs += intake.add(attempt, *ending, true) ? 1 : 0;
         store.set_instant("synced_from", oldest);
         store.set_instant("synced_until", newest);

@@ -42,33 +42,68 @@ std::string obstacle(Round& round, const Failure& failure) {
 
 Predicament predicament_of(const Round& round, const Failure& failure) {
     const SubmissionRecord& record = failure.ref.watch->record;
+    const Task& task = *failure.ref.task;
     Placement placement = record.placement;
-    // A requeued job may start in any of its partitions again.
-    if (!contains(placement.partitions, ",")) placement.partitions = failure.run.job.partition;
     if (failure.queued != nullptr && failure.queued->qos != "(null)") placement.qos = failure.queued->qos;
-    const Mebibytes size = failure.run.granted.memory / std::max(1, placement.units(record.memory_form));
-    Predicament predicament{.failed = failure.run,
-                            .retry_core_hours = failure.ref.task->retry_core_hours,
-                            .bounds = ceilings_for(round.site, placement, {record.memory_form, size}).bounds,
-                            .caps = record.caps};
-    predicament.failed.attempt = failure.ref.task->attempt;
-    for (const Resource resource : all_resources) predicament.bounds[resource].fixed = record.fixed[resource];
+    const MemoryLimit memory = memory_option(record, failure.run.granted);
+    Predicament predicament{.failed = failure.run, .retry_core_hours = task.retry_core_hours, .caps = record.caps};
+    predicament.failed.attempt = task.attempt;
+
+    // A requeued job may start in any of its partitions again.
+    const bool has_several = task.partition.empty() && contains(placement.partitions, ",");
+    Words partitions{has_several ? placement.partitions : failure.run.job.partition};
+    std::copy_if(record.caps.partitions.begin(), record.caps.partitions.end(), std::back_inserter(partitions),
+                 [&](const auto& name) { return name != partitions[0]; });
+    for (const std::string& partition : partitions) {
+        placement.partitions = partition;
+        if (!predicament.venues.empty() && partitions_of(round.site, placement).empty()) continue;
+        const Ceilings ceilings = ceilings_for(round.site, placement, memory);
+        Venue& venue = predicament.venues.emplace_back(Venue{partition, ceilings.bounds, ceilings.cpus});
+        for (const Resource resource : all_resources) venue.bounds[resource].fixed = record.fixed[resource];
+        // Memory that is given per CPU grows with them.
+        if (memory.form == MemoryForm::per_cpu && memory.size)
+            venue.most_cpus = static_cast<int>(std::min<double>(
+                venue.most_cpus, std::max(1.0 * placement.cpus, venue.bounds.memory.ceiling / memory.size.count)));
+    }
+    if (record.scales_with_cpus) predicament.most_cpus = static_cast<int>(record.job.cpus * record.caps.cpu_boost);
     return predicament;
 }
 
-void claim(Round& round, const Failure& failure, const Resources& limits) {
+std::string describe_course(const Failure& failure, const Course& course) {
+    std::string text = describe_limits(failure.ref.watch->record, course.limits);
+    if (course.cpus != failure.run.job.cpus) text += " on " + counted(course.cpus, "CPU");
+    return course.remedy == Remedy::other_partition ? text + " in partition " + course.partition : text;
+}
+
+void tell_options(Round& round, const Failure& failure, const Decision& decision) {
+    Words options;
+    for (const Course& course : decision.weighed) {
+        const std::string detail =
+            course.remedy == Remedy::stop
+                ? ""
+                : fmt::format(" ({}; {:.0f}% to finish)", describe_course(failure, course), 100 * course.chance);
+        options.push_back(fmt::format("{:.3g} for {}{}", course.expected_cost, name_of(course.remedy), detail));
+    }
+    if (!options.empty())
+        round.tell(failure.ref, "expected cost to completion, in core-hours:\n" + join(options, "\n"));
+}
+
+void claim(Round& round, const Failure& failure, const Course& course) {
     const SubmissionRecord& record = failure.ref.watch->record;
     Task& task = *failure.ref.task;
-    // scontrol cannot be relied on to change --mem-per-gpu.
-    const bool in_place =
-        failure.queued != nullptr && (record.memory_form != MemoryForm::per_gpu || limits.memory == task.limits.memory);
+    // scontrol can change neither --mem-per-gpu nor the CPU count in the job's environment.
+    const bool more_cpus = course.cpus != failure.run.job.cpus;
+    const bool in_place = failure.queued != nullptr && !more_cpus &&
+                          (record.memory_form != MemoryForm::per_gpu || course.limits.memory == task.limits.memory);
     task.state = in_place ? TaskState::requeueing : TaskState::resubmitting;
     task.attempt += 1;
-    task.limits = limits;
-    task.retry_core_hours += failure.run.job.cpus * limits[Resource::time] / 3600;
+    task.limits = course.limits;
+    if (more_cpus) task.cpus = course.cpus;
+    if (course.remedy == Remedy::other_partition) task.partition = course.partition;
+    task.retry_core_hours += charged_core_hours(failure.run, course);
     task.update_answered = false;
     round.save(failure.ref);
-    round.tell(failure.ref, fmt::format("attempt {} gets {}", task.attempt, describe_limits(record, limits)));
+    round.tell(failure.ref, fmt::format("attempt {} gets {}", task.attempt, describe_course(failure, course)));
 }
 
 } // namespace
@@ -78,14 +113,17 @@ void decide_failures(Round& round, const std::vector<Failure>& failures) {
     for (const Failure& failure : failures) {
         Decision decision{.reason = obstacle(round, failure)};
         if (decision.reason.empty()) {
-            if (!history) history = load_history(round.store);
+            if (!history) note_retries(history.emplace(load_history(round.store)), round.watches);
             decision = decide_recovery(round.tools.model, *history, predicament_of(round, failure));
+            tell_options(round, failure, decision);
         }
-        if (decision.limits)
-            claim(round, failure, *decision.limits);
-        else
+        failure.ref.task->notice_due = decision.chosen.remedy == Remedy::stop &&
+                                       (failure.diagnosis.retryable || !failure.diagnosis.advice.empty());
+        if (decision.chosen.remedy == Remedy::stop)
             round.conclude(failure.ref, TaskState::failed,
                            fmt::format("{}; not retried: {}", failure.diagnosis.summary, decision.reason));
+        else
+            claim(round, failure, decision.chosen);
     }
 }
 

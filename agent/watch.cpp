@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace sfit {
 namespace {
@@ -31,6 +32,17 @@ Task* Watch::find(int number) {
 
 bool Watch::retried() const {
     return std::any_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.attempt > 1; });
+}
+
+MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits) {
+    return {record.memory_form,
+            {std::ceil(limits.memory.count / std::max(1, record.placement.units(record.memory_form)) - 1e-6)}};
+}
+
+void note_retries(History& history, const std::vector<Watch>& watches) {
+    for (const Watch& watch : watches)
+        for (const Task& task : watch.tasks)
+            if (task.attempt > 1 && !task.concluded()) history.note_retry(watch.id_of(task), task.limits);
 }
 
 std::string handled_by(std::string_view child, std::string_view dependency_type) {

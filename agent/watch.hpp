@@ -29,10 +29,13 @@ struct Task {
     bool seen = false;
     Instant handled_submit; ///< of the last attempt that has been decided on
 
-    Resources limits; ///< of the present attempt, or of the one decided
+    Resources limits;      ///< of the present attempt, or of the one decided
+    int cpus = 0;          ///< if a retry has changed them
+    std::string partition; ///< likewise
     double retry_core_hours = 0;
     std::string no_retry; ///< why there will be none
     std::string outcome;
+    bool notice_due = false;
 
     Words logs; ///< of the failed attempt
     bool update_answered = false;
@@ -57,6 +60,12 @@ struct Watch {
 };
 
 std::vector<Task> tasks_of(const SubmissionRecord& record);
+
+/// A memory limit for the whole job, as an option of the job's own form.
+MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits);
+
+/// Tells the history of the retries that are under way.
+void note_retries(History& history, const std::vector<Watch>& watches);
 
 /// Why a job whose child runs on its failure is not retried.
 std::string handled_by(std::string_view child, std::string_view dependency_type);

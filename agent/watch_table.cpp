@@ -8,8 +8,8 @@ namespace sfit {
 void fields(Task& x, auto&& f) {
     f("number", x.number); f("slurm_id", x.slurm_id); f("state", x.state); f("attempt", x.attempt);
     f("first_submit", x.first_submit); f("seen", x.seen); f("handled_submit", x.handled_submit);
-    f("limits", x.limits); f("retry_core_hours", x.retry_core_hours); f("no_retry", x.no_retry);
-    f("outcome", x.outcome); f("logs", x.logs); f("update_answered", x.update_answered); f("mark", x.mark);
+    f("limits", x.limits); f("cpus", x.cpus); f("partition", x.partition); f("retry_core_hours", x.retry_core_hours); f("no_retry", x.no_retry);
+    f("outcome", x.outcome); f("notice_due", x.notice_due); f("logs", x.logs); f("update_answered", x.update_answered); f("mark", x.mark);
      f("missing_since", x.missing_since);
 }
 // clang-format on

@@ -17,6 +17,9 @@ struct Config {
     std::string cluster;
     Caps caps;
 
+    Words notify;
+    bool sentinel = false;
+    Words sentinel_options;
     Seconds shortest_poll{5};
     Seconds longest_poll{30};
     Seconds sync_interval{120};

@@ -19,14 +19,15 @@ void fields(Job& x, auto&& f) {
     f("identity", x.identity); f("partition", x.partition); f("cpus", x.cpus); f("tasks", x.tasks);
     f("request", x.request); f("submitted", x.submitted);
 }
-void fields(Caps& x, auto&& f) { f("attempts", x.attempts); f("boost", x.boost); f("core_hours", x.core_hours); }
+void fields(Caps& x, auto&& f) { f("attempts", x.attempts); f("boost", x.boost); f("core_hours", x.core_hours);
+    f("cpu_boost", x.cpu_boost); f("partitions", x.partitions); }
 template <typename T> void fields(PerResource<T>& x, auto&& f) { f("time", x.time); f("memory", x.memory); }
 
 void fields(Layer& x, auto&& f) {
     f("inputs", x.inputs); f("outputs", x.outputs); f("weights", x.weights); f("biases", x.biases);
 }
 void fields(Network& x, auto&& f) { f("layers", x.layers); }
-void fields(Model& x, auto&& f) { f("pair", x.pair); f("prior", x.prior); }
+void fields(Model& x, auto&& f) { f("pair", x.pair); f("prior", x.prior); f("classifier", x.classifier); }
 
 void fields(MemoryLimit& x, auto&& f) { f("form", x.form); f("size", x.size); }
 void fields(Quota& x, auto&& f) {
@@ -46,7 +47,7 @@ void fields(Site& x, auto&& f) {
     f("cluster", x.cluster); f("partitions", x.partitions); f("qos", x.qos); f("associations", x.associations);
     f("default_account", x.default_account); f("min_job_age", x.min_job_age);
     f("memory_sampling", x.memory_sampling); f("kills_invalid_dependents", x.kills_invalid_dependents);
-    f("has_accounting", x.has_accounting);
+    f("has_accounting", x.has_accounting); f("limits_address_space", x.limits_address_space);
 }
 void fields(Placement& x, auto&& f) {
     f("partitions", x.partitions); f("qos", x.qos); f("account", x.account); f("cpus", x.cpus);

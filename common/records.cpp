@@ -12,6 +12,7 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("dependency", x.dependency); f("if_doomed", x.if_doomed); f("watched", x.watched);
     f("caps", x.caps); f("directory", x.directory); f("output_pattern", x.output_pattern);
     f("error_pattern", x.error_pattern); f("appends_to_log", x.appends_to_log);
+    f("scales_with_cpus", x.scales_with_cpus);
 }
 void fields(SavedJob& x, auto&& f) {
     f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);

@@ -32,6 +32,7 @@ struct SubmissionRecord {
     std::string output_pattern;
     std::string error_pattern;
     bool appends_to_log = false;
+    bool scales_with_cpus = false; ///< one task, whose script asks Slurm how many CPUs it has
 
     bool needs_agent() const { return watched || if_doomed != IfDoomed::leave; }
 };

@@ -24,6 +24,12 @@ Notes as_notes(Value value) {
     throw Error("expected terminal, always or never");
 }
 
+/// Words, never one text to be split as a shell would.
+Words as_command(Value value) {
+    if (const auto* words = std::get_if<Words>(&value)) return *words;
+    throw Error(R"(expected a list of words, such as ["program", "--option"])");
+}
+
 Seconds as_seconds(Value value, int least, int most) { return Seconds(as_integer(value, least, most)); }
 
 // clang-format off
@@ -38,6 +44,11 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"caps.attempts", "attempts", nullptr, [](Config& c, Value v) { c.caps.attempts = as_integer(v, 1, 20); }},
     {"caps.boost", "boost", nullptr, [](Config& c, Value v) { c.caps.boost = as_number(v, 1, 1000); }},
     {"caps.core_hours", "core_hours", nullptr, [](Config& c, Value v) { c.caps.core_hours = as_number(v, 0, 1e9); }},
+    {"caps.cpu_boost", "cpu_boost", nullptr, [](Config& c, Value v) { c.caps.cpu_boost = as_number(v, 1, 64); }},
+    {"caps.partitions", "partitions", nullptr, [](Config& c, Value v) { c.caps.partitions = as_list(v); }},
+    {"agent.notify", "", nullptr, [](Config& c, Value v) { c.notify = as_command(v); }},
+    {"agent.sentinel", "", nullptr, [](Config& c, Value v) { c.sentinel = as_flag(v); }},
+    {"agent.sentinel_options", "", nullptr, [](Config& c, Value v) { c.sentinel_options = as_command(v); }},
     {"agent.shortest_poll", "", nullptr, [](Config& c, Value v) { c.shortest_poll = as_seconds(v, 1, 600); }},
     {"agent.longest_poll", "", nullptr, [](Config& c, Value v) { c.longest_poll = as_seconds(v, 1, 600); }},
     {"history.sync_interval", "", nullptr, [](Config& c, Value v) { c.sync_interval = as_seconds(v, 0, 604800); }},

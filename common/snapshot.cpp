@@ -13,8 +13,9 @@ namespace sfit {
 // clang-format off
 void fields(PastJob& x, auto&& f) {
     f("id", x.id); f("job", x.job); f("proof", x.proof); f("ended", x.ended); f("ending", x.ending);
-    f("killed_by_cut", x.killed_by_cut); f("runs", x.runs); f("id_key", x.id_key); f("family", x.family);
+    f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores);
 }
+void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history); f("site", x.site); }
 // clang-format on
 
 namespace {
@@ -62,7 +63,7 @@ public:
 
     template <typename T> void code(std::vector<T>& items) {
         items.resize(count(items.size()));
-        if constexpr (std::is_arithmetic_v<T>)
+        if constexpr (std::is_trivially_copyable_v<T>)
             copy(items.data(), items.size() * sizeof(T));
         else
             for (T& item : items) code(item);
@@ -90,22 +91,11 @@ private:
     std::string_view input_;
 };
 
-template <bool Reading> Snapshot code_parts(Codec<Reading>& codec, Snapshot snapshot) {
-    std::vector<PastJob> jobs = snapshot.history.jobs();
-    Ledger ledger = snapshot.history.ledger();
-    codec.code(snapshot.model);
-    codec.code(snapshot.site);
-    codec.code(jobs);
-    codec.code(ledger);
-    snapshot.history = History(std::move(jobs), ledger);
-    return snapshot;
-}
-
 } // namespace
 
 std::string encode_snapshot(const Snapshot& snapshot) {
     Codec<false> codec;
-    code_parts(codec, snapshot);
+    codec.code(const_cast<Snapshot&>(snapshot));
     return fmt::format("{}{:08x}{}", format_mark, checksum(codec.output), codec.output);
 }
 
@@ -114,8 +104,10 @@ Snapshot decode_snapshot(std::string_view bytes) {
     const std::string_view body = bytes.substr(8);
     if (!bytes.starts_with(fmt::format("{:08x}", checksum(body)))) throw Error("it is damaged");
     Codec<true> codec(body);
-    Snapshot snapshot = code_parts(codec, {});
-    if (!snapshot.model.is_valid()) throw Error("its model is damaged");
+    Snapshot snapshot;
+    codec.code(snapshot);
+    if (!snapshot.model.is_valid() || snapshot.history.jobs().size() != snapshot.history.traces().size())
+        throw Error("its parts do not fit");
     return snapshot;
 }
 

@@ -20,7 +20,9 @@ be your site's own wrapper.
 
 Standard output, the exit status and error messages are sbatch's. Its own notes
 go to standard error, and only if that is a terminal: one line on what changed
-and why, and a warning for each directive that sbatch will silently ignore.
+and why, and a warning for each directive that sbatch will silently ignore. It also
+warns of a likely failure that no limit will fix, and of cores that will sit idle
+or be too few; it never changes those.
 
 # MODES
 
@@ -34,7 +36,7 @@ and why, and a warning for each directive that sbatch will silently ignore.
 	Also cut a limit that is far too high. Cuts aim to kill at most 1% of jobs,
 	so use this mode with retries. A job is cut only after two runs like it have
 	completed, only a few cuts are in flight at once, and a kill stops them until
-	three more runs complete.
+	six more runs complete.
 
 A limit that you leave unstated is taken to be the site's default. Memory changes
 in the form that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*. No limit

@@ -20,12 +20,13 @@ commands are for looking and steering. Each takes *--help*.
 
 Show what the wrapper would do with sbatch's _ARGS_, and submit nothing: the
 forecast, the risk at the requested and the chosen limits, and the past jobs
-that weigh most.
+that weigh most; also the chance of each outcome, and the cores that the job will
+keep busy.
 
 In the JSON, *stated* and *adjusted* each have *time_minutes* (0 for unlimited),
 *mem_per_node_mb*, *mem_per_cpu_mb*, *cpus_per_task*, *job_name* and *array*, null where
 unstated. *added_options* is what sbatch would also get. *stand_aside* is null, or
-has a *reason* and a *detail*.
+has a *reason* and a *detail*. *forecast* has the figures.
 
 ## sfit sync
 
@@ -45,6 +46,28 @@ Forecasts use only your own jobs. A log of one user is taken to be yours; in a
 log of several, *--user* names you if your login name does not. *--soft-limits*
 says that the site of an SWF log did not enforce time limits.
 
+## sfit replay [LOG] [--mode MODE] [--retry] [--soft-limits] [--json]
+
+Show what sfit would have done to the jobs of a log, or of your own history:
+failures prevented, new kills and slack removed, beside the requests as they were
+and three simple rules. Each decision sees only the attempts that had ended. The
+first 30% of jobs are not scored, and the model is never one that *sfit train*
+fitted to your history.
+
+*--retry* retries the jobs that are killed. *--soft-limits* says that the log's site
+let jobs use more than they asked for. *--decisions* _FILE_ writes a CSV row for
+each attempt. *--model* _FILE_ tries another model, and *--ignore-names* hides the
+jobs' names.
+
+## sfit train [LOG | --all-users] [--soft-limits] [--output FILE]
+
+Refine the model on the older four fifths of your history, of a log, or with
+*--all-users* of the whole cluster's accounting. The result is kept only if it
+does better on the latest fifth. It takes 200 jobs or more, a burst counting as
+few. An administrator installs one for a site with
+*--output /etc/sfit/model.json*. To undo it, delete _model.json_ from the state
+folder.
+
 ## sfit agent [--once | --stay]
 
 Watch in the foreground until nothing is left to watch. *--once* polls once.
@@ -60,7 +83,8 @@ last two days, or with *--all* every one. A job's *state* is *watching*, *retryi
 ## sfit why JOB
 
 Tell the story of a job (*123*) or an array task (*123_4*): what changed at
-submission, how each attempt ended and on what evidence, and what came of it.
+submission, how each attempt ended and on what evidence, the options that were
+weighed with their expected costs, and why the agent stopped.
 
 ## sfit forget JOB...
 
@@ -69,19 +93,49 @@ that has already failed, since *scancel* leaves no trace on one.
 
 # RETRIES
 
-The agent retries a job that Slurm killed for memory or time, with more of what
-ran out, within the caps of *sfit.toml*(5) and the limits of the partition and
-QOS. The job keeps its id. The failed attempt's log is kept as _NAME_*.attempt1*,
-and so on, unless the job appends to its log.
-
 *A retried script runs again from its first line.*
+
+For a job that Slurm killed for memory or time, the agent chooses the cheapest way
+to completion: more memory, more time, more CPUs, the same again, another
+partition that you listed, or stopping. It keeps within the caps of
+*sfit.toml*(5) and the limits of the partition and QOS, and learns from each result.
+More CPUs go only to a one-task job that kept its own busy and whose script reads
+*SLURM_CPUS_PER_TASK* or *SLURM_CPUS_ON_NODE*. A job that lost its node or was
+preempted runs again unchanged, unless Slurm requeues it itself.
+
+The job keeps its id, unless it gets more CPUs or more *--mem-per-gpu*, or the
+controller has forgotten it. It is then submitted anew from the saved script,
+arguments, directory and environment. The failed attempt's log is kept as
+_NAME_*.attempt1*, and so on, unless the job appends to its log.
 
 No retry is made for a job that:
 
-- completed, was cancelled, or failed for another reason;
+- completed (even with a killed step, or just after its limit), was cancelled, or
+  failed for another reason;
+- ran out of GPU memory, Java heap or disk, hit an *srun* step's own limit, or sat
+  with idle CPUs for a limit of 15 minutes or more; *sfit why* gives advice;
 - has *--wait*, *--no-requeue* or a *singleton* dependency, or resubmits itself;
 - has an *afterany* or *afternotok* child, which deals with failure already;
 - you have submitted again yourself, or that failed more than a week ago.
+
+# ARRAYS AND DEPENDENTS
+
+Only an array's failed tasks run again, under the same throttle. Once two tasks,
+and a tenth of those ended, have needed more, the pending ones get it too. Nothing
+is retried in an array that you cancel. A forgotten array is not submitted anew
+if its script uses *SLURM_ARRAY_JOB_ID*, which would change.
+
+*afterok* and *aftercorr* children run once, after the last attempt has succeeded,
+and may name the job's first id. If the agent gives up, they end as they would have
+without it. Submit them through the wrapper: that keeps a site with
+kill_invalid_depend from cancelling them at the first failure.
+
+# KEEPING THE AGENT ALIVE
+
+The agent leaves when nothing is left to watch, and any *sfit* command revives one
+that died with work to do. Where login nodes end processes at logout, use the
+systemd user unit (*systemctl --user enable --now sfit-agent*), or *sentinel* in
+*sfit.toml*(5).
 
 # FILES
 

@@ -12,7 +12,7 @@ Each of these overrides those before it:
 . _/etc/sfit/config.toml_;
 . _~/.config/sfit/config.toml_, or _$SFIT_HOME/config.toml_;
 . *#SFIT* lines in the script's header;
-. variables.
+. environment variables.
 
 The files are TOML; _share/sfit/config.example.toml_ is a commented one. A mistake
 is named with its file, line and key. Until it is mended, *sfit* stops with that
@@ -50,13 +50,37 @@ A job keeps the caps that it was submitted with.
 *attempts* = 5 (*#SFIT attempts=*)
 	Attempts at a job or array task, the first included.
 
-*boost* = 32 (*#SFIT boost=*)
+*boost* = 64 (*#SFIT boost=*)
 	No limit is raised past this many times your request.
 
 *core_hours* = 10000 (*#SFIT core_hours=*)
-	What all the retries of a job or array task may reserve.
+	What all the retries of a job or array task may reserve. A retry that only
+	undoes a cut is not counted.
+
+*cpu_boost* = 4 (*#SFIT cpu_boost=*)
+	A retry gets at most this many times the CPUs that you asked for; 1 forbids
+	more.
+
+*partitions* = [] (*#SFIT partitions=a,b*)
+	Other partitions that a retry may move to.
 
 ## [agent]
+
+*notify* = []
+	A command and its arguments, run without a shell when a retried job completes
+	and when the agent gives up on one. Two more arguments follow: *rescue* or
+	*surrender*, and the job's id. Standard input has JSON with *event*, *cluster*,
+	*job_id*, *current_id*, *name*, *directory*, *attempts*, *requested*, *limits* and
+	*outcome*. It gets 20 seconds. After a crash a notice may come twice.
+
+*sentinel* = false
+	Start no process on the login node. Each watched job is followed by a small
+	job named sfit-sentinel (300M, 10 minutes), which does the agent's work when
+	that job ends. Unwatched jobs are then learned only by sentinels and by
+	*sfit sync*. Set *cluster* too if compute nodes find another slurm.conf.
+
+*sentinel_options* = []
+	More sbatch options for sentinels, such as a partition with a short queue.
 
 *shortest_poll* = 5
 	Seconds between polls just after something has happened.
@@ -85,7 +109,8 @@ meaning = "incurable"
 advice = "ask for one with --licenses"
 ```
 
-*incurable* gives the advice and makes no retry. *memory_kill* and *time_kill* are for
+*incurable* gives the advice and makes no retry. So does *allocation_failure*,
+except at sites with VSizeFactor, where it earns more memory. *memory_kill* and *time_kill* are for
 Slurm's own messages, should a site's differ.
 
 # SEE ALSO

@@ -55,6 +55,12 @@ Mebibytes peak_memory(const JobRecord& record) {
     return whole_job * (record.limits.memory / record.allocated_memory);
 }
 
+Seconds cpu_time_of(const JobRecord& record) {
+    Seconds sampled{0};
+    for (const StepRecord& step : record.steps) sampled += step.sampled_cpu_time.value_or(Seconds(0));
+    return std::max(record.cpu_time, sampled);
+}
+
 Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling) {
     // Requeueing stretches the old job row's Elapsed, but not its steps'.
     const StepRecord* batch = record.batch_step();
@@ -69,7 +75,7 @@ Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling) {
             .granted = record.limits,
             .used = {clock.elapsed, peak_memory(record)},
             .memory_undersampled = clock.elapsed < 2 * memory_sampling,
-            .cpu_time = record.cpu_time,
+            .cpu_time = cpu_time_of(record),
             .started = record.started,
             .ended = record.started + clock.elapsed,
             .ending = ending};

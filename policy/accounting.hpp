@@ -57,6 +57,9 @@ bool may_have_restarted(std::string_view state);
 /// the smallest request that would have held the job. Zero if nothing was measured.
 Mebibytes peak_memory(const JobRecord& record);
 
+/// TotalCPU misses the processes that were killed, which the steps' samples include.
+Seconds cpu_time_of(const JobRecord& record);
+
 /// `memory_sampling` is the site's interval, or zero if that is not known.
 Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling);
 

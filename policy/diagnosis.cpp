@@ -19,7 +19,7 @@ public:
                 const std::vector<Signature>& signatures)
         : record_(record), log_(log), signatures_(signatures) {}
 
-    Diagnosis conclude() {
+    Diagnosis conclude(bool address_space_follows_memory) {
         const std::string& state = record_.state;
         const bool steps_ended = std::all_of(record_.steps.begin(), record_.steps.end(),
                                              [](const Row& step) { return step.state != "RUNNING"; });
@@ -39,6 +39,9 @@ public:
         if (state == "TIMEOUT") return after_timeout();
         if (state == "REQUEUED" || state == "RESIZING") return after_requeue();
         if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
+        if (const Signature* signature = find(Meaning::allocation_failure))
+            return address_space_follows_memory ? retry(Ending::out_of_memory, "ran out of address space")
+                                                : incurable(*signature);
         return verdict(Ending::failed, "failed, but not for lack of memory or time");
     }
 
@@ -53,12 +56,12 @@ private:
         return verdict(Ending::failed, fmt::format("failed: {}", signature.name), signature.advice);
     }
 
-    const Signature* find(Meaning meaning) {
+    const Signature* find(Meaning meaning, size_t within_last = std::string::npos) {
         if (!log_) return nullptr;
         for (const Signature& signature : signatures_) {
             for (const std::string& text : signature.texts) {
                 const size_t at = signature.meaning == meaning ? log_->rfind(text) : std::string::npos;
-                if (at == std::string::npos) continue;
+                if (at == std::string::npos || log_->size() - at > within_last) continue;
                 const size_t start = std::max(log_->rfind('\n', at) + 1, at - std::min<size_t>(at, 80));
                 std::string_view rest = std::string_view(*log_).substr(start, 200);
                 evidence_.push_back(fmt::format("its log says: {}", take_until(rest, '\n')));
@@ -119,9 +122,11 @@ private:
             return verdict(Ending::timeout, "reached its time limit, but may have finished",
                            "its log, which would tell, cannot be read");
         }
-        if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
+        // A job that went on to write much more got over whatever it was.
+        constexpr size_t last_words = 1500;
+        if (const Signature* signature = find(Meaning::incurable, last_words)) return incurable(*signature);
         if (hung()) {
-            evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_duration(record_.cpu_time),
+            evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_duration(cpu_time_of(record_)),
                                             format_duration(record_.elapsed)));
             return verdict(Ending::failed, "hung with idle CPUs until its time limit",
                            "look for what it was waiting for");
@@ -129,18 +134,12 @@ private:
         return retry(Ending::timeout, "ran out of time");
     }
 
-    /// TotalCPU misses processes that were killed, so only the steps' sampled CPU time can show idleness.
+    /// Only a site that samples CPU time can show idleness. A short job may simply have been asleep.
     bool hung() const {
         constexpr Seconds shortest_hang = Minutes(15);
-        double busy = static_cast<double>(record_.cpu_time.count());
-        bool sampled = false;
-        for (const StepRecord& step : record_.steps) {
-            if (!step.sampled_cpu_time) continue;
-            sampled = true;
-            busy += static_cast<double>(step.sampled_cpu_time->count());
-        }
-        return sampled && record_.elapsed >= shortest_hang &&
-               busy < 0.002 * static_cast<double>(record_.elapsed.count());
+        const bool sampled = std::any_of(record_.steps.begin(), record_.steps.end(),
+                                         [](const Row& step) { return step.sampled_cpu_time.has_value(); });
+        return sampled && record_.elapsed >= shortest_hang && 500 * cpu_time_of(record_) < record_.elapsed;
     }
 
     /// Requeueing overwrites the job row's state; the batch step still tells how the attempt ended.
@@ -161,8 +160,8 @@ private:
 } // namespace
 
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
-                   const std::vector<Signature>& signatures) {
-    return Examination(record, log_tail, signatures).conclude();
+                   const std::vector<Signature>& signatures, bool address_space_follows_memory) {
+    return Examination(record, log_tail, signatures).conclude(address_space_follows_memory);
 }
 
 Ending ending_of(const JobRecord& record) { return diagnose(record, std::nullopt, {}).ending; }

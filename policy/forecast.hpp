@@ -3,6 +3,7 @@
 #include "policy/mixture.hpp"
 #include "policy/need_features.hpp"
 #include "policy/network.hpp"
+#include "policy/outcome_features.hpp"
 
 #include <span>
 
@@ -15,11 +16,13 @@ constexpr float narrowest_width = 0.015F;
 
 /// The trained weights. One pair of networks serves both time and memory.
 struct Model {
-    Network pair;  ///< makes a component of each relative
-    Network prior; ///< makes components from the summary alone
+    Network pair;       ///< makes a component of each relative
+    Network prior;      ///< makes components from the summary alone
+    Network classifier; ///< of outcomes
 
     bool is_valid() const {
-        return pair.has_shape(pair_features, pair_outputs) && prior.has_shape(summary_features, prior_outputs);
+        return pair.has_shape(pair_features, pair_outputs) && prior.has_shape(summary_features, prior_outputs) &&
+               classifier.has_shape(outcome_inputs, outcome_count);
     }
 };
 

@@ -13,9 +13,15 @@ constexpr size_t compacted_size = 1500;
 constexpr size_t always_kept = 300;
 constexpr int kept_per_family = 24;
 
-constexpr int latest_wanted = 10;
-constexpr int family_wanted = 14;
-constexpr int twins_wanted = 16;
+constexpr int latest_wanted = 8;
+constexpr int namesakes_wanted = 6;
+constexpr int family_wanted = 11;
+constexpr int twins_wanted = 15;
+
+std::uint32_t key_of(std::uint64_t hash, double number = 0) {
+    return static_cast<std::uint32_t>(
+        ((hash ^ static_cast<std::uint64_t>(std::clamp(number, 0.0, 1e18))) * 0x9e3779b97f4a7c15) >> 32U);
+}
 
 void merge(Proof& proof, const Run& run, Resource resource) {
     using Kind = Evidence::Kind;
@@ -36,41 +42,69 @@ void merge(Proof& proof, const Run& run, Resource resource) {
     if (run.ending == Ending::completed) proof.sufficed = std::max(proof.sufficed, granted);
 }
 
-/// Cheap, so that kinship() runs on few jobs.
-bool may_be_family(const PastJob& past, const Identity& identity, std::uint64_t family) {
-    const Identity& other = past.job.identity;
-    return past.family == family || (identity.invocation != 0 && other.invocation == identity.invocation);
+Ending ending_as_requested(const PastJob& past) {
+    for (const Resource resource : {Resource::memory, Resource::time}) {
+        const Evidence& need = past.proof[resource].need;
+        const double request = past.job.request[resource];
+        const bool beyond = need.kind == Evidence::Kind::killed
+                                ? need.amount >= request
+                                : need.kind == Evidence::Kind::measured && need.amount > request;
+        if (request > 0 && beyond) return resource == Resource::time ? Ending::timeout : Ending::out_of_memory;
+    }
+    return past.killed_by_cut && exhausted(past.ending) ? Ending::unknown : past.ending;
 }
 
 } // namespace
 
+Trace trace_of(const Job& job) {
+    return {.submitted = job.submitted,
+            .family = key_of(family_key(job.identity)),
+            .invocation = job.identity.invocation == 0 ? 0 : key_of(job.identity.invocation),
+            .time_key = key_of(fingerprint(job.partition), job.request[Resource::time]),
+            .size_key = key_of(static_cast<std::uint64_t>(job.cpus) << 40U, job.request.memory.count * 16),
+            .name_clusters = shape_of(job.identity.name).clusters};
+}
+
 void History::add(const Run& run) {
+    constexpr Seconds shortest_for_cpu_use{30};
     ledger_.add(run);
+    experience_.add(run);
     const std::string_view id = array_id(run.id);
-    PastJob past{.id = std::string(id),
-                 .job = run.job,
-                 .runs = 0,
-                 .id_key = fingerprint(id),
-                 .family = family_key(run.job.identity)};
+    PastJob past{.id = std::string(id), .job = run.job};
+    Trace trace = trace_of(run.job);
+    trace.id_key = key_of(fingerprint(id));
+    bool first = true;
     if (run.attempt > 1 || id != run.id) {
-        const auto earlier = std::find_if(jobs_.rbegin(), jobs_.rend(), [&](const PastJob& other) {
-            return other.id_key == past.id_key && other.family == past.family;
-        });
-        if (earlier != jobs_.rend()) {
-            past = std::move(*earlier);
-            jobs_.erase(std::next(earlier).base());
+        for (auto at = std::ssize(jobs_) - 1; first && at >= 0; --at) {
+            const auto earlier = traces_.begin() + at;
+            if (earlier->id_key != trace.id_key || earlier->family != trace.family) continue;
+            first = false;
+            trace = *earlier;
+            past = std::move(jobs_[static_cast<size_t>(at)]);
+            traces_.erase(earlier);
+            jobs_.erase(jobs_.begin() + at);
         }
     }
     for (const Resource resource : all_resources) merge(past.proof[resource], run, resource);
-    if (past.runs == 0 || run.attempt > 1 || run.ending != Ending::completed) past.ending = run.ending;
-    past.ended = run.ended;
+    if (first || run.attempt > 1 || run.ending != Ending::completed) past.ending = run.ending;
     past.killed_by_cut = past.killed_by_cut || killed_by_cut(run);
-    ++past.runs;
+    if (run.ending == Ending::completed && run.used.time >= shortest_for_cpu_use)
+        past.busy_cores =
+            std::max(past.busy_cores, static_cast<double>(run.cpu_time.count()) / run.used[Resource::time]);
+
+    trace.ended = past.ended = run.ended;
+    trace.ending = ending_as_requested(past);
+    trace.time_share =
+        static_cast<float>(past.proof.time.need.amount / std::max(past.job.request[Resource::time], 60.0));
+    trace.completed_runs += run.ending == Ending::completed ? 1 : 0;
+    trace.killed_by_cut = past.killed_by_cut ? 1 : 0;
     jobs_.push_back(std::move(past));
+    traces_.push_back(trace);
     if (jobs_.size() >= compacted_size + always_kept) compact();
 }
 
 void History::note_retry(std::string_view id, const Resources& limits) {
+    experience_.note_retry(id);
     const auto past =
         std::find_if(jobs_.rbegin(), jobs_.rend(), [&](const PastJob& job) { return job.id == array_id(id); });
     if (past == jobs_.rend()) return;
@@ -79,37 +113,69 @@ void History::note_retry(std::string_view id, const Resources& limits) {
 }
 
 void History::compact() {
-    std::unordered_map<std::uint64_t, int> seen;
-    std::vector<PastJob> kept;
-    for (auto past = jobs_.rbegin(); past != jobs_.rend() && kept.size() < compacted_size; ++past) {
-        const auto shape = static_cast<std::uint64_t>(past->job.request.time.count()) * 1'000'003 +
-                           static_cast<std::uint64_t>(past->job.cpus);
-        if (++seen[past->family ^ shape] <= kept_per_family || kept.size() < always_kept)
-            kept.push_back(std::move(*past));
+    std::unordered_map<std::uint32_t, int> seen;
+    std::vector<PastJob> jobs;
+    std::vector<Trace> traces;
+    for (size_t at = jobs_.size(); at-- > 0 && jobs.size() < compacted_size;) {
+        const Trace& trace = traces_[at];
+        if (++seen[trace.family ^ trace.time_key ^ trace.size_key] > kept_per_family && jobs.size() >= always_kept)
+            continue;
+        jobs.push_back(std::move(jobs_[at]));
+        traces.push_back(trace);
     }
-    std::reverse(kept.begin(), kept.end());
-    jobs_ = std::move(kept);
+    std::reverse(jobs.begin(), jobs.end());
+    std::reverse(traces.begin(), traces.end());
+    jobs_ = std::move(jobs);
+    traces_ = std::move(traces);
 }
 
 std::vector<Relative> History::relatives(const Job& job) const {
-    const std::uint64_t family = family_key(job.identity);
+    const Trace own = trace_of(job);
     std::vector<Relative> chosen;
-    chosen.reserve(latest_wanted + family_wanted + twins_wanted);
+    chosen.reserve(latest_wanted + namesakes_wanted + family_wanted + twins_wanted);
     int latest = latest_wanted;
+    int namesakes = own.name_clusters[0] != 0 ? namesakes_wanted : 0;
     int kin = family_wanted;
     int twins = twins_wanted;
-    for (auto past = jobs_.rbegin(); past != jobs_.rend() && latest + kin + twins > 0; ++past) {
-        const bool same_shape = past->job.request == job.request && past->job.cpus == job.cpus;
-        if (latest == 0 && !((kin > 0 || same_shape) && may_be_family(*past, job.identity, family))) continue;
-        const float closeness = kinship(job.identity, past->job.identity);
+    for (size_t at = jobs_.size(); at-- > 0 && latest + kin + twins > 0;) {
+        const Trace& trace = traces_[at];
+        const bool like_family =
+            trace.family == own.family || (own.invocation != 0 && trace.invocation == own.invocation);
+        const bool like_name = trace.name_clusters[0] == own.name_clusters[0];
+        // The keys are only a sieve, which spares most jobs the cost of kinship().
+        if (latest == 0 && !(like_family ? kin > 0 || trace.size_key == own.size_key : like_name && namesakes > 0))
+            continue;
+        const PastJob& past = jobs_[at];
+        const bool same_shape = past.job.request == job.request && past.job.cpus == job.cpus;
+        if (latest == 0 && like_family && kin == 0 && !(same_shape && twins > 0)) continue;
+        const float closeness = kinship(job.identity, past.job.identity);
         const bool of_family = closeness >= family_kinship;
         const bool twin = of_family && same_shape;
-        int& places = latest > 0 ? latest : twin && twins > 0 ? twins : kin;
-        if (places == 0 || (latest == 0 && closeness < 0.5F)) continue;
+        int& places = latest > 0 ? latest : twin && twins > 0 ? twins : of_family ? kin : namesakes;
+        if (places == 0) continue;
         --places;
-        chosen.push_back({&*past, closeness, twin});
+        chosen.push_back({&past, closeness, twin});
     }
     return chosen;
+}
+
+std::array<float, 3> History::element_failures(const NameShape& name) const {
+    constexpr size_t recent = 200;
+    std::array<float, 3> excess{};
+    std::array<float, 3> counts{};
+    double usual = 0;
+    for (const FadingMean& rate : ledger_.failure_rates) usual += rate.value;
+    for (size_t at = traces_.size() - std::min(traces_.size(), recent); at < traces_.size() && name.elements > 0;
+         ++at) {
+        const auto outcome = outcome_of(traces_[at].ending);
+        for (size_t i = 0; i < excess.size() && outcome; ++i) {
+            if (name.clusters.at(i) == 0 || name.clusters.at(i) != traces_[at].name_clusters.at(i)) continue;
+            excess.at(i) += (outcome == JobOutcome::completes ? 0.0F : 1.0F) - static_cast<float>(usual);
+            counts.at(i) += 1;
+        }
+    }
+    for (size_t i = 0; i < excess.size(); ++i) excess.at(i) /= counts.at(i) + 2;
+    return excess;
 }
 
 } // namespace sfit

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "policy/job.hpp"
-#include "policy/ledger.hpp"
+#include "policy/experience.hpp"
+#include "policy/kinship.hpp"
+#include "policy/track_record.hpp"
 
 #include <vector>
 
@@ -23,10 +24,25 @@ struct PastJob {
     Instant ended;
     Ending ending = Ending::unknown;
     bool killed_by_cut = false;
-    int runs = 1;
-    std::uint64_t id_key = 0;
-    std::uint64_t family = 0;
+    double busy_cores = 0; ///< on average, if a run completed and lasted long enough to tell
 };
+
+/// The little of a past job that scans of the whole history read, packed so that they are fast.
+struct Trace {
+    Instant submitted;
+    Instant ended;
+    std::uint32_t id_key = 0;
+    std::uint32_t family = 0;
+    std::uint32_t invocation = 0;
+    std::uint32_t time_key = 0; ///< of the requested time and the partition
+    std::uint32_t size_key = 0; ///< of the requested CPUs and memory
+    float time_share = 0;
+    Ending ending = Ending::unknown; ///< under its owner's own limits
+    int completed_runs = 0;
+    std::array<std::uint16_t, 3> name_clusters{};
+    std::uint16_t killed_by_cut = 0;
+};
+Trace trace_of(const Job& job);
 
 struct Relative {
     const PastJob* past; ///< valid until the history changes
@@ -37,9 +53,6 @@ struct Relative {
 /// One user's ended jobs, bounded in size.
 class History {
 public:
-    History() = default;
-    History(std::vector<PastJob> jobs, const Ledger& ledger) : jobs_(std::move(jobs)), ledger_(ledger) {}
-
     /// Runs must arrive in the order in which they ended.
     void add(const Run& run);
 
@@ -49,15 +62,35 @@ public:
     /// Drops the jobs least likely to be anyone's relative, keeping a few of each family.
     void compact();
 
-    /// At most 40 jobs, newest first: the latest overall, of the family, and of its twins.
+    /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and twins.
     std::vector<Relative> relatives(const Job& job) const;
 
+    /// For each of a name's first elements: how much more often than the user's other recent jobs
+    /// those with an element of the same cluster have failed.
+    std::array<float, 3> element_failures(const NameShape& name) const;
+
     const std::vector<PastJob>& jobs() const { return jobs_; }
+    /// One for each of jobs().
+    const std::vector<Trace>& traces() const { return traces_; }
     const Ledger& ledger() const { return ledger_; }
+    const Experience& experience() const { return experience_; }
+    const TrackRecord& track_record() const { return track_record_; }
+    TrackRecord& track_record() { return track_record_; }
+
+    /// For the snapshot. The wrapper has no use for the experience.
+    friend void fields(History& history, auto&& visit) {
+        visit("jobs", history.jobs_);
+        visit("traces", history.traces_);
+        visit("ledger", history.ledger_);
+        visit("track_record", history.track_record_);
+    }
 
 private:
     std::vector<PastJob> jobs_;
+    std::vector<Trace> traces_;
     Ledger ledger_;
+    TrackRecord track_record_;
+    Experience experience_;
 };
 
 } // namespace sfit

@@ -48,6 +48,27 @@ Evidence evidence_of(const Run& run, Resource resource) {
     return {completed && !run.memory_undersampled ? Kind::measured : Kind::stopped, run.used[resource]};
 }
 
+std::optional<JobOutcome> outcome_of(Ending ending) {
+    switch (ending) {
+    case Ending::completed: return JobOutcome::completes;
+    case Ending::out_of_memory: return JobOutcome::out_of_memory;
+    case Ending::timeout: return JobOutcome::timeout;
+    case Ending::failed: return JobOutcome::other_failure;
+    default: return std::nullopt;
+    }
+}
+
+std::optional<JobOutcome> outcome_as_requested(const Run& run) {
+    if (killed_by_cut(run)) return std::nullopt;
+    for (const Resource resource : {Resource::memory, Resource::time}) {
+        const Evidence need = evidence_of(run, resource);
+        if (need.kind == Evidence::Kind::measured && run.job.request[resource] > 0 &&
+            need.amount > run.job.request[resource])
+            return resource == Resource::time ? JobOutcome::timeout : JobOutcome::out_of_memory;
+    }
+    return outcome_of(run.ending);
+}
+
 bool killed_by_cut(const Run& run) {
     const auto resource = exhausted(run.ending);
     return resource && run.granted[*resource] > 0 && run.granted[*resource] < run.job.request[*resource];

@@ -66,6 +66,16 @@ struct Evidence {
 
 Evidence evidence_of(const Run& run, Resource resource);
 
+enum class JobOutcome { completes, out_of_memory, timeout, other_failure };
+constexpr size_t outcome_count = 4;
+using Chances = std::array<float, outcome_count>;
+
+/// Nothing for an ending that says nothing about the job itself, such as a cancellation.
+std::optional<JobOutcome> outcome_of(Ending ending);
+
+/// How the run would have ended under its owner's own limits; nothing if it does not tell.
+std::optional<JobOutcome> outcome_as_requested(const Run& run);
+
 /// Whether the run died at a limit that sfit had set below the user's own.
 bool killed_by_cut(const Run& run);
 

@@ -42,6 +42,22 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     return row[b.size()];
 }
 
+NameShape shape_of(std::string_view name) {
+    constexpr size_t stem_length = 4;
+    NameShape shape{.length = static_cast<int>(std::min<size_t>(name.size(), 1000))};
+    if (all_digits(name)) return shape;
+    while (!name.empty()) {
+        const std::string_view element = name.substr(0, name.find_first_of("_-.:/ +,="));
+        name.remove_prefix(std::min(name.size(), element.size() + 1));
+        if (element.empty()) continue;
+        const auto position = static_cast<size_t>(shape.elements++);
+        if (position < shape.clusters.size())
+            shape.clusters.at(position) = static_cast<std::uint16_t>(
+                fingerprint(lower_case(mask_digits(element).substr(0, stem_length))) >> 20U | 1U);
+    }
+    return shape;
+}
+
 float name_likeness(std::string_view a, std::string_view b) {
     if (a == b) return 1;
     // A bare number is a code for a name, and close codes mean nothing.
@@ -51,7 +67,17 @@ float name_likeness(std::string_view a, std::string_view b) {
     if (masked_a == masked_b) return 0.85F;
     const auto length = static_cast<float>(std::min<size_t>(std::max(masked_a.size(), masked_b.size()), 64));
     const float shared = 1 - static_cast<float>(edit_distance(masked_a, masked_b)) / length;
-    return shared < 0.5F ? 0 : 0.7F * shared;
+    const NameShape shape_a = shape_of(a);
+    const NameShape shape_b = shape_of(b);
+    float same_clusters = 0;
+    for (size_t i = 0; i < shape_a.clusters.size(); ++i)
+        same_clusters += shape_a.clusters.at(i) != 0 && shape_a.clusters.at(i) == shape_b.clusters.at(i) ? 1.0F : 0.0F;
+    // Names built alike, such as map_liver_R1 and map_brain_R2, come from one loop.
+    const float same_build = shape_a.elements == shape_b.elements
+                                 ? same_clusters / static_cast<float>(std::clamp(shape_a.elements, 1, 3))
+                                 : 0;
+    const float likeness = std::max(shared, (shared + 2 * same_build) / 3);
+    return likeness < 0.5F ? 0 : 0.91F * likeness;
 }
 
 float kinship(const Identity& a, const Identity& b) {

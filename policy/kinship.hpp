@@ -15,6 +15,16 @@ std::string mask_digits(std::string_view text);
 
 size_t edit_distance(std::string_view a, std::string_view b);
 
+/// A name as elements: the pieces between its punctuation.
+struct NameShape {
+    int length = 0;
+    int elements = 0;
+    /// A key for each of the first elements, zero if there is none. Elements that differ only in
+    /// case, numbers or ending fall into one cluster: Lane7 and lanes12.
+    std::array<std::uint16_t, 3> clusters{};
+};
+NameShape shape_of(std::string_view name);
+
 /// From 0 (nothing in common) to 1 (the same name).
 float name_likeness(std::string_view a, std::string_view b);
 

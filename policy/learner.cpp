@@ -33,8 +33,9 @@ public:
         for (size_t i = 0; i < weights.size(); ++i) sum->gradient[i] += mean_gradient[i] * batch_size;
     }
 
-    void apply(float learning_rate) {
+    void apply(float learning_rate, float weight_decay) {
         for (Sum& sum : sums_) {
+            for (auto& weight : *sum.weights) weight *= 1 - learning_rate * weight_decay;
             sum.adam.alpha = learning_rate;
             sum.adam.update(sum.gradient, *sum.weights, false);
             std::fill(sum.gradient.begin(), sum.gradient.end(), 0);
@@ -103,12 +104,13 @@ Learner::Learner(const Network& start) : state_(std::make_unique<State>()) {
 
 Learner::~Learner() = default;
 
-void Learner::step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate) {
+void Learner::step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate,
+                   float weight_decay) {
     if (samples.empty()) return;
     const auto& layers = state_->shape.layers;
     state_->network.fit<GivenGradient>(state_->optimiser, rows_of(samples, layers.front().inputs),
                                        rows_of(gradients, layers.back().outputs), SummingOptimiser::batch_size, 1);
-    state_->optimiser.apply(learning_rate);
+    state_->optimiser.apply(learning_rate, weight_decay);
 }
 
 Network Learner::network() const {

@@ -19,7 +19,8 @@ public:
     ~Learner();
 
     /// One step. `gradients` holds d(loss)/d(output) for each sample; the batch's loss is their sum.
-    void step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate);
+    void step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate,
+              float weight_decay);
 
     Network network() const;
 

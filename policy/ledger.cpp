@@ -34,8 +34,19 @@ void FadingMean::add(double sample, double memory) {
     value += (sample - value) / std::min(count, memory);
 }
 
+double Habits::raise_helps() const {
+    // Sceptical until one has: many jobs that run out would run out of any limit.
+    constexpr double prior = 0.031;
+    const double tries = std::min(raise_failed.count, 30.0);
+    return (tries * (1 - raise_failed.value) + prior) / (tries + 1);
+}
+
 void Ledger::add(const Run& run) {
     for (const Resource resource : all_resources) add_habits(habits[resource], run, resource);
+
+    if (const auto outcome = run.attempt == 1 ? outcome_as_requested(run) : std::nullopt)
+        for (size_t kind = 1; kind < outcome_count; ++kind)
+            failure_rates.at(kind - 1).add(static_cast<size_t>(*outcome) == kind ? 1 : 0, 4 * habit_memory);
 
     const bool killed = killed_by_cut(run);
     if (!killed && run.ending != Ending::completed) return;

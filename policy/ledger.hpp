@@ -20,11 +20,15 @@ struct Habits {
     FadingMean ran_out;      ///< killed at or above the request
     FadingMean raise_failed; ///< of the jobs that needed more and got it, those killed all the same
     FadingMean reservation;  ///< core-seconds or mebibyte-seconds that a job requests
+
+    /// The chance that a job which needs more than its request finishes when it gets more.
+    double raise_helps() const;
 };
 
 /// Running totals over all of a user's runs, including those that History no longer holds.
 struct Ledger {
     PerResource<Habits> habits;
+    std::array<FadingMean, outcome_count - 1> failure_rates; ///< as requested, in the order of JobOutcome
 
     // The harm that cuts have done, and what it is measured against. All four fade together.
     double jobs = 0;

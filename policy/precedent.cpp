@@ -63,30 +63,67 @@ bool runs_out_by_design(const std::vector<const Relative*>& kin, Resource resour
     return resource == Resource::time && streak >= (raised ? 3 : 8);
 }
 
-} // namespace
+/// The script itself speaks for a job that the wrapper saw. Where there is only a name, one run may be another job's.
+bool is_convincing(const Job& job, Resource resource, const std::vector<const Relative*>& latest,
+                   const Relative& witness, const Habits& habits) {
+    if (job.identity.invocation != 0 && witness.past->job.identity.invocation != 0) return true;
+    const auto agrees = [&](size_t rank) { return rank < latest.size() && outgrew(job, *latest[rank], resource); };
+    const Proof& proof = witness.past->proof[resource];
+    if (proof.need.kind == Kind::killed && proof.sufficed == 0 && proof.retrying == 0) {
+        const bool raises_are_futile = habits.raise_failed.count >= 2 && habits.raise_failed.value > 0.85;
+        if (raises_are_futile || (resource == Resource::time && !agrees(1))) return false;
+    }
+    return witness.twin || job.identity.invocation != 0 || (agrees(1) && (latest.size() < 3 || agrees(2)));
+}
 
-Precedent precedent_for(const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                        const Ledger& ledger) {
+/// How low a cut may go; the request itself where the family has not earned one.
+double floor_for(const Job& job, Resource resource, const std::vector<Relative>& relatives, int cuts_in_flight) {
+    constexpr int recent = 12;
+    // The jobs of a burst die together, so the more are in flight, the wider the berth.
+    const double burst_margin = std::min(1.5, cuts_in_flight / 18.0);
     const double request = job.request[resource];
-    Precedent precedent;
+    double floor = 0;
     int measured = 0;
+    int twins = 0;
     for (const Relative& relative : relatives) {
         const Proof& proof = relative.past->proof[resource];
         if (relative.kinship < family_kinship || !is_telling(proof)) continue;
-        const double need = scaled_need(job, relative, resource);
-        precedent.may_raise = precedent.may_raise || need > 0.9 * request;
+        if (relative.twin && twins++ == 0 && proof.need.kind == Kind::killed) return request;
         if (proof.need.kind != Kind::measured) continue;
+        const double need = scaled_need(job, relative, resource);
+        if (++measured <= recent && relative.twin) floor = std::max(floor, burst_margin * need);
         // Memory is sampled, so a spike may have been missed.
-        if (++measured <= 3 && resource == Resource::memory) precedent.floor = std::max(precedent.floor, 1.1 * need);
+        if (measured <= 3 && resource == Resource::memory) floor = std::max(floor, 1.1 * need);
     }
-    if (measured < runs_before_a_cut) precedent.floor = request;
-    const FadingMean& overran = ledger.habits[resource].overran;
-    precedent.may_raise = precedent.may_raise || overran.value * std::min(overran.count, 100.0) >= 3;
+    return measured < runs_before_a_cut ? request : floor;
+}
 
-    const auto kin = closest_kin(job, resource, relatives);
+} // namespace
+
+Precedent precedent_for(const Job& job, Resource resource, const std::vector<Relative>& relatives, const Ledger& ledger,
+                        int cuts_in_flight) {
+    constexpr double overruns_that_make_a_habit = 3;
+    const double request = job.request[resource];
+    const Habits& habits = ledger.habits[resource];
+    auto kin = closest_kin(job, resource, relatives);
     if (runs_out_by_design(kin, resource)) return {.floor = request, .by_design = true};
-    for (const Relative* relative : std::span(kin).first(std::min<size_t>(kin.size(), 3))) {
-        if (!outgrew(job, *relative, resource)) break;
+
+    Precedent precedent{.floor = floor_for(job, resource, relatives, cuts_in_flight),
+                        .may_raise =
+                            habits.overran.value * std::min(habits.overran.count, 100.0) >= overruns_that_make_a_habit};
+    for (const Relative& relative : relatives) {
+        const Proof& proof = relative.past->proof[resource];
+        if (relative.kinship < family_kinship || !is_telling(proof)) continue;
+        precedent.may_raise = precedent.may_raise || scaled_need(job, relative, resource) > 0.9 * request;
+        const auto invocation = job.identity.invocation;
+        precedent.identical_runs +=
+            invocation != 0 && relative.past->job.identity.invocation == invocation && proof.need.kind == Kind::measured
+                ? 1
+                : 0;
+    }
+    kin.resize(std::min<size_t>(kin.size(), 3));
+    for (const Relative* relative : kin) {
+        if (!outgrew(job, *relative, resource) || !is_convincing(job, resource, kin, *relative, habits)) break;
         const double limit = limit_shown(job, *relative, resource);
         if (limit <= precedent.proven_limit) continue;
         precedent.proven_limit = limit;
@@ -96,16 +133,19 @@ Precedent precedent_for(const Job& job, Resource resource, const std::vector<Rel
 }
 
 int cuts_allowed(const History& history, const Job& job) {
-    constexpr int runs_to_earn_cuts_back = 3;
-    constexpr int cuts_per_run = 2;
-    const std::uint64_t family = family_key(job.identity);
-    int completed = 0;
-    for (auto past = history.jobs().rbegin(); past != history.jobs().rend(); ++past) {
+    constexpr int runs_to_earn_cuts_back = 6;
+    constexpr double cuts_per_completed_run = 8;
+    const std::uint32_t family = trace_of(job).family;
+    double completed = 0;
+    for (auto past = history.traces().rbegin(); past != history.traces().rend(); ++past) {
         if (past->family != family) continue;
-        if (past->killed_by_cut) return completed < runs_to_earn_cuts_back ? 0 : cuts_per_run * completed;
-        if (past->ending == Ending::completed) completed += past->runs;
+        if (past->killed_by_cut != 0 && completed < runs_to_earn_cuts_back) return 0;
+        if (past->killed_by_cut != 0) break;
+        completed += past->completed_runs;
     }
-    return cuts_per_run * completed;
+    // Even if all of them die, that must be a small part of this user's jobs.
+    const double bearable = 3.5 + 0.18 * history.ledger().failure_rates[0].count;
+    return static_cast<int>(std::min(bearable, cuts_per_completed_run * completed));
 }
 
 } // namespace sfit

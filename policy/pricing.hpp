@@ -6,14 +6,18 @@ namespace sfit {
 
 /// What a limit can cost, in units of the job's own reservation as the user requested it.
 struct Prices {
-    double failure = 0;   ///< any death at the limit
-    double cut_kill = 0;  ///< in addition, when the user's own limit would have sufficed
-    double lost_work = 0; ///< in addition, if such a kill came after the whole requested time
+    double raise_helps = 1; ///< the chance that a death above the request can be bought off at all
+    double failure = 0;     ///< such a death, besides its rerun
+    double cut_kill = 0;    ///< a death below the request, besides its rerun
+    double lost_work = 0;   ///< in addition, if that came after the whole requested time
     Resource resource = Resource::time;
+
+    /// Of a limit at this share of the request. `dies_of_cut` is the part of `dies` that a cut is blamed for.
+    double cost(double share, double dies, double dies_of_cut) const;
 };
 
-/// Kills grow dearer while a user's record exceeds the budget, and cheaper while it stays below.
-Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget);
+/// Kills are dear for a new user, grow cheaper while the record stays below the budget, and dearer when it does not.
+Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget, int cuts_in_flight);
 
 /// The limit between `lowest` and `highest` with the least expected cost; the request itself is a candidate.
 double cheapest_limit(const Forecast& forecast, const Prices& prices, double lowest, double highest);

@@ -1,29 +1,57 @@
 #pragma once
 
 #include "policy/sizing.hpp"
+#include "policy/text.hpp"
 
 namespace sfit {
 
 /// What a user allows sfit to spend on one job, or on one task of an array.
 struct Caps {
     int attempts = 5;          ///< the first one included
-    double boost = 32;         ///< over the user's own request
+    double boost = 64;         ///< over the user's own request
     double core_hours = 10000; ///< reserved by all retries together
+    double cpu_boost = 4;
+    Words partitions; ///< others that a retry may move to
+};
+
+/// A place where the next attempt could run.
+struct Venue {
+    std::string partition;
+    PerResource<Bounds> bounds = unbounded;
+    int most_cpus = 0;
 };
 
 /// A job that has just died, and may be retried.
 struct Predicament {
     Run failed;
     double retry_core_hours = 0; ///< reserved by earlier retries
-    PerResource<Bounds> bounds = unbounded;
+    std::vector<Venue> venues;   ///< the first is where it ran
+    int most_cpus = 0;           ///< if its script can use more than it had
     Caps caps;
 };
 
-struct Decision {
-    std::optional<Resources> limits; ///< of the next attempt, if there is to be one
-    std::string reason;              ///< why there is not
+enum class Remedy { more_memory, more_time, more_cpus, same_again, other_partition, stop };
+std::string_view name_of(Remedy remedy);
+
+struct Course {
+    Remedy remedy = Remedy::stop;
+    Resources limits;
+    int cpus = 0;
+    std::string partition;
+    double chance = 0;        ///< that this attempt completes
+    double expected_cost = 0; ///< in core-hours, from here to the end, waiting and later attempts included
 };
 
+struct Decision {
+    Course chosen;
+    std::vector<Course> weighed; ///< the best of each kind, cheapest first
+    std::string reason;          ///< for stopping
+};
+
+/// Value iteration over the attempts that are left. docs/recovery.md gives the costs.
 Decision decide_recovery(const Model& model, const History& history, const Predicament& predicament);
+
+/// What a retry counts toward Caps::core_hours. Undoing a cut of sfit's own is free.
+double charged_core_hours(const Run& failed, const Course& course);
 
 } // namespace sfit

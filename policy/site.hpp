@@ -60,6 +60,7 @@ struct Site {
     Seconds memory_sampling{30};
     bool kills_invalid_dependents = false;
     bool has_accounting = true;
+    bool limits_address_space = false; ///< VSizeFactor
 };
 
 /// Where and in what shape a job asks to run.

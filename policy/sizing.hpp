@@ -1,6 +1,8 @@
 #pragma once
 
-#include "policy/forecast.hpp"
+#include "policy/cpu_use.hpp"
+#include "policy/experts.hpp"
+#include "policy/outcome.hpp"
 
 #include <limits>
 
@@ -28,7 +30,7 @@ constexpr PerResource<Bounds> unbounded{{.step = 60}, {.step = 1}};
 struct SizingRules {
     Mode mode = Mode::protect;
     double kill_budget = 0.01;
-    double max_boost = 32; ///< over the user's request
+    double max_boost = 64; ///< over the user's request
     PerResource<Bounds> bounds = unbounded;
     int cuts_in_flight = 0; ///< of this job's family: submitted with a cut and not yet ended
 };
@@ -50,16 +52,29 @@ struct Choice {
     double advised = 0; ///< what fit mode would submit
     Rationale rationale = Rationale::left_alone;
     std::optional<Forecast> forecast;
+    Expert expert = Expert::network;  ///< whose forecast it is
     const PastJob* witness = nullptr; ///< the job that outgrew the request
+};
+
+/// What the competing models said of a job, kept until it ends so that they can be scored.
+struct Wager {
+    OutcomeForecast outcome;
+    PerResource<ExpertBets> bets;
 };
 
 struct Sizing {
     PerResource<Choice> choices;
     Resources limits;
     bool cut = false;
+    Wager wager;
+    std::optional<CpuForecast> cpu_use;
+    int kin = 0; ///< how many jobs of its family the forecasts rest on
 };
 
 /// The result points into `history`.
 Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules);
+
+/// Scores the models on the first attempt of the job that `wager` was made for.
+void settle_wager(History& history, const Wager& wager, const Run& run);
 
 } // namespace sfit

@@ -15,10 +15,18 @@ using Examples = std::vector<Example>;
 /// At most about `limit` examples from usable_runs(), each seeing only the runs that had ended.
 Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t limit, std::uint64_t seed);
 
+struct OutcomeExample {
+    std::vector<float> inputs;
+    JobOutcome outcome;
+};
+using OutcomeExamples = std::vector<OutcomeExample>;
+OutcomeExamples outcome_examples(const std::vector<Run>& runs, size_t limit, std::uint64_t seed);
+
 struct Schedule {
     int steps = 6000;
     int batch = 192;
     float learning_rate = 0.006F; ///< at the start of its cosine decay
+    float weight_decay = 0;
     std::uint64_t seed = 1;
 };
 
@@ -28,6 +36,17 @@ Model untrained_model(std::uint64_t seed);
 Model train(const Model& start, const std::vector<Examples>& sets, const Schedule& schedule,
             const std::function<void(double)>& progress);
 
-double mean_surprise(const Model& model, const Examples& examples);
+Network train(const Network& classifier, const std::vector<OutcomeExamples>& sets, const Schedule& schedule,
+              const std::function<void(double)>& progress);
+
+/// The log loss.
+double surprise(const Model& model, const Example& example);
+double surprise(const Model& model, const OutcomeExample& example);
+
+template <typename Set> double mean_surprise(const Model& model, const Set& examples) {
+    double total = 0;
+    for (const auto& example : examples) total += surprise(model, example) / static_cast<double>(examples.size());
+    return total;
+}
 
 } // namespace sfit

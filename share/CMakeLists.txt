@@ -2,3 +2,9 @@ foreach(file config.example.toml model.json signatures.toml)
   configure_file(${file} ${PROJECT_BINARY_DIR}/share/sfit/${file} COPYONLY)
   install(FILES ${file} DESTINATION share/sfit)
 endforeach()
+
+# The unit names the program's path, which `cmake --install --prefix` decides.
+install(CODE "
+  get_filename_component(CMAKE_INSTALL_PREFIX \"\${CMAKE_INSTALL_PREFIX}\" ABSOLUTE)
+  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/sfit-agent.service.in\"
+                 \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share/systemd/user/sfit-agent.service\" @ONLY)")

@@ -3,6 +3,8 @@
 #include "policy/dependency.hpp"
 #include "policy/task_set.hpp"
 
+#include <algorithm>
+
 namespace sfit {
 
 ChildOptions options_for_child(const Submission& submission, const StatePaths& paths) {
@@ -32,7 +34,13 @@ ChildOptions options_for_child(const Submission& submission, const StatePaths& p
     ChildOptions child;
     if (changed) child.options.push_back("--dependency=" + (met ? "" : format_dependency(translated)));
     const std::string wish = lower_case(submission.get("kill-on-invalid-dep"));
-    if (protect && wish != "no") {
+    const auto& directives = submission.header.options;
+    if (protect && std::any_of(directives.begin(), directives.end(), [](const Option& o) {
+            return o.name == "kill-on-invalid-dep" && lower_case(o.value) == "yes";
+        })) {
+        child.warning =
+            "its #SBATCH --kill-on-invalid-dep=yes cannot be overridden, so it will not wait for a retry of its parent";
+    } else if (protect && wish != "no") {
         child.options.emplace_back("--kill-on-invalid-dep=no");
         child.if_doomed = wish == "yes" ? IfDoomed::cancel : IfDoomed::as_the_site_does;
     }

@@ -7,6 +7,7 @@ namespace sfit {
 
 struct ChildOptions {
     Words options;
+    std::string warning;
     IfDoomed if_doomed = IfDoomed::leave;
 };
 

@@ -51,7 +51,7 @@ Options from_bsub(Words words) {
                                         {"partition", value, 'q'},
                                         {"time", value, 'W'},
                                         {"exclusive", flag, 'x'}});
-    for (auto& [name, text] : options) {
+    for (auto& [name, text, word] : options) {
         if (name == "mem-per-cpu" && !text.empty() && is_digit(text.back())) text += 'K';
         if (name == "ntasks") text = text.substr(text.find(',') + 1);
     }

@@ -4,6 +4,7 @@
 #include "common/lease.hpp"
 #include "common/programs.hpp"
 #include "common/system.hpp"
+#include "wrapper/sentinel.hpp"
 
 #include <sys/stat.h>
 
@@ -41,10 +42,13 @@ void hand_over(const StatePaths& paths, const Config& config, const SubmissionRe
     if (record.watched && !record.job_id.empty()) publish_followed(paths, record.job_id, {});
     if (record.cut) note_cut(paths, record);
     spool_record(paths, record);
-    if (record.needs_agent())
+    if (config.sentinel) {
+        if (record.watched) post_sentinel(paths, config, record.job_id, record.placement.account);
+    } else if (record.needs_agent()) {
         start_agent(paths);
-    else
+    } else {
         start_sync_if_due(paths, config.sync_interval); // which also revives an agent that has work
+    }
 }
 
 void start_agent(const StatePaths& paths) {

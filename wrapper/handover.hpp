@@ -7,7 +7,7 @@ namespace sfit {
 
 SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch);
 
-/// Leaves the record for the agent, and starts the agent or a sync if one is due.
+/// Leaves the record for the agent, and starts the agent, a sentinel job, or a sync if one is due.
 /// Throws an Error if the record could not be written.
 void hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
                const std::optional<SavedJob>& saved);

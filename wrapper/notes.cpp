@@ -60,6 +60,22 @@ Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record) {
     return clauses;
 }
 
+Words advice_on(const Sizing& sizing, const Job& job) {
+    constexpr float likely = 0.6F;
+    constexpr int fewest_kin = 3;
+    Words advice;
+    if (const float chance = sizing.wager.outcome[JobOutcome::other_failure];
+        chance >= likely && sizing.kin >= fewest_kin)
+        advice.push_back(fmt::format(
+            "judging by its last runs, this job is {:.0f}% likely to fail for a reason that no limit will fix",
+            100 * chance));
+    if (const auto& use = sizing.cpu_use; use && use->advice != CpuForecast::Advice::none)
+        advice.push_back(fmt::format("jobs like it keep {:.1f} cores busy, and it asks for {}; {} would {}",
+                                     use->busy_cores, job.cpus, use->suggested_cpus,
+                                     use->advice == CpuForecast::Advice::idle_cores ? "do" : "suit it"));
+    return advice;
+}
+
 void show_notes(Notes wanted, const Words& notes) {
     if (wanted == Notes::never || (wanted == Notes::terminal && isatty(STDERR_FILENO) == 0)) return;
     for (const std::string& note : notes)

@@ -11,6 +11,9 @@ std::string format_limit(Resource resource, double amount, const SubmissionRecor
 /// A clause for each limit that changed, or that should: "raised memory from 1G to 3G (...)".
 Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record);
 
+/// Advice that changes nothing: a likely failure that no limit will fix, and cores that will idle or be too few.
+Words advice_on(const Sizing& sizing, const Job& job);
+
 /// Prints each as a line on standard error, if that is a terminal or the settings ask for it.
 void show_notes(Notes wanted, const Words& notes);
 

@@ -107,7 +107,8 @@ ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& s
         const auto spec = code >= first_code ? specs.begin() + (code - first_code)
                                              : std::find_if(specs.begin(), specs.end(),
                                                             [&](const OptionSpec& s) { return s.letter == code; });
-        parsed.options.push_back({spec->name, optarg != nullptr ? optarg : ""});
+        parsed.options.push_back(
+            {spec->name, optarg != nullptr ? optarg : "", static_cast<size_t>(std::max(optind, 2) - 2)});
         parsed.options_end = static_cast<size_t>(optind - 1);
     }
     parsed.first_operand = static_cast<size_t>(optind - 1);

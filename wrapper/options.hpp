@@ -7,6 +7,7 @@ namespace sfit {
 struct Option {
     std::string name; ///< sbatch's long name, however it was written
     std::string value;
+    size_t last_word = 0; ///< its index; the value is at its end
 };
 using Options = std::vector<Option>;
 

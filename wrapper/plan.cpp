@@ -60,6 +60,11 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     record.error_pattern = submission.get("error");
     record.appends_to_log = lower_case(submission.get("open-mode")).starts_with('a');
 
+    record.scales_with_cpus =
+        submission.cpus_per_task.value_or(1) == record.placement.cpus && record.placement.gpus == 0 &&
+        !submission.has("exclusive") &&
+        (contains(submission.script, "SLURM_CPUS_PER_TASK") || contains(submission.script, "SLURM_CPUS_ON_NODE"));
+
     const auto tasks = submission.has("array") ? parse_task_set(record.array) : std::vector<int>{0};
     if (!tasks) throw StandAside{reason::invalid, fmt::format("--array={} is not valid", printable(record.array))};
     const auto partitions = partitions_of(site, record.placement);
@@ -127,6 +132,7 @@ void adjust_limits(Plan& plan) {
         plan.added_options.push_back("--time=" + format_duration(record.granted.time));
     }
     record.explanation = explain_sizing(plan.sizing, record);
+    for (auto& advice : advice_on(plan.sizing, record.job)) plan.warnings.push_back(std::move(advice));
 }
 
 void arrange_retry(Plan& plan, const Submission& submission) {
@@ -156,6 +162,7 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     arrange_retry(plan, submission);
     const ChildOptions child = options_for_child(submission, *plan.paths);
     plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());
+    if (!child.warning.empty()) plan.warnings.push_back(child.warning);
     plan.record.if_doomed = child.if_doomed;
 }
 

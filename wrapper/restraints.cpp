@@ -2,6 +2,7 @@
 
 #include "common/files.hpp"
 #include "policy/dependency.hpp"
+#include "wrapper/sentinel.hpp"
 
 #include <algorithm>
 
@@ -90,6 +91,7 @@ std::optional<StandAside> reason_to_stand_aside(const Submission& submission, co
     // These run as someone else, get no nodes, or read a descriptor that a second try would find empty.
     if (auto given = first_given(submission, {"uid", "external", "export-file"}); !given.empty())
         return StandAside{reason::special_job, std::move(given)};
+    if (submission.job_name() == sentinel_name) return StandAside{reason::no_submission, "it is sfit's own job"};
     if (const auto manager = workflow_manager(submission, environment); !manager.empty())
         return StandAside{reason::workflow_manager, std::string(manager) + " manages this job"};
     return std::nullopt;

@@ -91,6 +91,12 @@ std::optional<std::string> CommandLine::find(std::string_view name) const {
 
 Words CommandLine::with_options(const Words& extra) const {
     Words words = arguments;
+    // sbatch adds this option's values together, and a yes among them wins.
+    const bool spares_child = std::find(extra.begin(), extra.end(), "--kill-on-invalid-dep=no") != extra.end();
+    for (const Option& option : parsed.options)
+        if (std::string& word = words[option.last_word];
+            spares_child && option.name == "kill-on-invalid-dep" && lower_case(option.value) == "yes")
+            word.replace(word.size() - option.value.size(), option.value.size(), "no");
     words.insert(words.begin() + static_cast<std::ptrdiff_t>(parsed.options_end), extra.begin(), extra.end());
     return words;
 }

@@ -21,6 +21,26 @@ int import_command(const ImportOptions& options);
 
 int sync_command(bool background);
 
+struct ReplayOptions {
+    std::string log; ///< empty for the user's own history
+    std::string mode;
+    std::string decisions;
+    std::string model;
+    bool retry = false;
+    bool soft_limits = false;
+    bool ignore_names = false;
+    bool json = false;
+};
+int replay_command(const ReplayOptions& options);
+
+struct TrainOptions {
+    std::string log;
+    std::string output;
+    bool all_users = false;
+    bool soft_limits = false;
+};
+int train_command(const TrainOptions& options);
+
 struct StatusOptions {
     bool json = false;
     bool all = false;

@@ -34,12 +34,26 @@ Json forecast_json(const Choice& choice) {
         similar.push_back({{"job_id", past->id}, {"name", past->job.identity.name}, {"weight", weight}});
     return {{"requested", forecast.request},
             {"chosen", choice.limit},
+            {"expert", name_of(choice.expert)},
             {"p05", forecast.quantile(0.05)},
             {"p50", forecast.quantile(0.5)},
             {"p95", forecast.quantile(0.95)},
             {"risk_at_requested", forecast.chance_above(forecast.request)},
             {"risk_at_chosen", forecast.chance_above(choice.limit)},
             {"similar_jobs", similar}};
+}
+
+constexpr std::array all_outcomes{JobOutcome::completes, JobOutcome::out_of_memory, JobOutcome::timeout,
+                                  JobOutcome::other_failure};
+
+bool has_forecast(const Plan& plan) { return !plan.aside && !plan.snapshot->history.jobs().empty(); }
+
+Json outcome_json(const Plan& plan) {
+    if (!has_forecast(plan)) return {};
+    const OutcomeForecast& forecast = plan.sizing.wager.outcome;
+    Json json{{"model", name_of(forecast.answered_by)}};
+    for (const JobOutcome outcome : all_outcomes) json[std::string(name_of(outcome))] = forecast[outcome];
+    return json;
 }
 
 Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
@@ -53,7 +67,9 @@ Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
             {"warnings", plan.warnings},
             {"forecast",
              {{"time_seconds", forecast_json(plan.sizing.choices.time)},
-              {"memory_mb", forecast_json(plan.sizing.choices.memory)}}}};
+              {"memory_mb", forecast_json(plan.sizing.choices.memory)},
+              {"busy_cores", plan.sizing.cpu_use ? Json(plan.sizing.cpu_use->busy_cores) : Json()},
+              {"outcome", outcome_json(plan)}}}};
 }
 
 std::string why_unchanged(const Plan& plan, Resource resource) {
@@ -103,6 +119,15 @@ void print_plan(const Plan& plan) {
                plan.record.watched ? "retried if it runs out" : "not retried");
     for (const std::string& clause : plan.record.explanation) fmt::print("  {}\n", clause);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
+    if (has_forecast(plan)) {
+        const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.wager.outcome[outcome]; };
+        fmt::print(
+            "\nas requested: {:.0f}% completes, {:.0f}% out of memory, {:.0f}% out of time, {:.0f}% other failure\n",
+            percent(JobOutcome::completes), percent(JobOutcome::out_of_memory), percent(JobOutcome::timeout),
+            percent(JobOutcome::other_failure));
+    }
+    if (const auto& use = plan.sizing.cpu_use)
+        fmt::print("cores busy: {:.1f} of {}\n", use->busy_cores, plan.record.job.cpus);
     fmt::print("\nsbatch would get {}\n", plan.added_options.empty()
                                               ? "your command unchanged"
                                               : "also: " + printable(join(plan.added_options, " ")));

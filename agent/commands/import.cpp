@@ -62,8 +62,8 @@ void import_file(Store& store, const std::string& path, const ImportOptions& opt
 } // namespace
 
 int import_command(const ImportOptions& options) {
-    const StatePaths paths = state_paths(load_config());
-    const Model model = load_model(paths);
+    const Config config = load_config();
+    const StatePaths paths = state_paths(config);
     const auto store = Store::open_to_write(paths);
     drain_spool(*store);
     int status = 0;
@@ -82,7 +82,7 @@ int import_command(const ImportOptions& options) {
     } catch (const Error& error) {
         warn(fmt::format("the cluster's limits are not known yet: {}", error.what()));
     }
-    publish_snapshot(*store, model);
+    publish_snapshot(*store, load_model(paths), config);
     return status;
 }
 

@@ -16,7 +16,7 @@ namespace sfit {
 int sync_command(bool background) {
     const Config config = load_config();
     const StatePaths paths = state_paths(config);
-    const Model model = load_model(paths);
+
     SlurmCluster cluster(paths.saved());
     auto store = background ? Store::try_open_to_write(paths, Seconds(10)) : Store::open_to_write(paths);
     if (!store) return 0;
@@ -28,7 +28,7 @@ int sync_command(bool background) {
     const Instant until = now();
     std::int64_t new_runs = 0;
     for (Progress progress("reading accounting");;) {
-        if (std::exchange(unpublished, false)) publish_snapshot(*store, model);
+        if (std::exchange(unpublished, false)) publish_snapshot(*store, load_model(paths), config);
         const SyncStep step = sync_window(*store, cluster, until, config.history_days);
         new_runs += step.new_runs;
         unpublished = step.new_runs > 0;
@@ -39,7 +39,7 @@ int sync_command(bool background) {
         if (Lease::holder(paths.agent_lease())) std::this_thread::sleep_for(std::chrono::milliseconds(100));
         store = Store::open_to_write(paths);
     }
-    if (unpublished) publish_snapshot(*store, model);
+    if (unpublished) publish_snapshot(*store, load_model(paths), config);
     settle_cuts(*store, cuts);
     tidy(*store, now());
     if (background) return 0;

@@ -8,11 +8,16 @@
 #include "policy/task_set.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sfit {
 namespace {
 
-void print_event(Instant at, const std::string& text) { fmt::print("{}  {}\n", format_instant(at), printable(text)); }
+void print_event(Instant at, const std::string& text) {
+    std::string margin = format_instant(at) + "  ";
+    for (const auto line : split(text, '\n'))
+        fmt::print("{}{}\n", std::exchange(margin, std::string(23, ' ')), printable(line));
+}
 
 /// Tasks to which the same thing happened share a line.
 void print_events(const std::vector<Event>& events, const NamedJob& job) {
@@ -64,7 +69,7 @@ int why_command(const std::string& job_text) {
     fmt::print("job {}, {}\n", record.job_id, printable(record.job.identity.name));
     print_event(record.job.submitted,
                 fmt::format("submitted, asking for {}", describe_limits(record, record.job.request)));
-    for (const std::string& clause : record.explanation) print_event(record.job.submitted, clause);
+    for (const std::string& clause : record.explanation) print_event(record.job.submitted, printable(clause));
     print_events(load_events(*store, record.token), job);
     if (!record.watched) {
         print_runs(*store, job);

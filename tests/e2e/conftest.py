@@ -1,6 +1,6 @@
 import pytest
 
-from harness import Account
+from harness import Account, Testbed
 
 
 @pytest.fixture
@@ -8,6 +8,16 @@ def user():
     account = Account()
     yield account
     account.close()
+
+
+@pytest.fixture
+def site(request):
+    """An account on a cluster of its own, whose slurm.conf has the parameter's lines."""
+    testbed = Testbed(request.param)
+    account = Account(testbed)
+    yield account
+    account.close()
+    testbed.control("down")
 
 
 def pytest_configure(config):

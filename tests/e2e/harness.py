@@ -62,6 +62,7 @@ class Account:
     def __init__(self, testbed=None):
         self.folder = give_away(pathlib.Path(tempfile.mkdtemp(dir=ROOT, prefix="user-")))
         self.folder.chmod(0o755)
+        self.testbed = testbed
         self.home = self.mkdir("home")
         self.state = self.home / "testbed"
         # All tests are one Slurm user, so names must keep their jobs from being taken for kin.
@@ -72,6 +73,7 @@ class Account:
         if testbed:
             self.env["SLURM_CONF"] = str(testbed.folder / "etc/slurm.conf")
         self.jobs = []
+        self.siblings = []
         self.configure()
 
     def mkdir(self, name):
@@ -205,7 +207,14 @@ class Account:
             except ProcessLookupError:
                 pass
 
+    def sibling(self):
+        """Another account on the same cluster."""
+        self.siblings.append(Account(self.testbed))
+        return self.siblings[-1]
+
     def close(self):
+        for sibling in self.siblings:
+            sibling.close()
         self.kill_agents()
         if self.jobs:
             self.run("scancel", "--quiet", *self.jobs)

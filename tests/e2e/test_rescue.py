@@ -84,7 +84,7 @@ def test_retries_stop_at_the_caps(user, directive, reason, most):
     user.script(f"{directive}\n{hog('$((SLURM_MEM_PER_NODE + 20))', 20)}", "--mem=600" if most == 1024 else "--mem=50", retry=True)
     job = user.submit("job.sh")
     entry = user.outcome(job)
-    assert entry["state"] == "failed" and reason in entry["outcome"]
+    assert entry["state"] == "failed" and reason in entry["outcome"], user.why(job)
     assert user.show(job)["JobState"] == "FAILED"
     assert entry["attempt"] == 2 if most is None else entry["limits"]["memory_mb"] <= most
 

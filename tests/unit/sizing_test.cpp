@@ -92,7 +92,7 @@ TEST_CASE("an array is sized for its worst task") {
                                .ending = Ending::completed});
         habit.job.submitted += Minutes(60);
     }
-    habit.job.tasks = 100;
+    habit.job.tasks = 50;
     const Mebibytes limit = habit.size(Mode::fit).limits.memory;
     CHECK((limit.count > 3000 && limit < habit.job.request.memory));
 }

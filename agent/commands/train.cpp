@@ -1,0 +1,73 @@
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/job_log.hpp"
+#include "agent/knowledge.hpp"
+#include "agent/run_table.hpp"
+#include "agent/slurm_cluster.hpp"
+#include "common/files.hpp"
+#include "common/system.hpp"
+#include "policy/refinement.hpp"
+#include "policy/timeline.hpp"
+
+#include <sys/stat.h>
+
+namespace sfit {
+namespace {
+
+std::vector<Run> everyones_runs(const Config& config) {
+    constexpr std::chrono::days window{1};
+    std::map<std::pair<std::string, Instant>, Run> runs; // a job that spans midnight is in two windows
+    Progress progress("reading accounting");
+    const Instant until = now();
+    for (int day = 0; day < config.history_days; ++day) {
+        for (const JobRecord& record : everyones_attempts_between(until - (day + 1) * window, until - day * window))
+            if (const auto ending = recorded_ending(record))
+                runs.try_emplace({record.id, record.submitted}, run_of(record, *ending, Seconds(0)));
+        progress.show(static_cast<double>(day) / config.history_days);
+    }
+    std::vector<Run> list;
+    for (auto& entry : runs) list.push_back(std::move(entry.second));
+    return list;
+}
+
+std::vector<Run> runs_to_train_on(const TrainOptions& options, const Config& config) {
+    if (!options.log.empty()) return read_runs(options.log, options.soft_limits);
+    if (options.all_users) return everyones_runs(config);
+    const auto store = Store::open_to_read(state_paths(config));
+    return store ? whole_jobs(load_runs(*store, Whose::own, 500'000)) : std::vector<Run>{};
+}
+
+void print_contest(const char* what, const Contest& contest) {
+    if (contest.held_back == 0) return fmt::print("{}: too few jobs to train on and to judge by\n", what);
+    fmt::print("{}: log loss {:.3f} before and {:.3f} after, on the latest {} held back: {}\n", what,
+               contest.loss_before, contest.loss_after, contest.held_back,
+               contest.won ? "better" : "not clearly better");
+}
+
+} // namespace
+
+int train_command(const TrainOptions& options) {
+    const Config config = load_config();
+    const auto paths = options.output.empty() ? std::optional(state_paths(config)) : std::nullopt;
+    const auto runs = usable_runs(runs_to_train_on(options, config), options.soft_limits);
+    const Refinement refinement = [&] {
+        Progress progress("training");
+        return refine(load_model(std::nullopt), load_model(paths), runs, [&](double done) { progress.show(done); });
+    }();
+    print_contest("need", refinement.need);
+    print_contest("outcome", refinement.outcome);
+    if (!refinement.need.won && !refinement.outcome.won) {
+        fmt::print("the model stays as it is\n");
+        return 0;
+    }
+    const std::string path = paths ? paths->model() : options.output;
+    replace_file(path, model_text(refinement.model), Durability::on_disk);
+    if (paths)
+        publish_snapshot(*Store::open_to_write(*paths), refinement.model, config);
+    else
+        chmod(path.c_str(), 0644); // weights for a whole site, with nothing private in them
+    fmt::print("wrote {}\n", path);
+    return 0;
+}
+
+} // namespace sfit

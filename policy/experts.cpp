@@ -1,0 +1,64 @@
+#include "policy/experts.hpp"
+
+#include "policy/kinship.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sfit {
+
+std::string_view name_of(Expert expert) {
+    return std::array{"network", "largest_use", "largest_share", "high_percentile"}.at(static_cast<size_t>(expert));
+}
+
+std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource resource,
+                                        const std::vector<Relative>& relatives) {
+    constexpr size_t fewest = 3;
+    const size_t most = expert == Expert::high_percentile ? relatives.size() : 5;
+    const double request = job.request[resource];
+    std::vector<std::pair<double, const PastJob*>> shares;
+    for (const Relative& relative : relatives) {
+        const PastJob& past = *relative.past;
+        const Evidence::Kind kind = past.proof[resource].need.kind;
+        if (shares.size() == most || relative.kinship < family_kinship || kind < Evidence::Kind::killed) continue;
+        const double need = scaled_need(job, relative, resource) * (kind == Evidence::Kind::killed ? 1.5 : 1);
+        shares.emplace_back(need / (expert == Expert::largest_share && past.job.request[resource] > 0
+                                        ? past.job.request[resource]
+                                        : request),
+                            &past);
+    }
+    if (shares.size() < fewest) return std::nullopt;
+    const auto chosen =
+        shares.begin() + static_cast<std::ptrdiff_t>(expert == Expert::high_percentile ? shares.size() / 10 : 0);
+    std::nth_element(shares.begin(), chosen, shares.end(),
+                     [](const auto& a, const auto& b) { return a.first > b.first; });
+
+    // Most likely the job stays near that mark; otherwise it may need anything up to its request.
+    const auto mark = static_cast<float>(std::log(chosen->first));
+    constexpr float surprise = 0.02F;
+    return Forecast{request,
+                    Mixture({{1 - surprise, mark, 0.14F}, {surprise, mark / 2, 0.05F + std::abs(mark) / 8}}),
+                    {{mark, mark, chosen->second}}};
+}
+
+Expert trusted_expert(const TrackRecord& record, Resource resource) {
+    const auto& costs = record.expert_cost[resource];
+    const auto best =
+        std::min_element(costs.begin(), costs.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
+    const double lead = 0.23 + 0.5 / std::sqrt(1 + best->count);
+    return best->value < costs[0].value * (1 - lead) ? static_cast<Expert>(best - costs.begin()) : Expert::network;
+}
+
+void score_experts(TrackRecord& record, Resource resource, const ExpertBets& bets, Evidence need) {
+    if (bets.limits[0] <= 0 || need.kind < Evidence::Kind::killed) return;
+    // After a kill, every limit up to the bound would have failed, and nothing is known of the others.
+    const double needed = need.amount * (need.kind == Evidence::Kind::killed ? 1.001 : 1);
+    for (size_t expert = 0; expert < expert_count; ++expert) {
+        const double limit = bets.limits.at(expert);
+        const double dies = limit < needed ? 1 : 0;
+        const double cost = bets.prices.cost(limit / bets.request, dies, needed <= bets.request ? dies : 0);
+        record.expert_cost[resource].at(expert).add(bets.stake * cost, 300);
+    }
+}
+
+} // namespace sfit

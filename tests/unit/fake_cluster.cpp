@@ -1,0 +1,245 @@
+#include "tests/unit/fake_cluster.hpp"
+
+#include "policy/dependency.hpp"
+#include "policy/task_set.hpp"
+
+#include <algorithm>
+
+namespace sfit::test {
+namespace {
+
+constexpr Seconds fake_run_time{20};
+constexpr Seconds fake_min_job_age{300};
+
+std::string option_value(const Words& options, std::string_view prefix) {
+    for (std::string_view option : options)
+        if (take_prefix(option, prefix)) return std::string(option);
+    return {};
+}
+
+} // namespace
+
+std::string FakeCluster::create(const std::string& name, Mebibytes memory,
+                                const std::function<void(FakeJob&)>& finish) {
+    std::string id = std::to_string(next_id_++);
+    const auto& tasks = works_by_name_.at(name);
+    for (size_t task = 0; task < tasks.size(); ++task) {
+        FakeJob job;
+        job.id = job.raw_id = tasks.size() == 1 ? id : id + "_" + std::to_string(task);
+        job.state = "PENDING";
+        job.partition = "p";
+        job.name = name;
+        job.submitted = job.eligible = now_;
+        job.time_limit = Minutes(10);
+        job.memory = memory;
+        job.work = tasks[task];
+        finish(job);
+        jobs_[job.id] = job;
+    }
+    return id;
+}
+
+std::string FakeCluster::add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
+                                 const std::string& after_ok) {
+    std::vector<size_t> parents;
+    for (const auto& [id, job] : jobs_)
+        if (array_id(id) == after_ok) parents.push_back(job.work);
+    for (const Mebibytes need : needs) {
+        works_by_name_[name].push_back(works.size());
+        works.push_back({.need = need, .parents = parents});
+    }
+    return create(name, memory, [&](FakeJob& job) {
+        job.dependency = after_ok.empty() ? "" : "afterok:" + after_ok + "(unfulfilled)";
+    });
+}
+
+void FakeCluster::cancel_as_user(const std::string& job_id) {
+    // scancel leaves no trace on a job that has ended.
+    for (auto& [id, job] : jobs_) {
+        if (array_id(id) != job_id || job.has_ended()) continue;
+        works[job.work].cancelled_by_user = true;
+        end(job, "CANCELLED");
+    }
+}
+
+bool FakeCluster::is_idle() const {
+    return delayed_.empty() && std::all_of(jobs_.begin(), jobs_.end(), [](const auto& entry) {
+               return entry.second.has_ended() || contains(entry.second.dependency, "(failed)");
+           });
+}
+
+bool FakeCluster::dependency_met(FakeJob& job) {
+    Words open;
+    for (const auto& term : parse_dependency(job.dependency).terms) {
+        bool active = false;
+        bool failed = term.failed;
+        for (const auto& [id, parent] : jobs_) {
+            if (id != term.job && array_id(id) != term.job) continue;
+            active = active || !parent.has_ended();
+            failed = failed || (parent.has_ended() && parent.state != "COMPLETED");
+        }
+        // An array stays failed whatever its tasks do later, and an id that is forgotten counts as met.
+        failed = failed || array_failed_[term.job];
+        if (term.failed || (failed && !active))
+            open.push_back("afterok:" + term.job + "(failed)");
+        else if (active)
+            open.push_back("afterok:" + term.job + "(unfulfilled)");
+    }
+    job.dependency = join(open, ",");
+    return open.empty();
+}
+
+void FakeCluster::end(FakeJob& job, const std::string& state) {
+    if (job.state == "RUNNING") --works[job.work].running;
+    if (state != "COMPLETED" && task_index(job.id)) array_failed_[std::string(array_id(job.id))] = true;
+    JobRecord& record = accounting_.emplace_back();
+    record.state = job.state = state;
+    record.ended = job.ended = now_;
+    record.started = job.started;
+    record.elapsed = job.started == Instant{} ? Seconds(0) : now_ - job.started;
+    record.id = record.raw_id = job.id;
+    record.name = job.name;
+    record.partition = job.partition;
+    record.submitted = job.submitted;
+    record.limits = {job.time_limit, job.memory};
+    StepRecord& batch = record.steps.emplace_back();
+    batch.name = "batch";
+    batch.state = state;
+    batch.elapsed = record.elapsed;
+    batch.largest_task = std::min(job.memory, works[job.work].need);
+}
+
+void FakeCluster::step(FakeJob& job) {
+    Work& work = works[job.work];
+    if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible) {
+        job.state = "RUNNING";
+        job.started = now_;
+        if (++work.running > 1 || work.completions > 0) violations.push_back(job.id + " ran twice");
+        if (++work.starts > work.deaths + 1) violations.push_back(job.id + " was retried twice for one failure");
+        if (work.cancelled_by_user) violations.push_back(job.id + " ran after it was cancelled");
+        for (const size_t parent : work.parents)
+            if (works[parent].completions == 0) violations.push_back(job.id + " ran before its parent succeeded");
+    } else if (job.state == "RUNNING" && now_ - job.started >= fake_run_time) {
+        const bool fits = work.need <= job.memory;
+        ++(fits ? work.completions : work.deaths);
+        end(job, fits ? "COMPLETED" : "OUT_OF_MEMORY");
+    }
+}
+
+void FakeCluster::advance(Seconds time) {
+    for (const Instant until = now_ + time; now_ < until;) {
+        now_ += Seconds(5);
+        for (; !delayed_.empty(); delayed_.pop_front()) delayed_.front()();
+        for (auto& entry : jobs_) step(entry.second);
+        std::erase_if(jobs_, [&](const auto& entry) {
+            return entry.second.has_ended() && now_ - entry.second.ended > fake_min_job_age;
+        });
+    }
+}
+
+void FakeCluster::before_query() {
+    ++queries;
+    if (happens(fault_rate / 2)) throw Killed{};
+    if (happens(fault_rate / 2)) throw NoAnswer("no answer");
+}
+
+Reply FakeCluster::act(const std::function<Reply()>& action) {
+    if (happens(fault_rate)) throw Killed{};
+    if (happens(fault_rate)) return {Reply::unknown, "lost on the way there"};
+    if (happens(fault_rate)) {
+        delayed_.push_back(action);
+        return {Reply::unknown, "timed out, to be carried out later"};
+    }
+    Reply reply = action();
+    if (happens(fault_rate)) throw Killed{};
+    return happens(fault_rate) ? Reply{Reply::unknown, "lost on the way back"} : reply;
+}
+
+Reply FakeCluster::act_on(const Words& ids, const std::function<bool(FakeJob&)>& change) {
+    return act([=, this] {
+        Reply reply;
+        for (const std::string& id : ids)
+            if (const auto job = jobs_.find(id); job == jobs_.end() || !change(job->second))
+                reply = {Reply::refused, "not in that state"};
+        return reply;
+    });
+}
+
+Site FakeCluster::site() {
+    before_query();
+    return {.cluster = "fake",
+            .partitions = {{.name = "p", .is_default = true, .node_mebibytes = {1e6}}},
+            .memory_sampling = Seconds(1)};
+}
+
+Queue FakeCluster::queue() {
+    before_query();
+    return {jobs_.begin(), jobs_.end()};
+}
+
+std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids) {
+    before_query();
+    if (happens(fault_rate / 2)) accounting_back_ = now_ + Seconds(random() % 700);
+    if (now_ < accounting_back_) throw NoAnswer("the database is down");
+    std::vector<JobRecord> records;
+    std::copy_if(accounting_.begin(), accounting_.end(), std::back_inserter(records), [&](const JobRecord& record) {
+        return record.ended < now_ && std::find(job_ids.begin(), job_ids.end(), array_id(record.id)) != job_ids.end();
+    });
+    return records;
+}
+
+Reply FakeCluster::requeue(const Words& ids) {
+    return act_on(ids, [this](FakeJob& job) {
+        if (job.pending()) return false;
+        if (job.state != "OUT_OF_MEMORY") violations.push_back(job.id + " was requeued while " + job.state);
+        for (JobRecord& record : accounting_)
+            if (record.id == job.id && record.submitted == job.submitted) record.state = "REQUEUED";
+        job.state = "PENDING";
+        job.submitted = std::max(now_, job.submitted + Seconds(1));
+        job.started = {};
+        job.eligible = now_ + Seconds(120);
+        ++job.restarts;
+        return true;
+    });
+}
+
+Reply FakeCluster::update(const Words& ids, const JobUpdate& update) {
+    return act_on(ids, [this, update](FakeJob& job) {
+        if (!job.pending()) return false;
+        if (update.memory) job.memory = update.memory->size;
+        if (update.time) job.time_limit = *update.time;
+        if (update.start_soon) job.eligible = now_ + Seconds(2);
+        if (update.dependency) job.dependency = *update.dependency;
+        dependency_met(job);
+        return true;
+    });
+}
+
+Reply FakeCluster::release(const Words& ids) {
+    return act_on(ids, [](FakeJob& job) {
+        job.reason.clear();
+        return !job.has_ended();
+    });
+}
+
+Reply FakeCluster::cancel(const Words& ids) {
+    return act_on(ids, [this](FakeJob& job) {
+        if (job.pending()) end(job, "CANCELLED");
+        return true;
+    });
+}
+
+Reply FakeCluster::submit(const SavedJob& /*job*/, const Words& overrides) {
+    return act([=, this] {
+        return Reply{Reply::done,
+                     create(option_value(overrides, "--job-name="),
+                            parse_memory_option(option_value(overrides, "--mem=")).value(), [&](FakeJob& job) {
+                                job.comment = option_value(overrides, "--comment=");
+                                job.reason = std::find(overrides.begin(), overrides.end(), "--hold") != overrides.end()
+                                                 ? "JobHeldUser"
+                                                 : "";
+                            })};
+    });
+}
+
+} // namespace sfit::test

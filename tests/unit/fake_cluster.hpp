@@ -1,0 +1,79 @@
+#pragma once
+
+#include "agent/cluster.hpp"
+
+#include <deque>
+#include <functional>
+#include <random>
+
+namespace sfit::test {
+
+/// Thrown through the agent, which nothing in it catches, as if its process had been killed.
+struct Killed {};
+
+/// Slurm as it was measured to behave, traps included, with faults on demand.
+class FakeCluster final : public Cluster {
+public:
+    /// A script, however many Slurm jobs come to run it.
+    struct Work {
+        Mebibytes need;
+        int starts = 0;
+        int deaths = 0;
+        int completions = 0;
+        int running = 0;
+        bool cancelled_by_user = false;
+        std::vector<size_t> parents;
+    };
+
+    explicit FakeCluster(unsigned seed) : random(seed) {}
+
+    std::mt19937 random;
+    double fault_rate = 0;
+    std::vector<Work> works;
+    Words violations;
+    int queries = 0;
+
+    /// A job, or an array if it has several needs. Returns its id.
+    std::string add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
+                        const std::string& after_ok = "");
+    void cancel_as_user(const std::string& job_id);
+    void advance(Seconds time);
+    bool is_idle() const;
+
+    Site site() override;
+    Queue queue() override;
+    std::vector<JobRecord> attempts_of(const Words& job_ids) override;
+    std::vector<JobRecord> attempts_between(Instant /*from*/, Instant /*until*/) override { return {}; }
+    Reply requeue(const Words& ids) override;
+    Reply update(const Words& ids, const JobUpdate& update) override;
+    Reply release(const Words& ids) override;
+    Reply cancel(const Words& ids) override;
+    Reply submit(const SavedJob& job, const Words& overrides) override;
+    Instant now() override { return now_; }
+
+private:
+    struct FakeJob : QueuedJob {
+        size_t work = 0;
+        Instant eligible;
+    };
+
+    bool happens(double rate) { return std::uniform_real_distribution()(random) < rate; }
+    void before_query();
+    Reply act(const std::function<Reply()>& action);
+    Reply act_on(const Words& ids, const std::function<bool(FakeJob&)>& change);
+    std::string create(const std::string& name, Mebibytes memory, const std::function<void(FakeJob&)>& finish);
+    void step(FakeJob& job);
+    void end(FakeJob& job, const std::string& state);
+    bool dependency_met(FakeJob& job);
+
+    Instant now_{std::chrono::days(20000)};
+    int next_id_ = 100;
+    std::map<std::string, std::vector<size_t>> works_by_name_;
+    std::map<std::string, FakeJob> jobs_;
+    std::map<std::string, bool> array_failed_;
+    std::vector<JobRecord> accounting_;
+    Instant accounting_back_;
+    std::deque<std::function<Reply()>> delayed_;
+};
+
+} // namespace sfit::test

@@ -1,0 +1,150 @@
+#include "policy/refinement.hpp"
+#include "policy/scoring.hpp"
+#include "policy/timeline.hpp"
+#include "tests/unit/support.hpp"
+
+#include <random>
+
+namespace sfit::test {
+namespace {
+
+/// Two users who overlap in time, with some failures.
+std::vector<Run> invented_log(int count) {
+    std::mt19937 random(1);
+    std::vector<Run> runs;
+    for (int i = 0; i < count; ++i) {
+        const Instant submitted(Seconds(1'000'000 + 300 * i));
+        const Seconds elapsed(random() % 40 == 0 ? 30000 : 600 + random() % 600);
+        const Resources request{Minutes(600), {8000}};
+        runs.push_back({.id = std::to_string(i),
+                        .user = i % 2 == 0 ? "a" : "b",
+                        .job = {.identity = {"job"}, .request = request, .submitted = submitted},
+                        .granted = request,
+                        .used = {elapsed, {500}},
+                        .started = submitted + Seconds(200),
+                        .ended = submitted + Seconds(200) + elapsed,
+                        .ending = random() % 10 == 0 ? Ending::failed : Ending::completed});
+    }
+    return runs;
+}
+
+std::vector<Decisions> replayed(const std::vector<Run>& runs) {
+    return replay(shipped_model(), runs, {.mode = Mode::fit, .retry = true}, [](double /*done*/) {});
+}
+
+} // namespace
+
+TEST_CASE("no decision in a replay changes with what had not yet ended") {
+    auto runs = invented_log(400);
+    const auto before = replayed(runs);
+    const Instant moment = runs[250].job.submitted;
+    for (Run& run : runs) {
+        if (run.started < moment) continue;
+        run.used.time /= 7;
+        run.ending = run.ending == Ending::failed ? Ending::completed : Ending::failed;
+    }
+    const auto after = replayed(runs);
+    for (size_t i = 0; i <= 250; ++i)
+        REQUIRE((before[i].attempts[0] == after[i].attempts[0] && before[i].chances == after[i].chances));
+    CHECK(before.back().chances != after.back().chances);
+    CHECK(*score_limits(invented_log(400), before).slack_removed.memory > 0.3);
+}
+
+TEST_CASE("a score charges killed attempts, as worked out by hand") {
+    auto runs = invented_log(2);
+    for (Run& run : runs) {
+        run.used = {Minutes(100), {500}};
+        run.ending = Ending::completed;
+    }
+    const Resources own = runs[0].job.request;
+    const Score score = score_limits(runs, {{{{Minutes(150), own.memory}}}, {{{Minutes(50), own.memory}, own}}});
+    CHECK(score.new_kills == 0.5);
+    CHECK(score.lost_work == 0.25);
+    CHECK(score.slack_removed.time == Approx((1200.0 - 800) / (1200 - 200)));
+}
+
+TEST_CASE("a ten times larger input raises the forecast") {
+    Habit habit;
+    habit.job.identity.input_bytes = 1e9;
+    habit.complete(6, {Minutes(20), {2000}});
+    const double before = habit.size().choices.memory.forecast->quantile(0.5);
+    habit.job.identity.input_bytes = 1e10;
+    CHECK(habit.size().choices.memory.forecast->quantile(0.5) > 5 * before);
+    CHECK(habit.size().limits.memory.count >= 20000);
+}
+
+TEST_CASE("names built alike are closer than names that only share letters") {
+    CHECK(shape_of("Map_lane7.R1").elements == 3);
+    CHECK(shape_of("Map_lane7").clusters == shape_of("map-lanes12").clusters);
+    CHECK(name_likeness("map_liver_R1", "map_brain_R2") > name_likeness("map_liver_R1", "mapliverstats"));
+}
+
+TEST_CASE("a run of failures raises the forecast of another, for that application") {
+    Habit habit;
+    habit.complete(10, {Minutes(20), {500}});
+    const auto failure = [&] { return habit.size().wager.outcome[JobOutcome::other_failure]; };
+    CHECK(failure() < 0.2);
+    const Identity sound = std::exchange(habit.job.identity, {"broken", 7, 8, 9});
+    for (int i = 0; i < 6; ++i) habit.run({Seconds(5), {10}}, Ending::failed);
+    const float broken = failure();
+    habit.job.identity = sound;
+    CHECK((broken > 0.6 && failure() < broken - 0.2));
+}
+
+TEST_CASE("the outcome model with the best recent loss answers") {
+    Habit habit;
+    habit.complete(3, {Minutes(20), {500}});
+    OutcomeForecast forecast = habit.size().wager.outcome;
+    CHECK(forecast.answered_by == Contender::classifier);
+    forecast.contenders.fill({0.1F, 0.3F, 0.3F, 0.3F});
+    forecast.contenders.at(static_cast<size_t>(Contender::naive_bayes)) = {0.97F, 0.01F, 0.01F, 0.01F};
+    for (int i = 0; i < 50; ++i) learn_outcome(habit.history.track_record(), forecast, JobOutcome::completes);
+    CHECK(habit.size().wager.outcome.answered_by == Contender::naive_bayes);
+}
+
+TEST_CASE("a simple expert takes over where its limits have cost less") {
+    Habit habit;
+    habit.complete(6, {Minutes(20), {500}});
+    CHECK(habit.size().choices.memory.expert == Expert::network);
+    for (int i = 0; i < 300; ++i)
+        score_experts(habit.history.track_record(), Resource::memory,
+                      {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1}, {Evidence::Kind::measured, 500});
+    CHECK(habit.size().choices.memory.expert == Expert::largest_share);
+}
+
+TEST_CASE("kills grow dearer while a user is over the budget") {
+    const Job job = Habit().job;
+    const auto price = [&](double kills) {
+        return prices_for(job, Resource::time, {.jobs = 1000, .kills = kills}, 0.01, 0).cut_kill;
+    };
+    CHECK(price(50) > 2 * price(5));
+}
+
+TEST_CASE("cores that will idle, or be too few, draw advice") {
+    const auto advice = [](int cpus, double busy) {
+        Habit habit;
+        habit.job.cpus = cpus;
+        for (int i = 0; i < 3; ++i)
+            habit.history.add({.id = std::to_string(i),
+                               .job = habit.job,
+                               .used = {Seconds(1000)},
+                               .cpu_time = Seconds(static_cast<int>(1000 * busy)),
+                               .ending = Ending::completed});
+        return habit.size().cpu_use.value().suggested_cpus;
+    };
+    CHECK(advice(16, 1) == 1);
+    CHECK(advice(16, 15) == 0);
+    CHECK(advice(2, 7.5) == 8);
+}
+
+TEST_CASE("a refined model is kept only if it wins on later jobs") {
+    const auto runs = invented_log(400);
+    const auto quietly = [](double /*done*/) {};
+    const Refinement first = refine(shipped_model(), shipped_model(), runs, quietly);
+    CHECK((first.need.won && first.need.loss_after < first.need.loss_before));
+    const Refinement again = refine(shipped_model(), first.model, runs, quietly);
+    CHECK((!again.need.won && model_text(again.model) == model_text(first.model)));
+    CHECK(refine(shipped_model(), shipped_model(), invented_log(50), quietly).need.held_back == 0);
+}
+
+} // namespace sfit::test

@@ -1,0 +1,127 @@
+#include "agent/knowledge.hpp"
+#include "agent/poll.hpp"
+#include "agent/watch_table.hpp"
+#include "common/spool.hpp"
+#include "tests/unit/fake_cluster.hpp"
+#include "tests/unit/support.hpp"
+
+namespace sfit::test {
+namespace {
+
+/// The real agent and history against a fake cluster.
+struct World {
+    TemporaryFolder folder;
+    StatePaths paths{folder.path};
+    FakeCluster cluster;
+    Toolkit tools{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
+    std::unique_ptr<Store> store = Store::open_to_write(paths);
+    std::string log;
+
+    explicit World(unsigned seed) : cluster(seed) {}
+
+    std::string submit(const std::string& name, const std::vector<Mebibytes>& needs, const std::string& after_ok = "",
+                       int attempts = 20) {
+        const Resources limits{Minutes(10), {100}};
+        const SubmissionRecord record{
+            .token = random_token(),
+            .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
+            .job = {.identity = {name, 1, 1, fingerprint(name)}, .request = limits, .submitted = cluster.now()},
+            .granted = limits,
+            .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
+            .watched = true,
+            .caps = {.attempts = attempts},
+            .directory = folder.path};
+        save_job(paths, record.token, {});
+        spool_record(paths, record);
+        return record.job_id;
+    }
+
+    bool poll() {
+        try {
+            return poll_once(*store, tools).has_work;
+        } catch (const Killed&) {
+            return true;
+        }
+    }
+
+    bool run_to_the_end() {
+        for (int polls = 0; polls < 400; ++polls) {
+            if (!poll()) return true;
+            cluster.advance(Seconds(15));
+        }
+        return false;
+    }
+
+    /// How many retries the next job of this name takes, and whether it then completes.
+    std::pair<int, bool> fate_of(const std::string& name, Mebibytes need) {
+        submit(name, {need}, "", 5);
+        REQUIRE(run_to_the_end());
+        cluster.advance(Minutes(10));
+        return {cluster.works.back().starts - 1, cluster.works.back().completions == 1};
+    }
+};
+
+} // namespace
+
+TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no job is lost or stranded") {
+    int retried_as_new_jobs = 0;
+    int retried_in_place = 0;
+    for (unsigned seed = 0; seed < 1000; ++seed) {
+        World world(seed);
+        FakeCluster& cluster = world.cluster;
+        const auto need = [&] { return Mebibytes{std::array{50.0, 150.0, 150.0, 900.0}.at(cluster.random() % 4)}; };
+        const std::string first = world.submit("prepare", {need()});
+        const std::string array = world.submit("map", {need(), need(), need()}, first);
+        world.submit("merge", {need()}, array);
+        const std::string unwanted = world.submit("unwanted", {need()});
+
+        cluster.fault_rate = 0.03 * (1 + seed % 6);
+        for (int step = 0; step < 25; ++step) {
+            world.poll();
+            if (cluster.random() % 30 == 0) cluster.cancel_as_user(unwanted);
+            // Now and then the agent stays dead until the controller has forgotten the jobs.
+            cluster.advance(cluster.random() % 10 == 0 ? Seconds(400) : Seconds(5 * (1 + cluster.random() % 4)));
+        }
+        cluster.fault_rate = 0;
+        const bool ended = world.run_to_the_end();
+
+        INFO("seed " << seed << "\n" << world.log);
+        REQUIRE(cluster.violations == Words{});
+        REQUIRE((ended && cluster.is_idle()));
+        for (const auto& work : cluster.works) REQUIRE(work.completions == (work.cancelled_by_user ? 0 : 1));
+        REQUIRE(list_folder(world.paths.saved()).empty());
+        retried_as_new_jobs += contains(world.log, "submitted again") ? 1 : 0;
+        retried_in_place += contains(world.log, "requeued") ? 1 : 0;
+    }
+    CHECK(retried_as_new_jobs > 300);
+    CHECK(retried_in_place > 300);
+}
+
+TEST_CASE("a family that needs seven times its request comes to be rescued in one retry") {
+    World world(1);
+    const auto first = world.fate_of("assemble", {700});
+    CHECK((first.first > 1 && first.second));
+    for (int job = 0; job < 3; ++job) CHECK(world.fate_of("assemble", {690.0 + 10 * job}) == std::pair(1, true));
+}
+
+TEST_CASE("a family that no boost helps stops being retried, and others still are") {
+    World world(1);
+    CHECK(world.fate_of("leaky", {1e9}).first >= 2);
+    for (int job = 0; job < 7; ++job) world.fate_of("leaky", {1e9});
+    CHECK(world.fate_of("leaky", {1e9}).first == 0);
+    CHECK_THAT(world.log, Contains("more memory has not helped jobs like it"));
+    CHECK(world.fate_of("sound", {150}).second);
+}
+
+TEST_CASE("a poll's queries do not grow with the number of jobs") {
+    const auto queries_for = [](int jobs) {
+        World world(1);
+        for (int job = 0; job < jobs; ++job) world.submit("job" + std::to_string(job), {{150}});
+        world.cluster.advance(Seconds(60));
+        world.poll();
+        return world.cluster.queries;
+    };
+    CHECK(queries_for(300) == queries_for(1));
+}
+
+} // namespace sfit::test
