@@ -97,7 +97,10 @@ double Experience::curable(const Job& job, Resource resource) const {
     }
     // One hopeless family must not condemn the next, so the pool moves the prior only so far.
     const double pooled = 0.6 + 0.35 * (others.cured + 4) / (others.cured + others.futile + 4);
-    return (own.cured + pooled) / (own.cured + own.futile + 1);
+    if (own.cured > 0) return (own.cured + pooled) / (own.cured + own.futile + 1);
+    // About one retry in three fails although the job can be cured; of a hopeless job, all do.
+    const double and_curable = pooled * std::pow(1.0 / 3, own.futile);
+    return and_curable / (and_curable + 1 - pooled);
 }
 
 std::vector<double> Experience::rescued_needs(const Job& job, Resource resource) const {

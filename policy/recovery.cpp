@@ -33,13 +33,13 @@ public:
         rescued_ = Mixture(std::move(components));
         at_bound_ = foreseen(bound);
         // Trust grows with the runs that were measured beyond the bound, and with how far this failure was foreseen.
-        const auto witnesses =
+        witnesses_ =
             static_cast<double>(std::count_if(relatives.begin(), relatives.end(), [&](const Relative& relative) {
                 const Proof& proof = relative.past->proof[resource];
                 return proof.need.kind == Evidence::Kind::measured &&
                        (proof.need.amount > bound || proof.need.amount > relative.past->job.request[resource]);
             }));
-        trust_ = (witnesses + 2) / (witnesses + 2.7) * at_bound_ / (at_bound_ + 0.01);
+        trust_ = (witnesses_ + 2) / (witnesses_ + 2.7) * at_bound_ / (at_bound_ + 0.01);
     }
 
     double beyond(double amount) const {
@@ -48,6 +48,7 @@ public:
                curable_ * std::min(1.0, std::lerp(heavy_tail, foreseen(amount) / (at_bound_ + 1e-12), trust_));
     }
     double curable() const { return curable_; }
+    bool has_precedent() const { return witnesses_ > 0 || !rescued_.components().empty(); }
 
 private:
     double foreseen(double amount) const {
@@ -60,6 +61,7 @@ private:
     Mixture rescued_;
     double at_bound_ = 0;
     double trust_ = 0;
+    double witnesses_ = 0;
 };
 
 struct Candidate {
@@ -106,6 +108,7 @@ public:
             for (int cpus = failed_.job.cpus; admits(venue, resource) && cpus <= std::max(most_cpus, failed_.job.cpus);
                  cpus *= 2) {
                 const double speed = std::pow(1.0 * cpus / failed_.job.cpus, scaling);
+                if (cpus > failed_.job.cpus && speed < smallest_boost) continue;
                 Course course{remedy_for(resource, venue, cpus), failed_.granted, cpus, venue.partition};
                 double limit = 0;
                 // A job that a cut killed gets at least what its owner asked for.
@@ -270,7 +273,11 @@ Decision decide_recovery(const Model& model, const History& history, const Predi
     planner.iterate(candidates, stop_cost);
 
     std::vector<Course> courses = planner.reruns(planner.chance_of_a_fluke(), stop_cost);
+    // Large memory means other nodes and other queues, so it is approached in steps unless a past job showed the need.
+    const bool in_steps =
+        *resource == Resource::memory && !shortfall.has_precedent() && failed.attempt + 1 < predicament.caps.attempts;
     for (Candidate& candidate : candidates) {
+        if (in_steps && candidate.covers > std::max(request, 4 * bound)) break;
         // sfit always makes good its own cut, whatever it has learned of the family.
         if (killed_by_cut(failed))
             candidate.course.expected_cost = std::min(candidate.course.expected_cost, 0.99 * stop_cost);

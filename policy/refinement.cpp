@@ -20,12 +20,12 @@ template <typename Set> Set hold_back(Set& examples) {
     return held;
 }
 
-/// Gentle, and a few passes at most, so that a short history adjusts the model and does not replace it.
+/// Gentle, so that a short history adjusts the model and does not replace it.
 Schedule schedule_for(size_t examples) {
     constexpr size_t batch = 64;
-    return {.steps = static_cast<int>(std::clamp<size_t>(4 * examples / batch, 30, 4000)),
+    return {.steps = static_cast<int>(std::clamp<size_t>(4 * examples / batch, 300, 4000)),
             .batch = batch,
-            .learning_rate = 0.001F};
+            .learning_rate = std::clamp(1e-7F * static_cast<float>(examples), 5e-5F, 1e-3F)};
 }
 
 /// Like jobs come in runs, so a win must show in most stretches of time, and not only on average.

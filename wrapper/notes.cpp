@@ -61,7 +61,7 @@ Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record) {
 }
 
 Words advice_on(const Sizing& sizing, const Job& job) {
-    constexpr float likely = 0.6F;
+    constexpr float likely = 0.5F;
     constexpr int fewest_kin = 3;
     Words advice;
     if (const float chance = sizing.wager.outcome[JobOutcome::other_failure];

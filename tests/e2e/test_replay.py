@@ -40,7 +40,7 @@ def test_wrapper_warns_of_a_failure_that_no_limit_will_fix(user):
     user.teach(state="FAILED", seconds=3)
     user.script("true", "--mem=4000", "-t 8")
     assert "likely to fail for a reason that no limit will fix" in user.on_terminal(WRAPPER, "-H", "job.sh")
-    assert user.explain("job.sh")["forecast"]["outcome"]["other_failure"] > 0.6
+    assert user.explain("job.sh")["forecast"]["outcome"]["other_failure"] > 0.5
 
 
 def test_wrapper_advises_on_idle_cores_and_changes_none(user):

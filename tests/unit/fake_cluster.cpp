@@ -44,6 +44,7 @@ std::string FakeCluster::add_job(const std::string& name, const std::vector<Mebi
     std::vector<size_t> parents;
     for (const auto& [id, job] : jobs_)
         if (array_id(id) == after_ok) parents.push_back(job.work);
+    works_by_name_[name].clear();
     for (const Mebibytes need : needs) {
         works_by_name_[name].push_back(works.size());
         works.push_back({.need = need, .parents = parents});

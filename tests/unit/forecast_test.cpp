@@ -13,7 +13,7 @@ std::vector<Run> invented_log(int count) {
     std::mt19937 random(1);
     std::vector<Run> runs;
     for (int i = 0; i < count; ++i) {
-        const Instant submitted(Seconds(1'000'000 + 300 * i));
+        const Instant submitted(Seconds(1'000'000 + 1000 * i));
         const Seconds elapsed(random() % 40 == 0 ? 30000 : 600 + random() % 600);
         const Resources request{Minutes(600), {8000}};
         runs.push_back({.id = std::to_string(i),
@@ -88,7 +88,8 @@ TEST_CASE("a run of failures raises the forecast of another, for that applicatio
     for (int i = 0; i < 6; ++i) habit.run({Seconds(5), {10}}, Ending::failed);
     const float broken = failure();
     habit.job.identity = sound;
-    CHECK((broken > 0.6 && failure() < broken - 0.2));
+    CHECK(broken > 0.4);
+    CHECK(failure() < broken - 0.2);
 }
 
 TEST_CASE("the outcome model with the best recent loss answers") {

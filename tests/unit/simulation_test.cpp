@@ -107,7 +107,7 @@ TEST_CASE("a family that needs seven times its request comes to be rescued in on
 TEST_CASE("a family that no boost helps stops being retried, and others still are") {
     World world(1);
     CHECK(world.fate_of("leaky", {1e9}).first >= 2);
-    for (int job = 0; job < 7; ++job) world.fate_of("leaky", {1e9});
+    for (int job = 0; job < 2; ++job) world.fate_of("leaky", {1e9});
     CHECK(world.fate_of("leaky", {1e9}).first == 0);
     CHECK_THAT(world.log, Contains("more memory has not helped jobs like it"));
     CHECK(world.fate_of("sound", {150}).second);
