@@ -101,7 +101,7 @@ private:
 
 } // namespace
 
-void tend_dependents(Round& round) {
+std::set<std::string> tend_dependents(Round& round) {
     std::set<std::string_view> to_cancel_if_doomed;
     for (const Watch& watch : round.watches) {
         const IfDoomed duty = watch.record.if_doomed;
@@ -111,9 +111,11 @@ void tend_dependents(Round& round) {
     Repairer repairer(round);
     std::map<std::string, Words> repointed;
     Words doomed;
+    std::set<std::string> waiting;
     for (const auto& [id, job] : round.queue) {
-        if (!job.pending() || !contains(job.dependency, "(failed)")) continue;
+        if (!job.pending() || !contains(job.dependency, "after")) continue;
         const auto [kind, dependency] = repairer.repair(job);
+        if (kind != Repair::doomed) waiting.emplace(array_id(id));
         if (kind == Repair::replace) repointed[format_dependency(dependency)].push_back(id);
         if (kind == Repair::doomed && to_cancel_if_doomed.contains(array_id(id))) doomed.push_back(id);
     }
@@ -129,9 +131,10 @@ void tend_dependents(Round& round) {
         report(round.cluster.update(ids, {.dependency = dependency}), ids,
                dependency.empty() ? "its parents have succeeded" : "now waits for " + dependency.substr(0, 200));
     }
-    if (doomed.empty()) return;
+    if (doomed.empty()) return waiting;
     round.store.require_lease();
     report(round.cluster.cancel(doomed), doomed, "cancelled, because its dependency can never be met");
+    return waiting;
 }
 
 std::set<std::string> awaited_parents(const Queue& queue) {

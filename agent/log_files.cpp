@@ -83,7 +83,7 @@ Words log_paths(const SubmissionRecord& record, const JobRecord& attempt) {
 }
 
 std::optional<std::string> read_log_tails(const Words& paths) {
-    const auto last = tail_of(paths.back());
+    auto last = tail_of(paths.back());
     if (!last || paths.size() == 1) return last;
     return tail_of(paths.front()).value_or("") + "\n" + *last;
 }

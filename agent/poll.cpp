@@ -18,10 +18,7 @@
 namespace sfit {
 namespace {
 
-void close_finished_watches(Round& round) {
-    std::set<std::string_view> waiting;
-    for (const auto& [id, job] : round.queue)
-        if (job.pending() && contains(job.dependency, "(unfulfilled)")) waiting.insert(array_id(id));
+void close_finished_watches(Round& round, const std::set<std::string>& waiting) {
     const auto awaited = awaited_parents(round.queue);
     std::vector<SubmissionRecord> cuts;
     round.store.transact([&] {
@@ -86,9 +83,9 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
         raise_pending_siblings(round);
         cancel_stuck_retries(round);
         for (const Watch& watch : round.watches) publish_successors(store.paths(), watch);
-        tend_dependents(round);
+        const auto waiting = tend_dependents(round);
         send_notices(round);
-        close_finished_watches(round);
+        close_finished_watches(round, waiting);
         result.settled = is_settled(round);
     });
     result.eventful = round.eventful;

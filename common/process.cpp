@@ -2,13 +2,14 @@
 #include "common/process.hpp"
 
 #include "common/error.hpp"
+#include "common/files.hpp"
 #include "common/programs.hpp"
 #include "common/system.hpp"
 
 #include <utility> // Boost 1.74's Asio uses std::exchange without including this
 
 #include <boost/asio/read.hpp>
-#include <boost/asio/write.hpp>
+
 #include <boost/process/args.hpp>
 #include <boost/process/async_pipe.hpp>
 #include <boost/process/child.hpp>
@@ -78,6 +79,10 @@ Outcome run(const Command& command) {
     bp::async_pipe errors(context);
     for (const bp::async_pipe* pipe : {&input, &output, &errors})
         for (const int end : {pipe->native_source(), pipe->native_sink()}) ::fcntl(end, F_SETFD, FD_CLOEXEC);
+    // Written first, since a child that left without reading it would raise SIGPIPE here.
+    if (std::ssize(command.input) > ::fcntl(input.native_sink(), F_GETPIPE_SZ) ||
+        !write_all(input.native_sink(), command.input))
+        throw Error("cannot give {} its input", name);
     std::error_code failure;
     bp::child child(bp::exe = found[0], bp::std_in<input, bp::std_out> output, bp::std_err > errors, Setup(command),
                     failure);
@@ -85,8 +90,7 @@ Outcome run(const Command& command) {
 
     Outcome outcome;
     const auto ignore = [](const boost::system::error_code& /*error*/, size_t /*size*/) {};
-    asio::async_write(input, asio::buffer(command.input),
-                      [&](const boost::system::error_code& /*error*/, size_t /*size*/) { input.close(); });
+    input.close();
     asio::async_read(output, asio::dynamic_buffer(outcome.output), ignore);
     asio::async_read(errors, asio::dynamic_buffer(outcome.errors), ignore);
 

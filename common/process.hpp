@@ -12,7 +12,7 @@ struct Command {
     Words arguments; ///< the first is a path, or a name to find on PATH
     std::optional<Words> environment;
     std::string directory;
-    std::string input;
+    std::string input; ///< no more than a pipe holds
     std::optional<int> umask;
     Seconds timeout{60};
 };

@@ -29,6 +29,7 @@ public:
         forecast_ = forecast_need(model, job, resource, relatives, history.ledger());
         const auto needs = history.experience().rescued_needs(job, resource);
         std::vector<Mixture::Component> components;
+        components.reserve(needs.size());
         for (const double need : needs) components.push_back({0.01F, static_cast<float>(std::log(need)), 0.06F});
         rescued_ = Mixture(std::move(components));
         at_bound_ = foreseen(bound);

@@ -26,14 +26,12 @@ std::string take_word(std::string_view& text, int line) {
     // Not even a backslash keeps an unquoted space.
     for (; !text.empty() && (quote != 0 || !is_space(text[0])); text.remove_prefix(1)) {
         const char c = text[0];
-        if (std::exchange(escaped, false))
-            word += c;
-        else if (c == '\\')
+        const bool literal = std::exchange(escaped, false);
+        if (!literal && c == '#' && quote == 0) break;
+        if (!literal && c == '\\')
             escaped = true;
-        else if (quote != 0 ? c == quote : c == '"' || c == '\'')
+        else if (!literal && (quote != 0 ? c == quote : c == '"' || c == '\''))
             quote = quote != 0 ? '\0' : c;
-        else if (c == '#' && quote == 0)
-            break;
         else
             word += c;
     }

@@ -26,6 +26,7 @@ std::vector<Run> everyones_runs(const Config& config) {
         progress.show(static_cast<double>(day) / config.history_days);
     }
     std::vector<Run> list;
+    list.reserve(runs.size());
     for (auto& entry : runs) list.push_back(std::move(entry.second));
     return list;
 }

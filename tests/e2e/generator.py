@@ -13,16 +13,67 @@ VALUES = {
     "ntasks": ["1", "2"],
 }
 MISTAKES = ["1.5G", "", "soon", "1:2:3:4", "-5", "2x", "1-", ":5", "5:", "1-2-3", "4 ", "1e3"]
-LETTERS = {"time": "t", "cpus-per-task": "c", "job-name": "J", "array": "a", "partition": "p", "output": "o", "ntasks": "n"}
-VARIABLES = {"time": "SBATCH_TIMELIMIT", "mem": "SBATCH_MEM_PER_NODE", "mem-per-cpu": "SBATCH_MEM_PER_CPU",
-             "job-name": "SBATCH_JOB_NAME", "array": "SBATCH_ARRAY_INX", "partition": "SBATCH_PARTITION"}
-FLAGS = ["--requeue", "--no-requeue", "--nice", "--nice=5", "-k", "-s", "--contig", "--ignore-pbs", "--parsable", "--propagate"]
-NOISE = ["", "# a comment", "   ", "##SBATCH -t 1", "  #SBATCH --mem=9", "#SBATCH", "#SBATCH # -t 1", '#SBATCH "" -t 1',
-         "set -u", "#sbatch -t 1", "\t# indented"]
-FOREIGN = ["#PBS -l walltime=00:04:00", "#PBS -l mem=300mb,walltime=6:00", "#PBS -N fromPBS", "#PBS -l nodes=1:ppn=2",
-           "#PBS -l pmem=1gb", "#PBS -j oe -V", "#PBS -t 1-2", "#PBS -l select=1:ncpus=4:mpiprocs=2", "#PBS -q long",
-           "#PBS -l nodes=1,cput=5", "#PBS -l vmem=2gb,mem=1G", "#PBS -Z", "#BSUB -W 8", "#BSUB -M 300000",
-           "#BSUB -J fromLSF -n 1,2", "#BSUB -M 80M", "#BSUB -R span"]
+LETTERS = {
+    "time": "t",
+    "cpus-per-task": "c",
+    "job-name": "J",
+    "array": "a",
+    "partition": "p",
+    "output": "o",
+    "ntasks": "n",
+}
+VARIABLES = {
+    "time": "SBATCH_TIMELIMIT",
+    "mem": "SBATCH_MEM_PER_NODE",
+    "mem-per-cpu": "SBATCH_MEM_PER_CPU",
+    "job-name": "SBATCH_JOB_NAME",
+    "array": "SBATCH_ARRAY_INX",
+    "partition": "SBATCH_PARTITION",
+}
+FLAGS = [
+    "--requeue",
+    "--no-requeue",
+    "--nice",
+    "--nice=5",
+    "-k",
+    "-s",
+    "--contig",
+    "--ignore-pbs",
+    "--parsable",
+    "--propagate",
+]
+NOISE = [
+    "",
+    "# a comment",
+    "   ",
+    "##SBATCH -t 1",
+    "  #SBATCH --mem=9",
+    "#SBATCH",
+    "#SBATCH # -t 1",
+    '#SBATCH "" -t 1',
+    "set -u",
+    "#sbatch -t 1",
+    "\t# indented",
+]
+FOREIGN = [
+    "#PBS -l walltime=00:04:00",
+    "#PBS -l mem=300mb,walltime=6:00",
+    "#PBS -N fromPBS",
+    "#PBS -l nodes=1:ppn=2",
+    "#PBS -l pmem=1gb",
+    "#PBS -j oe -V",
+    "#PBS -t 1-2",
+    "#PBS -l select=1:ncpus=4:mpiprocs=2",
+    "#PBS -q long",
+    "#PBS -l nodes=1,cput=5",
+    "#PBS -l vmem=2gb,mem=1G",
+    "#PBS -Z",
+    "#BSUB -W 8",
+    "#BSUB -M 300000",
+    "#BSUB -J fromLSF -n 1,2",
+    "#BSUB -M 80M",
+    "#BSUB -R span",
+]
 
 
 def value_of(rng, name):
@@ -34,7 +85,7 @@ def option(rng):
         return [rng.choice(FLAGS)]
     name = rng.choice(list(VALUES))
     value = value_of(rng, name)
-    long = "--" + (name[:rng.randint(3, len(name))] if rng.random() < 0.2 else name)
+    long = "--" + (name[: rng.randint(3, len(name))] if rng.random() < 0.2 else name)
     forms = [[f"{long}={value}"], [long, value]]
     if name in LETTERS:
         forms += [[f"-{LETTERS[name]}", value], [f"-{LETTERS[name]}{value}"], [f"-O{LETTERS[name]}", value]]

@@ -43,6 +43,7 @@ def give_away(path):
 
 class Testbed:
     """A cluster of the test's own, for other settings or for outages."""
+
     __test__ = False
 
     def __init__(self, conf=""):
@@ -51,8 +52,11 @@ class Testbed:
         self.control("up")
 
     def control(self, action):
-        subprocess.run([REPOSITORY / "tests/testbed/slurm-testbed", action, self.folder], check=True,
-                       env=os.environ | {"SLURM_TESTBED_CONF": self.conf})
+        subprocess.run(
+            [REPOSITORY / "tests/testbed/slurm-testbed", action, self.folder],
+            check=True,
+            env=os.environ | {"SLURM_TESTBED_CONF": self.conf},
+        )
 
     def signal(self, daemon, number):
         os.kill(int((self.folder / f"run/{daemon}.pid").read_text()), number)
@@ -102,8 +106,9 @@ class Account:
         return {"cwd": self.folder, "env": merged, **IDENTITY}
 
     def run(self, *command, env=None, stdin="", check=False):
-        result = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", timeout=200,
-                                **self.options(env))
+        result = subprocess.run(
+            command, input=stdin, capture_output=True, text=True, errors="replace", timeout=200, **self.options(env)
+        )
         assert result.returncode == 0 or not check, f"{command}: {result.stderr}"
         return result
 
@@ -112,14 +117,21 @@ class Account:
         return self.run("bash", "-O", "expand_aliases", "-c", f"alias sbatch=sfit-sbatch\n{line}", **options)
 
     def start(self, *command, env=None):
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                                text=True, **self.options(env))
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **self.options(env),
+        )
 
     def on_terminal(self, *command, env=None):
         """What the command writes to standard error when that is a terminal."""
         reader, writer = pty.openpty()
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=writer, text=True,
-                                **self.options(env))
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=writer, text=True, **self.options(env)
+        )
         self.jobs += re.findall(r"\d+", result.stdout)
         os.write(writer, b"\0")
         text = b""
@@ -161,13 +173,16 @@ class Account:
     def wait_for_state(self, job, *states, seconds=150):
         def state():
             return self.run("squeue", "-h", "-t", "all", "-j", job, "-o", "%T").stdout.strip()
+
         wait_for(lambda: state() in states, lambda: f"job {job} to be {states}, not {state()}", seconds)
 
     def outcome(self, job, seconds=150):
         """Waits until the agent is done with the job, and returns its entry in `sfit status`."""
+
         def concluded():
             entries = [entry for entry in self.status()["jobs"] if entry["job_id"] == job and entry["outcome"]]
             return entries[0] if entries else None
+
         return wait_for(concluded, lambda: f"job {job}:\n{self.why(job)}", seconds)
 
     def teach(self, used_mb=100, limit_mb=4000, seconds=120, minutes=8, count=8, cpus=1, state="COMPLETED"):
@@ -175,15 +190,21 @@ class Account:
         rows = ["JobID|JobName|Partition|State|Submit|Start|ElapsedRaw|TimelimitRaw|NCPUS|ReqMem|MaxRSS"]
         for run in range(count):
             start = int(time.time()) - 3600 * (count - run)
-            rows.append(f"{900000 + run}|{self.name}|short|{state}|{start}|{start}|{seconds + run}|{minutes}|{cpus}|"
-                        f"{limit_mb}M|{used_mb + run % 3}M")
+            rows.append(
+                f"{900000 + run}|{self.name}|short|{state}|{start}|{start}|{seconds + run}|{minutes}|{cpus}|"
+                f"{limit_mb}M|{used_mb + run % 3}M"
+            )
         self.out("sfit", "import", "-", stdin="\n".join(rows))
 
     def shim(self, program, body):
         """Puts a script of this name before the real program, which it can call as $real."""
         if not (self.folder / "shims").exists():
             self.env["PATH"] = f"{self.mkdir('shims')}:{self.env['PATH']}"
-        path = self.write(f"shims/{program}", f"#!/bin/bash\nreal=/usr/bin/{program}\nhere={shlex.quote(str(self.folder))}\n{body}\n", 0o755)
+        path = self.write(
+            f"shims/{program}",
+            f"#!/bin/bash\nreal=/usr/bin/{program}\nhere={shlex.quote(str(self.folder))}\n{body}\n",
+            0o755,
+        )
         if program == "sbatch":
             self.env["SFIT_SBATCH"] = str(path)
 
@@ -196,7 +217,7 @@ class Account:
                 mine = command[0].endswith("sfit") and f"SFIT_HOME={self.home}\0" in (process / "environ").read_text()
             except (OSError, UnicodeError):
                 continue
-            if mine and tuple(command[1:1 + len(words)]) == words:
+            if mine and tuple(command[1 : 1 + len(words)]) == words:
                 found.append(int(process.name))
         return found
 

@@ -4,20 +4,20 @@ import signal
 
 import pytest
 
-from harness import hog, wait_for
+from harness import REPOSITORY, hog, wait_for
 
 IN_A_JOB = {"SLURM_JOB_ID": "1"}  # where no sfit command starts an agent
 GREEDY = f"echo started >> runs; {hog(60, 3)} && echo finished >> runs"
 
 # Counts the moments before and after each Slurm command that the agent runs, and kills it at one.
-TRAP = '''
+TRAP = """
 [[ -e $here/kill-at ]] || exec $real "$@"
 moment() {
     echo "$1 ${0##*/} ${word:0:8}" >> "$here/moments"
     (($(wc -l < "$here/moments") != $(< "$here/kill-at"))) || { kill -KILL $PPID; exit 1; }
 }
 word=$1
-moment before; $real "$@"; status=$?; moment after; exit $status'''
+moment before; $real "$@"; status=$?; moment after; exit $status"""
 
 
 def failed_job(user):
@@ -37,8 +37,12 @@ def assert_rescued_once(user, job):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("site, action, steps", [("", "scontrol requeue", 18), ("MinJobAge=2", "sbatch --parsab", 12)],
-                         ids=["in_place", "as_a_new_job"], indirect=["site"])
+@pytest.mark.parametrize(
+    "site, action, steps",
+    [("", "scontrol requeue", 18), ("MinJobAge=2", "sbatch --parsab", 12)],
+    ids=["in_place", "as_a_new_job"],
+    indirect=["site"],
+)
 def test_agent_killed_at_every_step_of_a_retry(site, action, steps):
     users = [site.sibling() for _ in range(steps)]
     jobs = [failed_job(user) for user in users]
@@ -76,8 +80,12 @@ def test_two_agents_on_one_home_retry_once(user):
 @pytest.mark.slow
 @pytest.mark.parametrize("site", ["MessageTimeout=3"], ids=["impatient"], indirect=True)
 def test_outages_are_waited_out(site):
-    for daemon, fault in (("slurmdbd", signal.SIGTERM), ("slurmctld", signal.SIGSTOP), ("slurmctld", signal.SIGTERM),
-                          ("slurmdbd", signal.SIGSTOP)):
+    for daemon, fault in (
+        ("slurmdbd", signal.SIGTERM),
+        ("slurmctld", signal.SIGSTOP),
+        ("slurmctld", signal.SIGTERM),
+        ("slurmdbd", signal.SIGSTOP),
+    ):
         user = site.sibling()
         job = failed_job(user)
         user.wait_for_state(job, "FAILED")
@@ -98,8 +106,11 @@ def test_job_created_by_an_sbatch_that_timed_out_is_adopted(user):
     user.wait_for_state(job, "FAILED")
     # Hiding the job from squeue stands for the controller forgetting it.
     user.shim("squeue", f'$real "$@" | grep -av "^{job}[^0-9]"; true')
-    user.shim("sbatch", '''echo >> "$here/submissions"; $real "$@" > /dev/null
-              echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2; exit 1''')
+    user.shim(
+        "sbatch",
+        """echo >> "$here/submissions"; $real "$@" > /dev/null
+              echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2; exit 1""",
+    )
     del user.env["SLURM_JOB_ID"]
     assert_rescued_once(user, job)
     assert user.read("submissions") == "\n"
@@ -126,7 +137,9 @@ def test_reused_job_id_is_not_taken_for_ours(site):
 
 def test_retry_that_slurm_refuses_to_raise_is_not_run_on_its_old_limits(user):
     job = failed_job(user)
-    user.shim("scontrol", '[[ $* != *MinMemory* ]] || { echo "Access/permission denied" >&2; exit 1; }; exec $real "$@"')
+    user.shim(
+        "scontrol", '[[ $* != *MinMemory* ]] || { echo "Access/permission denied" >&2; exit 1; }; exec $real "$@"'
+    )
     del user.env["SLURM_JOB_ID"]
     assert "Slurm refused the new limits" in user.outcome(job)["outcome"]
     assert user.show(job)["JobState"] == "CANCELLED" and user.read("runs") == "started\n"
@@ -151,7 +164,35 @@ def test_notify_command_hears_of_rescues_and_surrenders(user):
     rescued = user.submit("-J", name, user.script(GREEDY, "--mem=50", retry=True))
     hopeless = user.submit(user.script("echo 'CUDA out of memory'; exit 1", retry=True))
     plain = user.submit(user.script("exit 1", retry=True))
-    wait_for(lambda: user.outcome(rescued) and user.outcome(plain) and not user.processes("agent"), "the agent to leave")
-    assert sorted(path.name for path in user.folder.glob("*.json")) == [f"rescue-{rescued}.json", f"surrender-{hopeless}.json"]
+    wait_for(
+        lambda: user.outcome(rescued) and user.outcome(plain) and not user.processes("agent"), "the agent to leave"
+    )
+    assert sorted(path.name for path in user.folder.glob("*.json")) == [
+        f"rescue-{rescued}.json",
+        f"surrender-{hopeless}.json",
+    ]
     assert json.loads(user.read(f"rescue-{rescued}.json"))["name"] == name and user.read("word") == "$HOME; a b\n"
     assert "larger GPU" in json.loads(user.read(f"surrender-{hopeless}.json"))["outcome"]
+
+
+def test_retry_that_slurm_would_leave_pending_for_ever_is_cancelled(user):
+    user.shim("sacctmgr", "true")  # as if the QOS had tightened since sfit read it
+    job = user.submit(user.script(hog(1020, 20), "--mem=1000", "--qos=capped", retry=True))
+    assert "QOSMaxMemoryPerJob" in user.outcome(job)["outcome"]
+    assert user.show(job)["JobState"] == "CANCELLED"
+
+
+@pytest.mark.parametrize("site", [f"Epilog={REPOSITORY}/tests/data/slow-epilog"], ids=["slow_epilog"], indirect=True)
+def test_job_that_is_still_completing_is_not_requeued(site):
+    job = failed_job(site)
+    site.shim("scontrol", '[[ $1 != requeue ]] || /usr/bin/squeue -h -t all -o %T >> "$here/states"; exec $real "$@"')
+    del site.env["SLURM_JOB_ID"]
+    assert_rescued_once(site, job)
+    assert site.read("states") == "FAILED\n"
+
+
+def test_site_without_accounting_is_served_from_the_queue(user):
+    user.shim("scontrol", '$real "$@" | sed s,accounting_storage/slurmdbd,accounting_storage/none,')
+    user.shim("sacct", "echo 'Slurm accounting storage is disabled' >&2; exit 1")
+    job = user.submit(user.script(GREEDY, "--mem=50", retry=True))
+    assert_rescued_once(user, job)

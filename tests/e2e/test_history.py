@@ -9,7 +9,9 @@ SACCT = """JobID|User|JobName|State|Submit|Start|Elapsed|Timelimit|NCPUS|ReqMem|
 11.batch||batch|COMPLETED|2026-01-05T10:00:05|2026-01-05T10:00:05|00:04:00||1|2Gn|921600K
 12|ada|{name}|RUNNING|2026-01-05T11:00:00|2026-01-05T11:00:05|00:01:00|00:08:00|1|2Gn|
 """
-SWF = "; Version: 2.2\n1 0 5 100 4 -1 2048 4 600 4096 1 7 1 3 1 -1 -1 -1\n2 9 5 600 4 -1 -1 4 600 -1 0 8 1 3 1 -1 -1 -1\n"
+SWF = (
+    "; Version: 2.2\n1 0 5 100 4 -1 2048 4 600 4096 1 7 1 3 1 -1 -1 -1\n2 9 5 600 4 -1 -1 4 600 -1 0 8 1 3 1 -1 -1 -1\n"
+)
 
 
 def test_import_tells_formats_apart_by_content_and_is_idempotent(user):
@@ -17,7 +19,8 @@ def test_import_tells_formats_apart_by_content_and_is_idempotent(user):
     user.write("b.gz", SWF)
     assert user.out("sfit", "import", "a.swf", "b.gz").splitlines() == [
         "a.swf: 1 job, 1 new; left out 1 that had not run or not ended",
-        "b.gz: 2 jobs, 2 new; 2 users, and 0 of the jobs are yours"]
+        "b.gz: 2 jobs, 2 new; 2 users, and 0 of the jobs are yours",
+    ]
     assert re.findall(r"(\d+) new", user.out("sfit", "import", "a.swf", "b.gz")) == ["0", "0"]
     user.script("true", "--mem=500")
     assert user.explain("job.sh")["notes"][0].endswith("(job 11 needed 900M)")

@@ -21,14 +21,25 @@ def stage(user, name, body, *directives, after=None):
 def test_pipeline_gives_the_right_result_unattended(site):
     site.mkdir("parts")
     prepare = stage(site, "prepare", "seq 0 199 > numbers")
-    array = stage(site, "square", f"""
+    array = stage(
+        site,
+        "square",
+        f"""
         n=$(sed -n "$((SLURM_ARRAY_TASK_ID + 1))p" numbers)
         if ((n % 10 < 3)); then {hog(40, 3)} || exit; fi
-        echo $((n * n)) $SLURM_ARRAY_TASK_COUNT >> parts/$n""", "--array=0-199%30", "--mem=30", "-o parts/log.%a",
-                  after=f"afterok:{prepare}")
+        echo $((n * n)) $SLURM_ARRAY_TASK_COUNT >> parts/$n""",
+        "--array=0-199%30",
+        "--mem=30",
+        "-o parts/log.%a",
+        after=f"afterok:{prepare}",
+    )
     merge = stage(site, "merge", "cat parts/[0-9]* > merged", after=f"afterok:{array}")
-    stage(site, "report", "awk '{sum += $1; count += $2} END {print NR, sum, count / NR}' merged > r; mv r report",
-          after=f"afterok:{merge}")
+    stage(
+        site,
+        "report",
+        "awk '{sum += $1; count += $2} END {print NR, sum, count / NR}' merged > r; mv r report",
+        after=f"afterok:{merge}",
+    )
     wait_for_file(site, "report")
     assert site.read("report") == f"200 {sum(n * n for n in range(200))} 200\n"
     ran = site.read("ran").split()
@@ -42,8 +53,13 @@ def test_pipeline_gives_the_right_result_unattended(site):
 def test_failed_tasks_are_requeued_in_one_call_and_aftercorr_follows(user):
     user.shim("scontrol", 'echo "$*" >> "$here/calls"; exec $real "$@"')
     user.env["SLURM_JOB_ID"] = "1"  # no agent yet, so that all the failures are seen in one poll
-    array = stage(user, "map", f"((SLURM_ARRAY_TASK_ID % 2)) || {hog(90)} && touch done.$SLURM_ARRAY_TASK_ID",
-                  "--array=0-3%3", "--mem=50")
+    array = stage(
+        user,
+        "map",
+        f"((SLURM_ARRAY_TASK_ID % 2)) || {hog(90)} && touch done.$SLURM_ARRAY_TASK_ID",
+        "--array=0-3%3",
+        "--mem=50",
+    )
     child = stage(user, "each", "test -e done.$SLURM_ARRAY_TASK_ID", "--array=0-3", after=f"aftercorr:{array}")
     wait_for(lambda: sorted(user.attempts(array)) == ["COMPLETED"] * 2 + ["FAILED"] * 2, "the first attempts")
     del user.env["SLURM_JOB_ID"]
@@ -83,11 +99,19 @@ def test_forgotten_jobs_are_submitted_anew_and_their_children_follow(site):
     site.env["SLURM_JOB_ID"] = "1"
     site.script(f'{hog(90)} && printf "%s|" "$PWD" "$@" "$WORD" > result', "--mem=50", "--comment=mine", retry=True)
     single = site.submit("-D", "work", "./job.sh", "a b", "$(x)", env={"WORD": "two\nlines"})
-    array = stage(site, "map", f"((SLURM_ARRAY_TASK_ID != 2)) || {hog(90)} || exit\n"
-                  "echo $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT >> tasks", "--array=0-3", "--mem=50")
+    array = stage(
+        site,
+        "map",
+        f"((SLURM_ARRAY_TASK_ID != 2)) || {hog(90)} || exit\n"
+        "echo $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT >> tasks",
+        "--array=0-3",
+        "--mem=50",
+    )
     child = stage(site, "merge", "sort tasks > m; cat work/result >> m; mv m merged", after=f"afterok:{single}:{array}")
     site.script("exit 9")
-    wait_for(lambda: site.out("squeue", "-h", "-t", "all", "-o", "%i").split() == [child], "the controller to forget", 200)
+    wait_for(
+        lambda: site.out("squeue", "-h", "-t", "all", "-o", "%i").split() == [child], "the controller to forget", 200
+    )
 
     del site.env["SLURM_JOB_ID"]
     wait_for(lambda: "submitted again as job" in site.why(single), "any sfit command to revive the agent")

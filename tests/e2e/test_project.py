@@ -12,7 +12,12 @@ from harness import REPOSITORY, ROOT
 def test_install_has_the_programs_the_model_and_the_manual(user):
     prefix = user.folder / "prefix"
     subprocess.run(["cmake", "--install", REPOSITORY / "build", "--prefix", prefix], check=True, capture_output=True)
-    for path in ("bin/sfit-sbatch", "share/man/man1/sfit.1", "share/man/man1/sfit-sbatch.1", "share/man/man5/sfit.toml.5"):
+    for path in (
+        "bin/sfit-sbatch",
+        "share/man/man1/sfit.1",
+        "share/man/man1/sfit-sbatch.1",
+        "share/man/man5/sfit.toml.5",
+    ):
         assert (prefix / path).stat().st_size > 1000
     assert user.out(prefix / "bin/sfit", "sync").startswith("learned")
 
@@ -38,8 +43,10 @@ def test_includes_run_one_way():
     for rank, folder in enumerate(order):
         for path in (REPOSITORY / folder).rglob("*.[ch]pp"):
             text = path.read_text()
-            assert set(re.findall(r'#include "(\w+)/', text)) <= set(order[:rank + 1]), path
-            assert folder != "policy" or not re.search(r"#include <(unistd|fstream|iostream|cstdio|filesystem|sys/)", text), path
+            assert set(re.findall(r'#include "(\w+)/', text)) <= set(order[: rank + 1]), path
+            assert folder != "policy" or not re.search(
+                r"#include <(unistd|fstream|iostream|cstdio|filesystem|sys/)", text
+            ), path
 
 
 def test_testbed_runs_where_the_host_name_does_not_resolve():
@@ -48,6 +55,19 @@ def test_testbed_runs_where_the_host_name_does_not_resolve():
         pytest.skip("a host name of its own takes root and a namespace")
     script = '''"${@:3}" && "$1" up "$2" && eval "$("$1" env "$2")" && cd "$2" &&
                 sbatch --wait --quiet -o job.out --wrap "srun hostname" && cat job.out; "$1" down "$2"'''
-    result = subprocess.run(["unshare", "--uts", "bash", "-c", script, "-", REPOSITORY / "tests/testbed/slurm-testbed",
-                             ROOT / "slurm-renamed", *rename], capture_output=True, text=True)
+    result = subprocess.run(
+        [
+            "unshare",
+            "--uts",
+            "bash",
+            "-c",
+            script,
+            "-",
+            REPOSITORY / "tests/testbed/slurm-testbed",
+            ROOT / "slurm-renamed",
+            *rename,
+        ],
+        capture_output=True,
+        text=True,
+    )
     assert result.stdout == "localhost\n", result.stderr

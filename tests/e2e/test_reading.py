@@ -105,5 +105,7 @@ def test_every_option_of_the_installed_sbatch_is_known(user):
     assert len(options) > 80
     for option in options:
         known_to_sbatch = "unrecognized" not in user.run("sbatch", option, "--version").stderr
-        aside = json.loads(user.run("sfit", "explain", "--json", "--", option, "--quiet", "--wrap=true").stdout)["stand_aside"]
+        aside = json.loads(user.run("sfit", "explain", "--json", "--", option, "--quiet", "--wrap=true").stdout)[
+            "stand_aside"
+        ]
         assert not known_to_sbatch or not aside or aside["reason"] != "unknown_option", option

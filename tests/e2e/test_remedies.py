@@ -16,7 +16,9 @@ def test_job_moves_to_a_listed_partition_when_its_own_is_too_small(user):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("site", ["PartitionName=minute Nodes=n1 MaxTime=1 DefMemPerCPU=100"], ids=["minute"], indirect=True)
+@pytest.mark.parametrize(
+    "site", ["PartitionName=minute Nodes=n1 MaxTime=1 DefMemPerCPU=100"], ids=["minute"], indirect=True
+)
 def test_busy_job_at_the_time_limit_gets_more_cpus(site):
     # Accounting is told that the core was busy, so that the test need not burn one for a minute.
     site.shim("sacct", '$real "$@" | sed "s/cpu=00:00:00/cpu=00:01:30/"')
@@ -51,14 +53,21 @@ def test_job_that_slurm_requeues_itself_is_only_watched(site):
     assert (entry["state"], entry["attempt"], site.show(job)["Restarts"]) == ("completed", 1, "1")
 
 
-@pytest.mark.parametrize("body, state, words", [
-    (f"srun {hog(150)}; true", "completed", "one of its steps was killed"),
-    (f"srun --mem=20 {hog(40)}", "failed", "raise --mem on the srun line"),
-    ("echo 'java.lang.OutOfMemoryError: Java heap space' >&2; exit 1", "failed", "raise -Xmx"),
-    ("echo x > /dev/full", "failed", "free some space"),
-    ("echo 'License checkout failed'; exit 2", "failed", "ask for a licence")])
+@pytest.mark.parametrize(
+    "body, state, words",
+    [
+        (f"srun {hog(150)}; true", "completed", "one of its steps was killed"),
+        (f"srun --mem=20 {hog(40)}", "failed", "raise --mem on the srun line"),
+        ("echo 'java.lang.OutOfMemoryError: Java heap space' >&2; exit 1", "failed", "raise -Xmx"),
+        ("echo x > /dev/full", "failed", "free some space"),
+        ("echo 'License checkout failed'; exit 2", "failed", "ask for a licence"),
+    ],
+)
 def test_failure_that_a_boost_cannot_cure_gets_advice_and_no_retry(user, body, state, words):
-    user.write("home/signatures.toml", '[[signature]]\nname = "no licence"\ntext = "License checkout"\nadvice = "ask for a licence"\n')
+    user.write(
+        "home/signatures.toml",
+        '[[signature]]\nname = "no licence"\ntext = "License checkout"\nadvice = "ask for a licence"\n',
+    )
     job = user.submit(user.script(body, "--mem=100", retry=True))
     entry = user.outcome(job)
     assert (entry["state"], entry["attempt"]) == (state, 1) and words in entry["outcome"]

@@ -8,13 +8,18 @@ from harness import WRAPPER
 
 def swf(jobs):
     """One user, whose jobs take ten minutes; each fifth is another program that needs thrice its hour."""
-    return "".join(f"{n} {n * 20000} 5 {10800 if n % 5 == 0 else 600 + n % 7} 4 -1 1024 4 {3600 if n % 5 == 0 else 36000} 8192 "
-                   f"1 1 1 {1 + (n % 5 == 0)} 1 -1 -1 -1\n" for n in range(1, jobs + 1))
+    return "".join(
+        f"{n} {n * 20000} 5 {10800 if n % 5 == 0 else 600 + n % 7} 4 -1 1024 4 {3600 if n % 5 == 0 else 36000} 8192 "
+        f"1 1 1 {1 + (n % 5 == 0)} 1 -1 -1 -1\n"
+        for n in range(1, jobs + 1)
+    )
 
 
 def test_replay_compares_sfit_with_the_baselines(user):
     user.write("log", swf(300))
-    result = json.loads(user.out("sfit", "replay", "log", "--mode", "fit", "--retry", "--soft-limits", "--json", "--decisions", "d.csv"))
+    result = json.loads(
+        user.out("sfit", "replay", "log", "--mode", "fit", "--retry", "--soft-limits", "--json", "--decisions", "d.csv")
+    )
     assert set(result["baselines"]) == {"last_two", "percentile_90", "largest_share", "doubling"}
     assert result["sfit"]["failures_prevented"] == 1 and result["sfit"]["new_kills"] == 0
     assert result["sfit"]["time_slack_removed"] > 0.3 and result["baselines"]["doubling"]["time_slack_removed"] == 0
@@ -44,10 +49,16 @@ def test_wrapper_warns_of_a_failure_that_no_limit_will_fix(user):
 
 
 def test_wrapper_advises_on_idle_cores_and_changes_none(user):
-    rows = [f"{n}|{user.name}|COMPLETED|{int(time.time()) - 9000 + n}|00:05:00|00:08:00|8|04:55.100" for n in range(1, 5)]
-    user.out("sfit", "import", "-", stdin="\n".join(["JobID|JobName|State|Submit|Elapsed|Timelimit|NCPUS|TotalCPU", *rows]))
+    rows = [
+        f"{n}|{user.name}|COMPLETED|{int(time.time()) - 9000 + n}|00:05:00|00:08:00|8|04:55.100" for n in range(1, 5)
+    ]
+    user.out(
+        "sfit", "import", "-", stdin="\n".join(["JobID|JobName|State|Submit|Elapsed|Timelimit|NCPUS|TotalCPU", *rows])
+    )
     user.script("true", "-c 8", "-t 8")
-    assert "keep 1.0 cores busy, and it asks for 8; 1 would do" in user.on_terminal(WRAPPER, "-H", "job.sh", env={"SFIT_MODE": "fit"})
+    assert "keep 1.0 cores busy, and it asks for 8; 1 would do" in user.on_terminal(
+        WRAPPER, "-H", "job.sh", env={"SFIT_MODE": "fit"}
+    )
     assert user.show(user.jobs[0])["NumCPUs"] == "8"
 
 

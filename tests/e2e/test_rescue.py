@@ -20,8 +20,9 @@ def assert_rescued_and_learned(user, seconds=150):
     return first, kept
 
 
-@pytest.mark.parametrize("directives, command", [(["--mem=50"], ""), (["--mem-per-cpu=25", "-c 2"], ""), ([], ""),
-                                                 (["--mem=50"], "srun")])
+@pytest.mark.parametrize(
+    "directives, command", [(["--mem=50"], ""), (["--mem-per-cpu=25", "-c 2"], ""), ([], ""), (["--mem=50"], "srun")]
+)
 def test_memory_kill_is_rescued_and_the_next_run_fits(user, directives, command):
     user.script(f"echo started; {command} {hog(170)} && echo finished", *directives, retry=True)
     job, log = assert_rescued_and_learned(user)
@@ -56,7 +57,11 @@ def test_jobs_that_must_not_be_retried_are_left_alone(user):
     user.out("scancel", cancelled)
 
     assert [user.outcome(job)["state"] for job in (failing, cancelled, handled, withdrawn)] == [
-        "failed", "cancelled", "failed", "forgotten"]
+        "failed",
+        "cancelled",
+        "failed",
+        "forgotten",
+    ]
     for job in (not_opted_in, no_requeue, withdrawn):
         user.wait_for_state(job, "FAILED")
     user.out("sfit", "agent", "--once")
@@ -73,15 +78,26 @@ def test_kill_of_a_job_that_did_not_opt_in_still_teaches(user):
     def raised():
         user.out("sfit", "sync")
         return user.explain("job.sh")["adjusted"]["mem_per_node_mb"] > 50
+
     wait_for(raised, "the kill to be learned")
 
 
-@pytest.mark.parametrize("directive, reason, most", [
-    ("#SFIT attempts=2", "cap of 2 attempts", None), ("#SFIT boost=3", "no more memory is allowed", 150),
-    ("#SFIT core_hours=0.01", "core-hours", 50), ("#SBATCH --qos=capped", "no more memory is allowed", 1024)])
+@pytest.mark.parametrize(
+    "directive, reason, most",
+    [
+        ("#SFIT attempts=2", "cap of 2 attempts", None),
+        ("#SFIT boost=3", "no more memory is allowed", 150),
+        ("#SFIT core_hours=0.01", "core-hours", 50),
+        ("#SBATCH --qos=capped", "no more memory is allowed", 1024),
+    ],
+)
 def test_retries_stop_at_the_caps(user, directive, reason, most):
     # Needs a little more than it has, however much that is.
-    user.script(f"{directive}\n{hog('$((SLURM_MEM_PER_NODE + 20))', 20)}", "--mem=600" if most == 1024 else "--mem=50", retry=True)
+    user.script(
+        f"{directive}\n{hog('$((SLURM_MEM_PER_NODE + 20))', 20)}",
+        "--mem=600" if most == 1024 else "--mem=50",
+        retry=True,
+    )
     job = user.submit("job.sh")
     entry = user.outcome(job)
     assert entry["state"] == "failed" and reason in entry["outcome"], user.why(job)
@@ -92,7 +108,7 @@ def test_retries_stop_at_the_caps(user, directive, reason, most):
 def test_quiet_job_is_found_by_its_mark_and_both_logs_are_kept(user):
     user.script(f"echo out; {hog(170)}", "--mem=50", "-o %x-%4j.log", "-e %u.err", "--comment=mine", retry=True)
     assert user.out(WRAPPER, "-Q", "job.sh") == ""
-    job, = user.queued()
+    (job,) = user.queued()
     assert user.outcome(job)["state"] == "completed"
     assert user.show(job)["Comment"].startswith("mine [sfit:")
     assert user.read(f"{user.name}-{job:0>4}.log.attempt1") == "out\n"
@@ -102,7 +118,7 @@ def test_quiet_job_is_found_by_its_mark_and_both_logs_are_kept(user):
 def test_no_agent_starts_inside_a_job_and_saved_state_is_private(user):
     user.script("true", "--hold", retry=True)
     user.jobs.append(user.shell("umask 0; SLURM_JOB_ID=1 SECRET=hunter2 sbatch --parsable job.sh").stdout.strip())
-    saved, = (user.state / "saved").iterdir()
+    (saved,) = (user.state / "saved").iterdir()
     assert b"SECRET=hunter2" in saved.read_bytes()
     assert all(path.stat().st_mode & 0o077 == 0 for path in [user.state, *user.state.rglob("*")])
     assert user.processes() == []

@@ -48,18 +48,34 @@ def test_unstated_limits_are_the_sites_defaults(user):
     assert memory > 902 and minutes > 84
 
 
-@pytest.mark.parametrize("directive, expected", [("-p short", (16384, 10)), ("--qos=capped", (1024, 5)),
-                                                 ("--qos=limited", (1024, 5)), ("-p short,long", (16384, 10))])
+@pytest.mark.parametrize(
+    "directive, expected",
+    [
+        ("-p short", (16384, 10)),
+        ("--qos=capped", (1024, 5)),
+        ("--qos=limited", (1024, 5)),
+        ("-p short,long", (16384, 10)),
+    ],
+)
 def test_raise_stays_within_the_partition_and_the_qos(user, directive, expected):
     user.teach(used_mb=20000, limit_mb=40000, seconds=5000, minutes=600)
     user.script("true", "--mem=1000", "-t 2", directive)
     assert limits(user, "job.sh") == expected
 
 
-@pytest.mark.parametrize("body, directive, kept", [
-    ("true", "--exclusive", "memory"), ("true", "--signal=USR1@60", "time"), ("true", "--time-min=5", "time"),
-    ("true", "--deadline=now+3days", "time"), ("sbatch $0", "", "time"), ("srun --mem=3G true", "", "memory"),
-    ("java -Xmx3600m -jar a.jar", "", "memory"), ("java -Xmx${HEAP}g -jar a.jar", "", "memory")])
+@pytest.mark.parametrize(
+    "body, directive, kept",
+    [
+        ("true", "--exclusive", "memory"),
+        ("true", "--signal=USR1@60", "time"),
+        ("true", "--time-min=5", "time"),
+        ("true", "--deadline=now+3days", "time"),
+        ("sbatch $0", "", "time"),
+        ("srun --mem=3G true", "", "memory"),
+        ("java -Xmx3600m -jar a.jar", "", "memory"),
+        ("java -Xmx${HEAP}g -jar a.jar", "", "memory"),
+    ],
+)
 def test_limit_that_the_job_relies_on_is_not_cut(user, body, directive, kept):
     user.teach(used_mb=300, limit_mb=4000, seconds=600, minutes=600)
     user.script(body, "--mem=4000", "-t 600", "-p long", directive)
@@ -67,16 +83,20 @@ def test_limit_that_the_job_relies_on_is_not_cut(user, body, directive, kept):
     assert (memory == 4000, minutes == 600) == (kept == "memory", kept == "time")
 
 
-@pytest.mark.parametrize("body, arguments, env, reason", [
-    ("true", ["--comment", "rule_map"], {}, "workflow_manager"),
-    ("true", ["-J", "0b1f6c52-8d3e-4f7a-9c21-5e6d7f8a9b0c"], {}, "workflow_manager"),
-    ("true", ["-J", "nf-ALIGN_(1)"], {}, "workflow_manager"),
-    ("export SUBMITIT_EXECUTOR=slurm", [], {}, "workflow_manager"),
-    ("python -m distributed.cli.dask_worker", [], {}, "workflow_manager"),
-    ("true", ["-M", "testbed"], {}, "other_cluster"),
-    ("true", ["-n1", ":", "-n1"], {}, "heterogeneous_job"),
-    ("true", [], {"SFIT_DISABLE": "1"}, "disabled"),
-    ("#SFIT off", [], {}, "disabled")])
+@pytest.mark.parametrize(
+    "body, arguments, env, reason",
+    [
+        ("true", ["--comment", "rule_map"], {}, "workflow_manager"),
+        ("true", ["-J", "0b1f6c52-8d3e-4f7a-9c21-5e6d7f8a9b0c"], {}, "workflow_manager"),
+        ("true", ["-J", "nf-ALIGN_(1)"], {}, "workflow_manager"),
+        ("export SUBMITIT_EXECUTOR=slurm", [], {}, "workflow_manager"),
+        ("python -m distributed.cli.dask_worker", [], {}, "workflow_manager"),
+        ("true", ["-M", "testbed"], {}, "other_cluster"),
+        ("true", ["-n1", ":", "-n1"], {}, "heterogeneous_job"),
+        ("true", [], {"SFIT_DISABLE": "1"}, "disabled"),
+        ("#SFIT off", [], {}, "disabled"),
+    ],
+)
 def test_stands_aside(user, body, arguments, env, reason):
     user.teach(used_mb=900)
     user.script(body, "--mem=200", retry=True)

@@ -21,8 +21,22 @@ def memory_of(user, output):
     return user.show(job)["MinMemoryNode"]
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["-h"], ["--usage"], ["--version"], ["-V"], ["--no-such-option"],
-                                       ["missing.sh"], ["."], ["--mem"], [""], []])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        ["-h"],
+        ["--usage"],
+        ["--version"],
+        ["-V"],
+        ["--no-such-option"],
+        ["missing.sh"],
+        ["."],
+        ["--mem"],
+        [""],
+        [],
+    ],
+)
 def test_requests_that_submit_nothing_are_answered_by_sbatch(user, arguments):
     theirs, ours = user.run("sbatch", *arguments), user.run(WRAPPER, *arguments)
     assert (ours.returncode, ours.stdout, ours.stderr) == (theirs.returncode, theirs.stdout, theirs.stderr)
@@ -54,12 +68,22 @@ def test_directives_that_sbatch_ignores_draw_a_warning(user):
     user.write("job.sh", "#!/bin/sh\n  #SBATCH --mem=1G\n##SBATCH -t 3\nset -e\n#SBATCH -t 5\n")
     assert user.on_terminal(WRAPPER, "-H", "job.sh").splitlines() == [
         "sfit: line 2 is ignored because it is indented: #SBATCH --mem=1G",
-        "sfit: line 5 is ignored because it follows a command: #SBATCH -t 5"]
+        "sfit: line 5 is ignored because it follows a command: #SBATCH -t 5",
+    ]
 
 
-@pytest.mark.parametrize("line", [
-    "sbatch < job.sh", "cat job.sh | sbatch", "cat job.sh | sbatch /dev/stdin", "sbatch /dev/stdin < job.sh",
-    "sbatch -J $NAME <(cat job.sh)", 'sbatch <<< "$(cat job.sh)"', "sbatch -- job.sh --mem=1 -t"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sbatch < job.sh",
+        "cat job.sh | sbatch",
+        "cat job.sh | sbatch /dev/stdin",
+        "sbatch /dev/stdin < job.sh",
+        "sbatch -J $NAME <(cat job.sh)",
+        'sbatch <<< "$(cat job.sh)"',
+        "sbatch -- job.sh --mem=1 -t",
+    ],
+)
 @pytest.mark.parametrize("padding", [0, 200_000])
 def test_script_arrives_whole_however_it_is_given(outgrown, line, padding):
     script = outgrown.read("job.sh") + "# padding\n" * (padding // 10)
@@ -143,26 +167,31 @@ def test_link_chains_to_a_sites_wrapper_once(outgrown, call):
 
 def test_link_with_no_real_sbatch_says_so(user):
     link_on_path(user)
-    result = user.run(user.folder / "bin/sbatch", "--wrap=true", env={"PATH": f"{user.folder}/bin", "SFIT_SBATCH": None})
+    result = user.run(
+        user.folder / "bin/sbatch", "--wrap=true", env={"PATH": f"{user.folder}/bin", "SFIT_SBATCH": None}
+    )
     assert result.returncode == 127 and "cannot find the real sbatch" in result.stderr
 
 
-@pytest.mark.parametrize("damage", [
-    "export SFIT_HOME=/no/such/folder",
-    "unset SFIT_HOME HOME",
-    "chmod -R a-w home",
-    "chmod 0 home",
-    "ulimit -f 0",
-    "rm -r home/testbed; echo > home/testbed",
-    "for file in home/testbed/{snapshot,history.sqlite}; do head -c 5000 /dev/urandom > $file; done",
-    "truncate -s 300 home/testbed/snapshot",
-    "rm home/testbed/snapshot; mkfifo home/testbed/snapshot",
-    "echo 'mode = ' > home/config.toml",
-    "echo 'mode = 3' > home/config.toml",
-    "export SFIT_MODE=bold",
-    "sed -i '2i #SFIT retyr' job.sh",
-    "exec <&-",
-])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "export SFIT_HOME=/no/such/folder",
+        "unset SFIT_HOME HOME",
+        "chmod -R a-w home",
+        "chmod 0 home",
+        "ulimit -f 0",
+        "rm -r home/testbed; echo > home/testbed",
+        "for file in home/testbed/{snapshot,history.sqlite}; do head -c 5000 /dev/urandom > $file; done",
+        "truncate -s 300 home/testbed/snapshot",
+        "rm home/testbed/snapshot; mkfifo home/testbed/snapshot",
+        "echo 'mode = ' > home/config.toml",
+        "echo 'mode = 3' > home/config.toml",
+        "export SFIT_MODE=bold",
+        "sed -i '2i #SFIT retyr' job.sh",
+        "exec <&-",
+    ],
+)
 def test_job_is_submitted_whatever_is_broken(outgrown, damage):
     result = outgrown.shell(f"{damage}\nSFIT_RETRY=1 sbatch job.sh")
     outgrown.jobs += outgrown.queued()

@@ -59,6 +59,7 @@ TEST_CASE("a mixture's fast grid agrees with its exact tail") {
 TEST_CASE("training lowers the loss, and a seed gives the same model") {
     Habit habit;
     std::vector<Run> runs;
+    runs.reserve(120);
     for (int i = 0; i < 120; ++i) runs.push_back(habit.run({Seconds(1000 + 500 * (i / 30)), {100}}));
     const std::vector<Examples> sets{need_examples(runs, Resource::time, 1000, 1)};
     const auto trained = [&] {

@@ -86,7 +86,8 @@ TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no jo
         const bool ended = world.run_to_the_end();
 
         INFO("seed " << seed << "\n" << world.log);
-        REQUIRE(cluster.violations == Words{});
+        INFO(join(cluster.violations, "\n"));
+        REQUIRE(cluster.violations.empty());
         REQUIRE((ended && cluster.is_idle()));
         for (const auto& work : cluster.works) REQUIRE(work.completions == (work.cancelled_by_user ? 0 : 1));
         REQUIRE(list_folder(world.paths.saved()).empty());

@@ -103,6 +103,7 @@ TEST_CASE("a command gets its words as they are, and is ended at its time-out") 
          .input = "in"});
     CHECK(outcome.output == "in[a b][][\"$x\"][1:2]");
     CHECK((outcome.status == 3 && outcome.complaint() == "oops"));
+    CHECK(run({.arguments = {"true"}, .input = "never read"}).succeeded());
     CHECK(run({.arguments = {"sleep", "600"}, .timeout = Seconds(1)}).timed_out);
     CHECK_THROWS_WITH(run({.arguments = {"true"}, .directory = "/no/such/folder"}), Contains("cannot run true"));
 }
