@@ -57,7 +57,7 @@ void choose(Choice& choice, ExpertBets& bets, const History& history, const Job&
             .request = request,
             .stake = usual > 0 ? reservation(job, resource, request) / usual : 1};
     // The forecast learned its caution from logs in which like jobs share only a name.
-    bets.prices.cut_kill /= std::clamp(2.0 * precedent.identical_runs, 1.0, 8.0);
+    bets.prices.cut_kill /= std::clamp(2.0 * precedent.identical_runs, 1.0, 4.0);
     const double wanted =
         std::max(consult_experts(choice, bets, history, job, relatives, lowest, highest), precedent.proven_limit);
 
