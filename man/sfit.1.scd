@@ -133,7 +133,8 @@ kill_invalid_depend from cancelling them at the first failure.
 # KEEPING THE AGENT ALIVE
 
 The agent leaves when nothing is left to watch, and any *sfit* command revives one
-that died with work to do. Where login nodes end processes at logout, use the
+that died with work to do. None is started inside a job or an *salloc* shell, so a
+job submitted there waits for an agent started outside. Where login nodes end processes at logout, use the
 systemd user unit (*systemctl --user enable --now sfit-agent*), or *sentinel* in
 *sfit.toml*(5).
 

@@ -195,6 +195,7 @@ class Account:
                 f"{limit_mb}M|{used_mb + run % 3}M"
             )
         self.out("sfit", "import", "-", stdin="\n".join(rows))
+        self.write("home/testbed/last-sync", "")  # or a submission's sync would bring in the other tests' jobs
 
     def shim(self, program, body):
         """Puts a script of this name before the real program, which it can call as $real."""

@@ -38,17 +38,20 @@ def assert_rescued_once(user, job):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "site, action, steps",
-    [("", "scontrol requeue", 18), ("MinJobAge=2", "sbatch --parsab", 12)],
+    "site, commands, steps",
+    [
+        ("", ["scontrol requeue", "scontrol update", "scontrol update"], 18),
+        ("MinJobAge=2", ["sbatch --parsab", "scontrol release"], 12),
+    ],
     ids=["in_place", "as_a_new_job"],
     indirect=["site"],
 )
-def test_agent_killed_at_every_step_of_a_retry(site, action, steps):
+def test_agent_killed_at_every_step_of_a_retry(site, commands, steps):
     users = [site.sibling() for _ in range(steps)]
     jobs = [failed_job(user) for user in users]
     wait_for(lambda: site.attempts(",".join(jobs)) == ["FAILED"] * steps, "the failures")
     wait_for(lambda: "allocation" not in site.attempts(",".join(jobs), "JobName"), "accounting")
-    if "sbatch" in action:
+    if site.testbed.conf:
         wait_for(lambda: site.out("squeue", "-h", "-t", "all") == "", "the controller to forget", 200)
 
     for step, user in enumerate(users, 1):
@@ -59,8 +62,7 @@ def test_agent_killed_at_every_step_of_a_retry(site, action, steps):
         user.status()
     # The last one was killed after the retry's final command, so no step was missed.
     moments = users[-1].read("moments").splitlines()
-    assert f"after {action[:15]}" in [moment[:21] for moment in moments]
-    assert "requeued" in users[-1].why(jobs[-1]) or "after scontrol release" in moments
+    assert [moment[6:] for moment in moments if moment.startswith(("after scontrol", "after sbatch"))] == commands
     for user, job in zip(users, jobs):
         assert_rescued_once(user, job)
 
@@ -90,6 +92,7 @@ def test_outages_are_waited_out(site):
         job = failed_job(user)
         user.wait_for_state(job, "FAILED")
         site.testbed.signal(daemon, fault)
+        user.run("sleep", "2")
         agent = user.start("sfit", "agent")
         user.run("sleep", "8")
         assert user.status()["jobs"][0]["state"] == "watching" and agent.poll() is None

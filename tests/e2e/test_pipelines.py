@@ -25,6 +25,7 @@ def test_pipeline_gives_the_right_result_unattended(site):
         site,
         "square",
         f"""
+        sleep 1
         n=$(sed -n "$((SLURM_ARRAY_TASK_ID + 1))p" numbers)
         if ((n % 10 < 3)); then {hog(40, 3)} || exit; fi
         echo $((n * n)) $SLURM_ARRAY_TASK_COUNT >> parts/$n""",
@@ -80,7 +81,8 @@ def test_nothing_in_a_cancelled_array_is_retried(user):
 
 
 def test_children_end_as_they_would_have_when_the_agent_gives_up(user):
-    user.script(f"#SFIT attempts=2\n{hog('$((SLURM_MEM_PER_NODE + 20))')}", "--mem=50", "--hold", retry=True)
+    body = f"#SFIT attempts=2\nsleep $((SLURM_RESTART_COUNT * 10)); {hog('$((SLURM_MEM_PER_NODE + 20))')}"
+    user.script(body, "--mem=50", "--hold", retry=True)
     parent = user.submit("job.sh")
     waits = user.submit(f"--dependency=afterok:{parent}", "--wrap=true")
     dies = user.submit(f"--dependency=afterok:{parent}", "--kill-on-invalid-dep=yes", "--wrap=true")

@@ -19,6 +19,7 @@ def test_install_has_the_programs_the_model_and_the_manual(user):
         "share/man/man5/sfit.toml.5",
     ):
         assert (prefix / path).stat().st_size > 1000
+    assert f'ExecStart="{prefix}/bin/sfit" agent' in (prefix / "share/systemd/user/sfit-agent.service").read_text()
     assert user.out(prefix / "bin/sfit", "sync").startswith("learned")
 
 
