@@ -85,7 +85,10 @@ private:
             killed_step_ = &step;
             return true;
         }
-        return record_.steps.empty() && record_.signal == 9 && find(Meaning::memory_kill) != nullptr;
+        // The kill can reach the script's child first. The script then ends by itself, with 137, which sacct may show
+        // as 9.
+        const bool killed = record_.signal == 9 || record_.exit_code == 9 || record_.exit_code == 137;
+        return killed && find(Meaning::memory_kill) != nullptr;
     }
 
     bool reached(double share) const {

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import REPOSITORY, hog, wait_for
+from harness import IDENTITY, REPOSITORY, hog, wait_for
 
 IN_A_JOB = {"SLURM_JOB_ID": "1"}  # where no sfit command starts an agent
 GREEDY = f"echo started >> runs; {hog(60, 3)} && echo finished >> runs"
@@ -178,6 +178,7 @@ def test_notify_command_hears_of_rescues_and_surrenders(user):
     assert "larger GPU" in json.loads(user.read(f"surrender-{hopeless}.json"))["outcome"]
 
 
+@pytest.mark.skipif(not IDENTITY, reason="whoever starts the testbed is its administrator, and exempt from the QOS")
 def test_retry_that_slurm_would_leave_pending_for_ever_is_cancelled(user):
     user.shim("sacctmgr", "true")  # as if the QOS had tightened since sfit read it
     job = user.submit(user.script(hog(1020, 20), "--mem=1000", "--qos=capped", retry=True))

@@ -41,7 +41,7 @@ def test_pipeline_gives_the_right_result_unattended(site):
         "awk '{sum += $1; count += $2} END {print NR, sum, count / NR}' merged > r; mv r report",
         after=f"afterok:{merge}",
     )
-    wait_for_file(site, "report")
+    wait_for(lambda: (site.folder / "report").exists(), lambda: site.why(array), 240)
     assert site.read("report") == f"200 {sum(n * n for n in range(200))} 200\n"
     ran = site.read("ran").split()
     assert [name for name in ran if name != "square"] == ["prepare", "merge", "report"]

@@ -78,6 +78,12 @@ TEST_CASE("a step that someone killed is not a memory kill") {
     CHECK(diagnosed(record, "").ending == Ending::failed);
 }
 
+TEST_CASE("a script that outlived its child's memory kill, and passed on its status, ran out of memory") {
+    CHECK(diagnosed(captured("exit137")[0], source_file(captures + "oom-batch.stderr")).ending ==
+          Ending::out_of_memory);
+    CHECK(diagnosed(captured("exit1")[0], source_file(captures + "oom-batch.stderr")).ending == Ending::failed);
+}
+
 TEST_CASE("a state that sfit does not know is not known yet") {
     JobRecord record = captured("oom-batch")[0];
     record.state = "EXPEDITING";
