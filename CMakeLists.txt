@@ -21,6 +21,9 @@ find_package(Boost 1.74 REQUIRED COMPONENTS filesystem)
 find_package(Eigen3 3.3 REQUIRED NO_MODULE)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
 find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
 find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 foreach(header CLI/CLI.hpp fmt/core.h stb/stb_image.h tiny_dnn/tiny_dnn.h toml++/toml.h)
@@ -39,7 +42,7 @@ endif()
 if(SFIT_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
-add_link_options(-static-libstdc++ -static-libgcc -Wl,--gc-sections)
+add_link_options(-Wl,--gc-sections)
 
 # A library of every source file in the calling folder. Files are compiled in groups, which halves
 # a cold build; those that hold a heavy library (ALONE) are compiled by themselves.

@@ -1,5 +1,6 @@
-sfit_library(sfit_agent EXCEPT build_model.cpp)
-target_link_libraries(sfit_agent PUBLIC sfit_wrapper PRIVATE ${SQLITE_LIBRARY} ${ZLIB_LIBRARY} ${CMAKE_DL_LIBS})
+sfit_library(sfit_agent EXCEPT build_model.cpp ALONE targets/http.cpp targets/s3.cpp)
+target_link_libraries(sfit_agent PUBLIC sfit_wrapper PRIVATE ${SQLITE_LIBRARY} ${ZLIB_LIBRARY} ${CMAKE_DL_LIBS}
+                                 PkgConfig::HTTPLIB OpenSSL::Crypto)
 
 add_executable(sfit main.cpp)
 target_compile_definitions(sfit PRIVATE SFIT_VERSION="${PROJECT_VERSION}")

@@ -38,6 +38,7 @@ public:
     ~Agent() { while_waiting(this, nullptr); }
 
     int run_once() {
+        tools_.fleet->wait_for_transfers();
         const PollResult result = poll();
         if (!result.trouble.empty()) warn(result.trouble);
         return result.trouble.empty() ? 0 : 1;
@@ -192,7 +193,7 @@ void revive_agent() {
         const StatePaths paths = state_paths(config);
         if (Lease::holder(paths.agent_lease())) return;
         auto store = Store::open_to_read(paths);
-        if (!spool_needs_agent(paths) && !(store && has_open_watches(*store))) return;
+        if (!spool_needs_agent(paths) && !(store && has_open_work(*store))) return;
         if (!config.sentinel) return start_agent(paths);
         SlurmCluster cluster(paths.saved());
         if (store = Store::try_open_to_write(paths, Seconds(0)); !store) return;

@@ -60,6 +60,9 @@ struct Reply {
     std::string text; ///< the new job's id, or the complaint
 };
 
+/// How long a job whose submission timed out may take to appear, once the controller answers again.
+inline constexpr Seconds late_arrival{30};
+
 /// The seam to Slurm. A query that fails throws NoAnswer; an action's Reply tells a refusal from silence.
 class Cluster {
 public:

@@ -150,7 +150,9 @@ void publish_successors(const StatePaths& paths, const Watch& watch) {
     if (!watch.retried()) return;
     Followed followed{.retried = true};
     for (const Task& task : watch.tasks)
-        if (task.state != TaskState::completed) followed.unfinished.push_back(task.slurm_id);
+        if (task.state != TaskState::completed)
+            followed.unfinished.push_back(task.needs_stand_in() && !task.stand_in.empty() ? task.stand_in
+                                                                                          : task.slurm_id);
     const auto published = read_followed(paths, watch.record.job_id);
     if (!published || !published->retried || published->unfinished != followed.unfinished)
         publish_followed(paths, watch.record.job_id, followed);

@@ -26,6 +26,7 @@ void prune_history(Database& database, Instant at) {
     database.execute("DELETE FROM runs WHERE rowid IN (SELECT rowid FROM runs ORDER BY own, ended LIMIT max(0, (SELECT "
                      "count(*) FROM runs) - ?))",
                      most_runs);
+    database.execute("DELETE FROM trips WHERE NOT open AND decided < ?", Instant(at - days(400)));
     if (database.execute("DELETE FROM submissions WHERE NOT open AND NOT cut AND changed < ?",
                          Instant(at - days(180))) == 0)
         return;
@@ -49,7 +50,10 @@ void tidy(Store& store, Instant at) {
     for (const std::string& folder : {paths.folder, paths.spool(), paths.writer_lease(), paths.agent_lease()})
         remove_older_than(folder, at - days(1), is_draft);
     remove_older_than(paths.saved(), at - days(1), [&](const std::string& token) {
-        return !database.query("SELECT 1 FROM submissions WHERE token = ? AND open", token).next();
+        return !database
+                    .query("SELECT 1 FROM submissions WHERE token = ? AND (open OR changed > ?)", token,
+                           Instant(at - days(7)))
+                    .next();
     });
     remove_older_than(paths.followed(), at - days(30), [&](const std::string& id) {
         return !database.query("SELECT 1 FROM submissions WHERE job_id = ? AND open", id).next();

@@ -34,6 +34,7 @@ public:
         add_learning_commands();
         add_model_commands();
         add_watching_commands();
+        add_cloud_commands();
     }
 
     int run(int argc, char** argv) {
@@ -51,11 +52,11 @@ public:
             return usage_status;
         }
         if (background_) leave_directory();
-        // First, so that it happens even if the command fails; but `forget` must win the race for its job.
-        const bool forgetting = app_.got_subcommand("forget");
-        if (!forgetting && !app_.got_subcommand("agent")) revive_agent();
+        // First, so that it happens even if the command fails; but these must win the race for their job.
+        const bool steering = app_.got_subcommand("forget") || app_.got_subcommand("migrate");
+        if (!steering && !app_.got_subcommand("agent")) revive_agent();
         const int status = action_();
-        if (forgetting) revive_agent();
+        if (steering) revive_agent();
         return status;
     }
 
@@ -130,6 +131,18 @@ private:
             ->required();
     }
 
+    void add_cloud_commands() {
+        auto* migrate = command("migrate", "Move a pending or failed job to a cloud target",
+                                "sfit migrate 1234 --dry-run", [this] { return migrate_command(migrate_); });
+        migrate->add_option("JOB", migrate_.job, "A job id, such as 1234 or 1234_7")->required();
+        migrate->add_option("--to", migrate_.target, "The target; by default, the cheapest");
+        migrate->add_flag("--dry-run", migrate_.dry_run, "Only show each target's quote, or why it declines");
+
+        command("targets", "Check that each cloud target can be used", "sfit targets", [this] {
+            return targets_command(json_);
+        })->add_flag("--json", json_, "Print JSON");
+    }
+
     CLI::App app_{"sfit makes Slurm jobs finish: it corrects their limits, and retries those that run out.", "sfit"};
     std::function<int()> action_;
     bool background_ = false;
@@ -139,6 +152,8 @@ private:
     TrainOptions train_;
     AgentOptions agent_;
     StatusOptions status_;
+    MigrateOptions migrate_;
+    bool json_ = false;
     std::string job_;
     Words jobs_;
 };

@@ -12,6 +12,7 @@ void notify(const Round& round, const Watch& watch, const Task& task) {
                       {"cluster", round.site.cluster},
                       {"job_id", watch.id_of(task)},
                       {"current_id", task.slurm_id},
+                      {"target", task.target.empty() ? Json() : Json(task.target)},
                       {"name", watch.record.job.identity.name},
                       {"directory", watch.record.directory},
                       {"attempts", task.attempt},

@@ -1,5 +1,7 @@
 #include "agent/poll.hpp"
 
+#include "agent/cloud/journey.hpp"
+#include "agent/cloud/stand_ins.hpp"
 #include "agent/dependents.hpp"
 #include "agent/intake.hpp"
 #include "agent/knowledge.hpp"
@@ -18,8 +20,16 @@
 namespace sfit {
 namespace {
 
-void close_finished_watches(Round& round, const std::set<std::string>& waiting) {
-    const auto awaited = awaited_parents(round.queue);
+using JobIds = std::set<std::string>;
+
+bool is_awaited(const Watch& watch, const JobIds& awaited) {
+    return awaited.contains(watch.record.job_id) ||
+           std::any_of(watch.tasks.begin(), watch.tasks.end(), [&](const Task& task) {
+               return !task.stand_in.empty() && awaited.contains(std::string(array_id(task.stand_in)));
+           });
+}
+
+void close_finished_watches(Round& round, const JobIds& waiting, const JobIds& awaited) {
     std::vector<SubmissionRecord> cuts;
     round.store.transact([&] {
         for (const Watch& watch : round.watches) {
@@ -27,10 +37,14 @@ void close_finished_watches(Round& round, const std::set<std::string>& waiting) 
             if (!std::all_of(watch.tasks.begin(), watch.tasks.end(),
                              [](const Task& task) { return task.concluded() && !task.notice_due; }))
                 continue;
-            discard_saved_job(round.store.paths(), record.token);
+            if (!watch.may_migrate()) discard_saved_job(round.store.paths(), record.token);
+            const auto stand_in_may_come = [&](const Task& task) {
+                return round.cluster.now() - task.stand_in_sent < late_arrival;
+            };
+            if (std::any_of(watch.tasks.begin(), watch.tasks.end(), stand_in_may_come)) continue;
             if (record.if_doomed != IfDoomed::leave && waiting.contains(record.job_id)) continue;
             // Slurm has yet to call the child's dependency failed, and only then can it be repaired.
-            if (watch.retried() && awaited.contains(record.job_id)) continue;
+            if (watch.retried() && is_awaited(watch, awaited)) continue;
             if (!watch.retried() && !record.job_id.empty()) clear_followed(round.store.paths(), record.job_id);
             if (record.cut && record.watched) cuts.push_back(record);
             set_open(round.store, record.token, false, round.cluster.now());
@@ -39,8 +53,7 @@ void close_finished_watches(Round& round, const std::set<std::string>& waiting) 
     });
 }
 
-bool is_settled(const Round& round) {
-    const auto awaited = awaited_parents(round.queue);
+bool is_settled(const Round& round, const JobIds& awaited) {
     return !round.eventful && std::all_of(round.watches.begin(), round.watches.end(), [&](const Watch& watch) {
         bool live = false;
         for (const Task& task : watch.tasks) {
@@ -49,7 +62,7 @@ bool is_settled(const Round& round) {
             if (task.state != TaskState::watching || job == nullptr || job->has_ended()) return false;
             live = true;
         }
-        return live || !awaited.contains(watch.record.job_id);
+        return live || !is_awaited(watch, awaited);
     });
 }
 
@@ -57,7 +70,7 @@ bool is_settled(const Round& round) {
 
 PollResult poll_once(Store& store, const Toolkit& tools) {
     drain_spool(store);
-    PollResult result{.has_work = has_open_watches(store)};
+    PollResult result{.has_work = has_open_work(store)};
     if (!result.has_work) return result;
 
     // What needs only the controller goes on while accounting is down, on the limits last known.
@@ -77,6 +90,8 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
         round.read_queue();
         note_queue(round);
         despite_outage([&] { review_endings(round); });
+        post_stand_ins(round);
+        tend_trips(round);
         if (round.learned || site_changed) publish_snapshot(store, tools.model, tools.config);
         requeue_tasks(round);
         resubmit_tasks(round);
@@ -85,11 +100,12 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
         for (const Watch& watch : round.watches) publish_successors(store.paths(), watch);
         const auto waiting = tend_dependents(round);
         send_notices(round);
-        close_finished_watches(round, waiting);
-        result.settled = is_settled(round);
+        const JobIds awaited = awaited_parents(round.queue);
+        close_finished_watches(round, waiting, awaited);
+        result.settled = is_settled(round, awaited);
     });
     result.eventful = round.eventful;
-    result.has_work = has_open_watches(store);
+    result.has_work = has_open_work(store);
     return result;
 }
 

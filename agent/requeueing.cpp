@@ -126,7 +126,10 @@ double siblings_limit(const Watch& watch, Resource resource) {
         ended += task.attempt > 1 || task.concluded() ? 1U : 0U;
         const double first =
             watch.record.granted[resource] > 0 ? watch.record.granted[resource] : watch.record.job.request[resource];
-        if (task.attempt > 1 && task.state != TaskState::failed && task.limits[resource] > first && first > 0)
+        // What was granted in another place may be more than this one has.
+        const bool same_place = task.partition.empty() && task.trip.empty();
+        if (task.attempt > 1 && same_place && task.state != TaskState::failed && task.limits[resource] > first &&
+            first > 0)
             raised.push_back(task.limits[resource]);
     }
     if (raised.size() < 2 || raised.size() * 10 < ended) return 0;
@@ -191,9 +194,10 @@ void raise_pending_siblings(Round& round) {
         Resources wanted;
         for (const Resource resource : all_resources) wanted.set(resource, siblings_limit(watch, resource));
         for (Task& task : watch.tasks) {
-            const QueuedJob* job = task.state == TaskState::watching && task.attempt == 1 && task.no_retry.empty()
-                                       ? round.entry(watch, task)
-                                       : nullptr;
+            const QueuedJob* job =
+                task.state == TaskState::watching && task.attempt == 1 && task.no_retry.empty() && task.target.empty()
+                    ? round.entry(watch, task)
+                    : nullptr;
             if (job == nullptr || !job->pending() ||
                 (wanted.time <= task.limits.time && wanted.memory <= task.limits.memory))
                 continue;
@@ -211,16 +215,18 @@ void raise_pending_siblings(Round& round) {
     });
 }
 
+bool never_starts(std::string_view reason) {
+    const bool per_job_limit = (reason.starts_with("QOSMax") || reason.starts_with("AssocMax")) &&
+                               (contains(reason, "PerJob") || contains(reason, "PerNode"));
+    return per_job_limit || reason == "BadConstraints" || reason == "PartitionTimeLimit" || reason == "MaxMemPerLimit";
+}
+
 void cancel_stuck_retries(Round& round) {
     TaskRefs stuck;
     for (const TaskRef ref : round.tasks_in(TaskState::watching)) {
-        const QueuedJob* job = ref.task->attempt > 1 ? round.entry(*ref.watch, *ref.task) : nullptr;
-        if (job == nullptr || !job->pending()) continue;
-        const std::string& reason = job->reason;
-        const bool per_job_limit = (reason.starts_with("QOSMax") || reason.starts_with("AssocMax")) &&
-                                   (contains(reason, "PerJob") || contains(reason, "PerNode"));
-        if (per_job_limit || reason == "BadConstraints" || reason == "PartitionTimeLimit" || reason == "MaxMemPerLimit")
-            stuck.push_back(ref);
+        const QueuedJob* job =
+            ref.task->attempt > 1 || !ref.task->target.empty() ? round.entry(*ref.watch, *ref.task) : nullptr;
+        if (job != nullptr && job->pending() && never_starts(job->reason)) stuck.push_back(ref);
     }
     give_up_on(round, stuck, [&](TaskRef ref) {
         return fmt::format("Slurm would never start it ({})", round.entry(*ref.watch, *ref.task)->reason);

@@ -11,6 +11,9 @@ void requeue_tasks(Round& round);
 /// Gives an array's pending tasks the limits that their siblings turned out to need.
 void raise_pending_siblings(Round& round);
 
+/// Whether a job that is pending for this reason will be for ever.
+bool never_starts(std::string_view reason);
+
 /// Cancels a retry that Slurm has accepted but will never start.
 void cancel_stuck_retries(Round& round);
 

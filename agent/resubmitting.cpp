@@ -14,9 +14,6 @@
 namespace sfit {
 namespace {
 
-/// How long a job whose submission timed out may take to appear, once the controller answers again.
-constexpr Seconds late_arrival{30};
-
 void give_up(Round& round, const TaskRefs& refs, const std::string& why) {
     round.store.transact([&] {
         for (const TaskRef ref : refs) round.conclude(ref, TaskState::failed, "not retried: " + why);
@@ -117,7 +114,7 @@ bool settle_doubt(Round& round, const TaskRefs& refs) {
     return round.cluster.now() - refs[0].task->missing_since >= late_arrival;
 }
 
-/// Jobs with our mark that no task wants: late arrivals, and the spare tasks of a new array.
+/// Jobs with our mark that no task wants: late arrivals, stand-ins, and the spare tasks of a new array.
 Words unwanted_jobs(const Round& round) {
     std::set<std::string_view> wanted;
     std::set<std::string_view> tokens;
@@ -126,6 +123,7 @@ Words unwanted_jobs(const Round& round) {
         tokens.insert(watch.record.token);
         for (const Task& task : watch.tasks) {
             if (task.state != TaskState::releasing || task.no_retry.empty()) wanted.insert(task.slurm_id);
+            if (task.needs_stand_in()) wanted.insert(task.stand_in);
             if (task.state == TaskState::resubmitting) awaited_marks.insert(task.mark);
         }
     }
@@ -171,9 +169,12 @@ void release_new_jobs(Round& round) {
 } // namespace
 
 void resubmit_tasks(Round& round) {
-    std::map<std::tuple<Watch*, std::string, std::string, int>, TaskRefs> groups;
+    // A paid task must get no more than was reserved for it, so it goes by itself.
+    std::map<std::tuple<Watch*, std::string, std::string, int, std::string>, TaskRefs> groups;
     for (const TaskRef ref : round.tasks_in(TaskState::resubmitting))
-        groups[{ref.watch, ref.task->mark, ref.task->partition, ref.task->cpus}].push_back(ref);
+        groups[{ref.watch, ref.task->mark, ref.task->partition, ref.task->cpus,
+                ref.task->target.empty() ? "" : ref.task->trip}]
+            .push_back(ref);
     for (auto& [key, refs] : groups) {
         if (!refs[0].task->mark.empty() && !settle_doubt(round, refs)) continue;
         for (const TaskRef ref : refs)

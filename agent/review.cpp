@@ -1,5 +1,6 @@
 #include "agent/review.hpp"
 
+#include "agent/cloud/homecoming.hpp"
 #include "agent/intake.hpp"
 #include "agent/log_files.hpp"
 #include "agent/sightings.hpp"
@@ -61,6 +62,7 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
     const Run run = run_of_submission(round.store, *attempt, diagnosis.ending, record, round.site);
     if (attempt->started != Instant{} && diagnosis.ending != Ending::cancelled)
         round.learned |= store_run(round.store, run, {.token = record.token, .diagnosed = true});
+    settle_in_place(round, ref, *attempt, diagnosis.ending);
     const std::string ending =
         fmt::format("attempt {} {}, after {}", task.attempt, diagnosis.summary, format_duration(run.used.time));
     task.limits = run.granted;
@@ -72,6 +74,7 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
     round.tell(ref, fmt::format("{}\n{}", ending, join(diagnosis.evidence, "\n")));
     task.handled_submit = attempt->submitted;
     task.missing_since = {};
+    task.home_logs = logs;
     if (!record.appends_to_log) task.logs = logs;
     return Failure{ref, queued, run, diagnosis};
 }

@@ -11,7 +11,7 @@ namespace sfit {
 
 Round::Round(Store& history, const Toolkit& toolkit)
     : store(history), tools(toolkit), cluster(toolkit.cluster), site(stored_site(history)),
-      watches(load_open_watches(history)) {
+      watches(load_open_watches(history)), trips(load_open_trips(history)) {
     for (Watch& watch : watches) complete_request(watch.record, site);
 }
 
@@ -55,6 +55,14 @@ void Round::conclude(TaskRef ref, TaskState state, const std::string& outcome) {
         save(ref);
         tell(ref, outcome);
     });
+}
+
+TaskState retry_state(const SubmissionRecord& record, const Task& task, const QueuedJob* queued,
+                      const Resources& limits) {
+    // scontrol cannot change --mem-per-gpu.
+    return queued != nullptr && (record.memory_form != MemoryForm::per_gpu || limits.memory == task.limits.memory)
+               ? TaskState::requeueing
+               : TaskState::resubmitting;
 }
 
 Words slurm_ids(const TaskRefs& refs) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "agent/cloud/fleet.hpp"
+#include "agent/cloud/trip.hpp"
 #include "agent/cluster.hpp"
 #include "agent/store.hpp"
 #include "agent/watch.hpp"
@@ -14,6 +16,7 @@ struct Toolkit {
     std::vector<Signature> signatures;
     Config config;
     std::function<void(const std::string&)> log;
+    std::shared_ptr<Fleet> fleet = std::make_shared<Fleet>(cluster);
 };
 
 struct TaskRef {
@@ -33,6 +36,7 @@ public:
     Cluster& cluster;
     const Site site;
     std::vector<Watch> watches;
+    std::list<Trip> trips;
     Queue queue;
     bool eventful = false; ///< something happened, so look again soon
     bool learned = false;  ///< the snapshot is out of date
@@ -49,6 +53,10 @@ public:
     void tell(TaskRef ref, const std::string& text);
     void conclude(TaskRef ref, TaskState state, const std::string& outcome);
 };
+
+/// Whether a retry with these limits keeps the job, which is `queued` unless the controller has forgotten it.
+TaskState retry_state(const SubmissionRecord& record, const Task& task, const QueuedJob* queued,
+                      const Resources& limits);
 
 Words slurm_ids(const TaskRefs& refs);
 

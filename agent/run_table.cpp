@@ -61,6 +61,12 @@ int earlier_attempts(Store& store, const std::string& token, const std::string& 
     return static_cast<int>(query.integer());
 }
 
+std::optional<Run> latest_run(Store& store, const std::string& token, const std::string& id) {
+    Query row = store.database().query(
+        "SELECT * FROM runs WHERE id = ? AND token = ? ORDER BY attempt DESC, submitted DESC LIMIT 1", id, token);
+    return row.next() ? std::optional(read_run(row)) : std::nullopt;
+}
+
 std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit) {
     Query rows = store.database().query(whose == Whose::own
                                             ? "SELECT * FROM runs WHERE own ORDER BY ended DESC, rowid DESC LIMIT ?"

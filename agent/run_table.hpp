@@ -17,6 +17,8 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin);
 /// How many attempts at this task were submitted before `submitted`.
 int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted);
 
+std::optional<Run> latest_run(Store& store, const std::string& token, const std::string& id);
+
 /// How many of the latest runs a History is built from.
 constexpr std::int64_t runs_considered = 30000;
 

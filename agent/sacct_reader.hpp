@@ -25,7 +25,6 @@ public:
     /// An Error if the line is a header without the columns that it takes.
     void feed(std::string_view line);
     LogTally finish();
-    bool found_header() const { return table_.has_value(); }
 
 private:
     void start_table(SacctTable table);

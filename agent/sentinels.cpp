@@ -23,9 +23,9 @@ void post_missing_sentinels(Store& store, Cluster& cluster, const Config& config
             const bool live = task.state == TaskState::watching && job != queue.end() && !job->second.has_ended();
             if (task.concluded() || (!live && !unsettled)) continue;
             const std::string parent(live ? array_id(task.slurm_id) : "");
+            if (!guarded.insert(parent).second) continue;
             store.require_lease();
-            if (guarded.insert(parent).second)
-                post_sentinel(store.paths(), config, parent, watch.record.placement.account);
+            post_sentinel(store.paths(), config, parent, watch.record.placement.account);
         }
     }
 }

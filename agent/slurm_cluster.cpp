@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
+
 #include <span>
 
 namespace sfit {
@@ -69,12 +69,7 @@ std::vector<JobRecord> ask_sacct(const Words& selection) {
 
 std::string own_user() { return fmt::format("--user={}", getuid()); }
 
-std::string utc_text(Instant instant) {
-    const std::time_t seconds = instant.time_since_epoch().count();
-    std::tm parts{};
-    std::array<char, 40> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%FT%T", gmtime_r(&seconds, &parts))};
-}
+std::string utc_text(Instant instant) { return format_utc(instant, "%FT%T"); }
 
 /// Runs one command for each id expression; the least certain reply stands for all.
 Reply for_each_expression(const Words& ids, const std::function<Words(const std::string&)>& command) {
@@ -175,6 +170,8 @@ Reply SlurmCluster::submit(const SavedJob& job, const Words& overrides) {
                     .directory = job.directory,
                     .umask = job.umask,
                     .timeout = Seconds(300)};
+    for (const std::string& name : job.withheld)
+        if (const auto secret = variable(name.c_str())) command.environment->push_back(name + "=" + *secret);
     Words& words = command.arguments;
     words.insert(words.end(), job.options.begin(), job.options.end());
     words.insert(words.end(), overrides.begin(), overrides.end());

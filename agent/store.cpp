@@ -38,6 +38,12 @@ constexpr std::array migrations{R"(
     CREATE TABLE events (token TEXT NOT NULL, number INTEGER NOT NULL, at INTEGER NOT NULL, text TEXT NOT NULL);
     CREATE INDEX events_by_token ON events (token);
     CREATE TABLE asides (reason TEXT PRIMARY KEY, count INTEGER NOT NULL, last INTEGER NOT NULL) WITHOUT ROWID;
+)",
+                                R"(
+    CREATE TABLE trips (
+        token TEXT PRIMARY KEY, target TEXT NOT NULL, decided INTEGER NOT NULL, open INTEGER NOT NULL,
+        settled INTEGER NOT NULL, charge REAL NOT NULL, trip BLOB NOT NULL);
+    CREATE INDEX open_trips ON trips (decided) WHERE open;
 )"};
 
 constexpr int current_format = static_cast<int>(migrations.size());

@@ -1,6 +1,6 @@
 #include "agent/verdict.hpp"
 
-#include "agent/run_table.hpp"
+#include "agent/cloud/quotes.hpp"
 #include "policy/task_set.hpp"
 
 #include <fmt/core.h>
@@ -40,35 +40,6 @@ std::string obstacle(Round& round, const Failure& failure) {
     return {};
 }
 
-Predicament predicament_of(const Round& round, const Failure& failure) {
-    const SubmissionRecord& record = failure.ref.watch->record;
-    const Task& task = *failure.ref.task;
-    Placement placement = record.placement;
-    if (failure.queued != nullptr && failure.queued->qos != "(null)") placement.qos = failure.queued->qos;
-    const MemoryLimit memory = memory_option(record, failure.run.granted);
-    Predicament predicament{.failed = failure.run, .retry_core_hours = task.retry_core_hours, .caps = record.caps};
-    predicament.failed.attempt = task.attempt;
-
-    // A requeued job may start in any of its partitions again.
-    const bool has_several = task.partition.empty() && contains(placement.partitions, ",");
-    Words partitions{has_several ? placement.partitions : failure.run.job.partition};
-    std::copy_if(record.caps.partitions.begin(), record.caps.partitions.end(), std::back_inserter(partitions),
-                 [&](const auto& name) { return name != partitions[0]; });
-    for (const std::string& partition : partitions) {
-        placement.partitions = partition;
-        if (!predicament.venues.empty() && partitions_of(round.site, placement).empty()) continue;
-        const Ceilings ceilings = ceilings_for(round.site, placement, memory);
-        Venue& venue = predicament.venues.emplace_back(Venue{partition, ceilings.bounds, ceilings.cpus});
-        for (const Resource resource : all_resources) venue.bounds[resource].fixed = record.fixed[resource];
-        // Memory that is given per CPU grows with them.
-        if (memory.form == MemoryForm::per_cpu && memory.size)
-            venue.most_cpus = static_cast<int>(std::min<double>(
-                venue.most_cpus, std::max(1.0 * placement.cpus, venue.bounds.memory.ceiling / memory.size.count)));
-    }
-    if (record.scales_with_cpus) predicament.most_cpus = static_cast<int>(record.job.cpus * record.caps.cpu_boost);
-    return predicament;
-}
-
 std::string describe_course(const Failure& failure, const Course& course) {
     std::string text = describe_limits(failure.ref.watch->record, course.limits);
     if (course.cpus != failure.run.job.cpus) text += " on " + counted(course.cpus, "CPU");
@@ -91,22 +62,94 @@ void tell_options(Round& round, const Failure& failure, const Decision& decision
 void claim(Round& round, const Failure& failure, const Course& course) {
     const SubmissionRecord& record = failure.ref.watch->record;
     Task& task = *failure.ref.task;
-    // scontrol can change neither --mem-per-gpu nor the CPU count in the job's environment.
+    // scontrol cannot change the CPU count in the job's environment.
     const bool more_cpus = course.cpus != failure.run.job.cpus;
-    const bool in_place = failure.queued != nullptr && !more_cpus &&
-                          (record.memory_form != MemoryForm::per_gpu || course.limits.memory == task.limits.memory);
-    task.state = in_place ? TaskState::requeueing : TaskState::resubmitting;
+    task.state = retry_state(record, task, more_cpus ? nullptr : failure.queued, course.limits);
     task.attempt += 1;
     task.limits = course.limits;
     if (more_cpus) task.cpus = course.cpus;
-    if (course.remedy == Remedy::other_partition) task.partition = course.partition;
+    if (course.remedy == Remedy::other_partition || !task.target.empty()) task.partition = course.partition;
+    task.target.clear();
     task.retry_core_hours += charged_core_hours(failure.run, course);
     task.update_answered = false;
     round.save(failure.ref);
     round.tell(failure.ref, fmt::format("attempt {} gets {}", task.attempt, describe_course(failure, course)));
 }
 
+/// Returns whether the task has left. If not, and it has nowhere else to go, the decision learns why.
+bool consider_migration(Round& round, const History& history, const Failure& failure, const Predicament& predicament,
+                        Decision& decision) {
+    const SubmissionRecord& record = failure.ref.watch->record;
+    const auto& by_hand = failure.ref.task->sent_by_hand_to;
+    Travel travel = record.travel;
+    travel.allowed = travel.allowed || by_hand;
+    const Prospect prospect{decision, history.experience().queue_wait(decision.chosen.partition), failure.run.used.time,
+                            round.cluster.now()};
+    if (!worth_asking(prospect, travel)) return false;
+    const auto price = [&](const Offer& offer) {
+        return quote_recovery(round.tools.model, history, predicament, offer);
+    };
+    const auto quotes = gather_quotes(round, {failure.ref, price, record.travel.allowed ? "" : *by_hand});
+    Words lines{"the targets' quotes:"};
+    for (const Quote& quote : quotes)
+        lines.push_back(quote.target + " " + (quote.declined.empty() ? "offers " : "") + describe_quote(record, quote));
+    if (!quotes.empty()) round.tell(failure.ref, join(lines, "\n"));
+    const Migration migration = choose_migration(prospect, quotes, travel);
+    if (migration.quote == nullptr) {
+        decision.reason += quotes.size() == 1 ? fmt::format(", and {}", lines[1]) : ", and no target will take it";
+        return false;
+    }
+    round.tell(failure.ref, "it is to migrate, because " + migration.reason);
+    depart(round, failure.ref, *migration.quote, failure.queued,
+           charged_core_hours(failure.run, migration.quote->course));
+    return true;
+}
+
 } // namespace
+
+Diagnosis diagnosis_in_hindsight(Ending ending) {
+    const auto resource = exhausted(ending);
+    return {ending, true, resource ? fmt::format("ran out of {}", name_of(*resource)) : "was interrupted"};
+}
+
+Predicament predicament_of(const Round& round, const Failure& failure) {
+    const SubmissionRecord& record = failure.ref.watch->record;
+    const Task& task = *failure.ref.task;
+    Placement placement = record.placement;
+    if (failure.queued != nullptr && failure.queued->qos != "(null)") placement.qos = failure.queued->qos;
+    const MemoryLimit memory = memory_option(record, failure.run.granted);
+    Predicament predicament{.failed = failure.run, .retry_core_hours = task.retry_core_hours, .caps = record.caps};
+    predicament.failed.attempt = task.attempt;
+
+    // A paid place is never among these: it is used only through a quote.
+    const auto& targets = round.tools.config.targets;
+    const auto is_paid = [&](const std::string& partition) {
+        return std::any_of(targets.begin(), targets.end(),
+                           [&](const TargetConfig& t) { return t.kind == "partition" && t.partition == partition; });
+    };
+    predicament.ran_elsewhere = !task.target.empty();
+    // A requeued job may start in any of its partitions again.
+    const bool as_submitted =
+        predicament.ran_elsewhere || (task.partition.empty() && contains(placement.partitions, ","));
+    Words partitions{as_submitted ? placement.partitions : failure.run.job.partition};
+    if (const auto usual = partitions_of(round.site, placement); partitions[0].empty() && !usual.empty())
+        partitions[0] = usual[0]->name;
+    std::copy_if(record.caps.partitions.begin(), record.caps.partitions.end(), std::back_inserter(partitions),
+                 [&, first = partitions[0]](const auto& name) { return name != first && !is_paid(name); });
+    for (const std::string& partition : partitions) {
+        placement.partitions = partition;
+        if (!predicament.venues.empty() && partitions_of(round.site, placement).empty()) continue;
+        const Ceilings ceilings = ceilings_for(round.site, placement, memory);
+        Venue& venue = predicament.venues.emplace_back(Venue{partition, ceilings.bounds, ceilings.cpus});
+        for (const Resource resource : all_resources) venue.bounds[resource].fixed = record.fixed[resource];
+        // Memory that is given per CPU grows with them.
+        if (memory.form == MemoryForm::per_cpu && memory.size)
+            venue.most_cpus = static_cast<int>(std::min<double>(
+                venue.most_cpus, std::max(1.0 * placement.cpus, venue.bounds.memory.ceiling / memory.size.count)));
+    }
+    if (record.scales_with_cpus) predicament.most_cpus = static_cast<int>(record.job.cpus * record.caps.cpu_boost);
+    return predicament;
+}
 
 void decide_failures(Round& round, const std::vector<Failure>& failures) {
     std::optional<History> history;
@@ -114,8 +157,12 @@ void decide_failures(Round& round, const std::vector<Failure>& failures) {
         Decision decision{.reason = obstacle(round, failure)};
         if (decision.reason.empty()) {
             if (!history) note_retries(history.emplace(load_history(round.store)), round.watches);
-            decision = decide_recovery(round.tools.model, *history, predicament_of(round, failure));
+            const Predicament predicament = predicament_of(round, failure);
+            decision = decide_recovery(round.tools.model, *history, predicament);
             tell_options(round, failure, decision);
+            if (consider_migration(round, *history, failure, predicament, decision)) continue;
+            failure.ref.task->may_migrate =
+                decision.chosen.remedy == Remedy::stop && !round.tools.config.targets.empty();
         }
         failure.ref.task->notice_due = decision.chosen.remedy == Remedy::stop &&
                                        (failure.diagnosis.retryable || !failure.diagnosis.advice.empty());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/round.hpp"
+#include "agent/run_table.hpp"
 
 namespace sfit {
 
@@ -10,6 +11,12 @@ struct Failure {
     Run run;
     Diagnosis diagnosis;
 };
+
+/// For a failure whose diagnosis was not kept.
+Diagnosis diagnosis_in_hindsight(Ending ending);
+
+/// The failure, and the places at home where it could be retried.
+Predicament predicament_of(const Round& round, const Failure& failure);
 
 /// Records for each failure either a retry to be made, or why there is none.
 void decide_failures(Round& round, const std::vector<Failure>& failures);

@@ -17,8 +17,8 @@ std::string task_id(const std::string& job_id, int number) {
 } // namespace
 
 std::string_view name_of(TaskState state) {
-    constexpr std::array<std::string_view, 8> names{"watching",  "retrying", "retrying",  "retrying",
-                                                    "completed", "failed",   "cancelled", "forgotten"};
+    constexpr std::array<std::string_view, 9> names{"watching", "retrying",  "retrying",  "retrying", "completed",
+                                                    "failed",   "cancelled", "forgotten", "away"};
     return names.at(static_cast<size_t>(state));
 }
 
@@ -31,7 +31,12 @@ Task* Watch::find(int number) {
 }
 
 bool Watch::retried() const {
-    return std::any_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.attempt > 1; });
+    return std::any_of(tasks.begin(), tasks.end(),
+                       [](const Task& task) { return task.attempt > 1 || !task.trip.empty(); });
+}
+
+bool Watch::may_migrate() const {
+    return std::any_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.may_migrate; });
 }
 
 MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits) {

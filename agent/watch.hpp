@@ -14,6 +14,7 @@ enum class TaskState {
     failed,
     cancelled,
     forgotten,
+    away, ///< on a trip to a remote target
 };
 std::string_view name_of(TaskState state);
 
@@ -43,7 +44,19 @@ struct Task {
 
     Instant missing_since;
 
-    bool concluded() const { return state >= TaskState::completed; }
+    std::string target;   ///< of the present attempt, unless that is at home
+    std::string trip;     ///< the token of the latest
+    std::string stand_in; ///< the held job that its children wait for while it is away
+    bool stand_in_refused = false;
+    Instant stand_in_sent; ///< when one was last submitted, which may not show in the queue yet
+    Words home_logs;       ///< where a remote attempt's logs go
+    Words failed_targets;
+    int lost_submissions = 0;
+    std::optional<std::string> sent_by_hand_to; ///< a target's name, or empty for any; it stands for the opt-in
+    bool may_migrate = false;                   ///< given up on, but `sfit migrate` could still move it
+
+    bool concluded() const { return state >= TaskState::completed && state <= TaskState::forgotten; }
+    bool needs_stand_in() const { return state == TaskState::away || state == TaskState::resubmitting; }
 };
 
 /// A submission, and its tasks if it is watched.
@@ -57,6 +70,7 @@ struct Watch {
     std::string id_of(const Task& task) const;
     Task* find(int number);
     bool retried() const;
+    bool may_migrate() const;
 };
 
 std::vector<Task> tasks_of(const SubmissionRecord& record);

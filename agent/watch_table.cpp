@@ -8,9 +8,12 @@ namespace sfit {
 void fields(Task& x, auto&& f) {
     f("number", x.number); f("slurm_id", x.slurm_id); f("state", x.state); f("attempt", x.attempt);
     f("first_submit", x.first_submit); f("seen", x.seen); f("handled_submit", x.handled_submit);
-    f("limits", x.limits); f("cpus", x.cpus); f("partition", x.partition); f("retry_core_hours", x.retry_core_hours); f("no_retry", x.no_retry);
-    f("outcome", x.outcome); f("notice_due", x.notice_due); f("logs", x.logs); f("update_answered", x.update_answered); f("mark", x.mark);
-     f("missing_since", x.missing_since);
+    f("limits", x.limits); f("cpus", x.cpus); f("partition", x.partition); f("retry_core_hours", x.retry_core_hours);
+    f("no_retry", x.no_retry); f("outcome", x.outcome); f("notice_due", x.notice_due); f("logs", x.logs);
+    f("update_answered", x.update_answered); f("mark", x.mark); f("missing_since", x.missing_since);
+    f("target", x.target); f("trip", x.trip); f("stand_in", x.stand_in); f("stand_in_refused", x.stand_in_refused);
+    f("home_logs", x.home_logs); f("failed_targets", x.failed_targets); f("lost_submissions", x.lost_submissions);
+    f("sent_by_hand_to", x.sent_by_hand_to); f("may_migrate", x.may_migrate); f("stand_in_sent", x.stand_in_sent);
 }
 // clang-format on
 
@@ -102,8 +105,10 @@ std::vector<Watch> load_recent_watches(Store& store, Instant since) {
                                                since));
 }
 
-bool has_open_watches(Store& store) {
-    return store.database().query("SELECT 1 FROM submissions WHERE open LIMIT 1").next();
+bool has_open_work(Store& store) {
+    return store.database()
+        .query("SELECT 1 FROM submissions WHERE open UNION ALL SELECT 1 FROM trips WHERE open LIMIT 1")
+        .next();
 }
 
 void add_event(Store& store, const std::string& token, const Event& event) {

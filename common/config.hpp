@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/recovery.hpp"
+#include "common/target_config.hpp"
 #include "policy/text.hpp"
 
 namespace sfit {
@@ -16,6 +16,10 @@ struct Config {
     std::string sbatch;
     std::string cluster;
     Caps caps;
+
+    Travel travel;
+    double monthly_budget = 0;
+    std::vector<TargetConfig> targets;
 
     Words notify;
     bool sentinel = false;
@@ -38,6 +42,9 @@ void apply_environment(Config& config);
 
 /// The files, then the environment.
 Config load_config();
+
+/// An Error if there is no target of this name; for an empty name, if there is none at all.
+void require_target(const Config& config, const std::string& name);
 
 /// Every key, as "table.key"; the manual is tested against these.
 Words config_keys();

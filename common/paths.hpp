@@ -24,6 +24,7 @@ struct StatePaths {
     std::string saved() const { return folder + "/saved"; }
     std::string followed() const { return folder + "/followed"; }
     std::string cuts() const { return folder + "/cuts"; }
+    std::string trips() const { return folder + "/trips"; }
     std::string writer_lease() const { return folder + "/writer"; }
     std::string agent_lease() const { return folder + "/agent"; }
     std::string agent_log() const { return folder + "/agent.log"; }

@@ -16,9 +16,11 @@
 #include <boost/process/exe.hpp>
 #include <boost/process/extend.hpp>
 #include <boost/process/io.hpp>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include <map>
+#include <mutex>
 
 namespace sfit {
 namespace {
@@ -27,7 +29,7 @@ namespace asio = boost::asio;
 namespace bp = boost::process;
 
 std::map<const void*, std::function<void()>>& waiting_hooks() {
-    static std::map<const void*, std::function<void()>> hooks;
+    thread_local std::map<const void*, std::function<void()>> hooks;
     return hooks;
 }
 
@@ -46,6 +48,7 @@ struct Setup : bp::extend::handler {
         if (command.environment) executor.env = variables.data();
         if (command.umask) ::umask(static_cast<mode_t>(*command.umask));
         static_cast<void>(::signal(SIGPIPE, SIG_DFL));
+        if (command.dies_with_us) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (!command.directory.empty() && ::chdir(command.directory.c_str()) != 0) {
             executor.set_error(std::error_code(errno, std::system_category()), "cannot enter its directory");
             ::_exit(127);
@@ -68,11 +71,18 @@ void while_waiting(const void* owner, std::function<void()> keep_alive) {
         waiting_hooks().erase(owner);
 }
 
+void keep_leases_alive() {
+    for (const auto& hook : waiting_hooks()) hook.second();
+}
+
 Outcome run(const Command& command) {
     const std::string& name = command.arguments.at(0);
     const Words found = contains(name, "/") ? Words{name} : programs_on_path(name);
     if (found.empty()) throw Error("cannot find {} on PATH", name);
 
+    // Another thread's child must not inherit these pipes, or their readers would wait for it.
+    static std::mutex forking;
+    std::unique_lock alone(forking);
     asio::io_context context;
     bp::async_pipe input(context);
     bp::async_pipe output(context);
@@ -86,6 +96,7 @@ Outcome run(const Command& command) {
     std::error_code failure;
     bp::child child(bp::exe = found[0], bp::std_in<input, bp::std_out> output, bp::std_err > errors, Setup(command),
                     failure);
+    alone.unlock();
     if (failure) throw Error("cannot run {}: {}", name, failure.message());
 
     Outcome outcome;
@@ -108,7 +119,7 @@ Outcome run(const Command& command) {
             break;
         }
         if (Clock::now() >= next_hook) {
-            for (const auto& hook : waiting_hooks()) hook.second();
+            keep_leases_alive();
             next_hook = Clock::now() + Seconds(1);
         }
     }

@@ -15,6 +15,7 @@ struct Command {
     std::string input; ///< no more than a pipe holds
     std::optional<int> umask;
     Seconds timeout{60};
+    bool dies_with_us = false;
 };
 
 struct Outcome {
@@ -31,8 +32,11 @@ struct Outcome {
 /// Runs the command to its end, or kills it at its time-out. An Error if it cannot be started.
 Outcome run(const Command& command);
 
-/// Has run() call `keep_alive` about once a second while it waits, so that a lease does not lapse.
+/// Has run() on this thread call `keep_alive` about once a second while it waits, so that a lease does not lapse.
 /// An empty function withdraws the owner's.
 void while_waiting(const void* owner, std::function<void()> keep_alive);
+
+/// For a wait of another kind: calls this thread's `keep_alive` functions.
+void keep_leases_alive();
 
 } // namespace sfit

@@ -5,6 +5,10 @@
 namespace sfit {
 
 // clang-format off
+void fields(Travel& x, auto&& f) {
+    f("allowed", x.allowed); f("inputs", x.inputs); f("outputs", x.outputs); f("variables", x.variables);
+    f("image", x.image); f("deadline", x.deadline); f("wait_price", x.wait_price);
+}
 void fields(SubmissionRecord& x, auto&& f) {
     f("token", x.token); f("job_id", x.job_id); f("aside_reason", x.aside_reason); f("job", x.job);
     f("granted", x.granted); f("placement", x.placement); f("memory_form", x.memory_form);
@@ -12,11 +16,12 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("dependency", x.dependency); f("if_doomed", x.if_doomed); f("watched", x.watched);
     f("caps", x.caps); f("directory", x.directory); f("output_pattern", x.output_pattern);
     f("error_pattern", x.error_pattern); f("appends_to_log", x.appends_to_log);
-    f("scales_with_cpus", x.scales_with_cpus);
+    f("scales_with_cpus", x.scales_with_cpus); f("travel", x.travel);
 }
 void fields(SavedJob& x, auto&& f) {
     f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);
     f("directory", x.directory); f("environment", x.environment); f("comment", x.comment); f("umask", x.umask);
+    f("withheld", x.withheld);
 }
 // clang-format on
 

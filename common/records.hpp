@@ -1,7 +1,6 @@
 #pragma once
 
-#include "policy/recovery.hpp"
-#include "policy/site.hpp"
+#include "policy/migration.hpp"
 
 namespace sfit {
 
@@ -28,6 +27,7 @@ struct SubmissionRecord {
 
     bool watched = false;
     Caps caps;
+    Travel travel;
     std::string directory; ///< the job's working directory
     std::string output_pattern;
     std::string error_pattern;
@@ -45,6 +45,7 @@ struct SavedJob {
     Words script_arguments;
     std::string directory; ///< where sbatch was run
     Words environment;
+    Words withheld; ///< the names of variables that hold a target's secret, and so are not kept
     std::string comment;
     int umask = 022;
 };

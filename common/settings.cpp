@@ -1,5 +1,6 @@
 #include "common/settings.hpp"
 
+#include "common/deadline_text.hpp"
 #include "common/error.hpp"
 #include "common/system.hpp"
 #include "policy/kinship.hpp"
@@ -24,10 +25,13 @@ Notes as_notes(Value value) {
     throw Error("expected terminal, always or never");
 }
 
-/// Words, never one text to be split as a shell would.
-Words as_command(Value value) {
-    if (const auto* words = std::get_if<Words>(&value)) return *words;
-    throw Error(R"(expected a list of words, such as ["program", "--option"])");
+Instant as_deadline(Value value) {
+    if (const auto deadline = parse_deadline(as_text(value), now())) return *deadline;
+    throw Error("expected a moment such as 2026-12-31T18:00, 18:00 or 36h");
+}
+
+void append_list(Words& list, Value value) {
+    for (auto& word : as_list(value)) list.push_back(std::move(word));
 }
 
 Seconds as_seconds(Value value, int least, int most) { return Seconds(as_integer(value, least, most)); }
@@ -46,6 +50,14 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"caps.core_hours", "core_hours", nullptr, [](Config& c, Value v) { c.caps.core_hours = as_number(v, 0, 1e9); }},
     {"caps.cpu_boost", "cpu_boost", nullptr, [](Config& c, Value v) { c.caps.cpu_boost = as_number(v, 1, 64); }},
     {"caps.partitions", "partitions", nullptr, [](Config& c, Value v) { c.caps.partitions = as_list(v); }},
+    {"cloud.allow", "cloud", "SFIT_CLOUD", [](Config& c, Value v) { c.travel.allowed = as_flag(v); }},
+    {"cloud.monthly_budget", "", nullptr, [](Config& c, Value v) { c.monthly_budget = as_number(v, 0, 1e9); }},
+    {"cloud.wait_price", "wait_price", nullptr, [](Config& c, Value v) { c.travel.wait_price = as_number(v, 0, 1e9); }},
+    {"cloud.variables", "variables", nullptr, [](Config& c, Value v) { append_list(c.travel.variables, v); }},
+    {"", "input", "SFIT_INPUT", [](Config& c, Value v) { append_list(c.travel.inputs, v); }},
+    {"", "output", "SFIT_OUTPUT", [](Config& c, Value v) { append_list(c.travel.outputs, v); }},
+    {"", "image", nullptr, [](Config& c, Value v) { c.travel.image = as_text(v); }},
+    {"", "deadline", "SFIT_DEADLINE", [](Config& c, Value v) { c.travel.deadline = as_deadline(v); }},
     {"agent.notify", "", nullptr, [](Config& c, Value v) { c.notify = as_command(v); }},
     {"agent.sentinel", "", nullptr, [](Config& c, Value v) { c.sentinel = as_flag(v); }},
     {"agent.sentinel_options", "", nullptr, [](Config& c, Value v) { c.sentinel_options = as_command(v); }},
@@ -97,6 +109,11 @@ Words as_list(Value value) {
     for (const auto word : split(*text, ','))
         if (!word.empty()) words.emplace_back(word);
     return words;
+}
+
+Words as_command(Value value) {
+    if (const auto* words = std::get_if<Words>(&value)) return *words;
+    throw Error(R"(expected a list of words, such as ["program", "--option"])");
 }
 
 std::string suggestion(std::string_view wrong, const Words& names) {

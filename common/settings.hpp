@@ -26,6 +26,8 @@ double as_number(const SettingValue& value, double least, double most);
 int as_integer(const SettingValue& value, int least, int most);
 /// An array, or text with commas.
 Words as_list(const SettingValue& value);
+/// An array, never one text to be split as a shell would.
+Words as_command(const SettingValue& value);
 
 /// "; did you mean X?" if one of the names is close to `wrong`, else empty.
 std::string suggestion(std::string_view wrong, const Words& names);

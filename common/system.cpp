@@ -22,6 +22,13 @@ std::string format_instant(Instant instant) {
     return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts)};
 }
 
+std::string format_utc(Instant instant, const char* format) {
+    const std::time_t seconds = instant.time_since_epoch().count();
+    std::tm parts{};
+    std::array<char, 40> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), format, gmtime_r(&seconds, &parts))};
+}
+
 std::optional<std::string> variable(const char* name) {
     const char* value = std::getenv(name);
     return value == nullptr ? std::nullopt : std::optional<std::string>(value);

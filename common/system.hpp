@@ -12,6 +12,9 @@ Instant now();
 /// In the local time zone: 2026-01-31 14:05:09.
 std::string format_instant(Instant instant);
 
+/// In UTC, by a strftime() format.
+std::string format_utc(Instant instant, const char* format);
+
 std::optional<std::string> variable(const char* name);
 /// Empty if unset.
 std::string variable_or_empty(const char* name);

@@ -63,7 +63,12 @@ std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file
 
 void for_each_entry(std::string_view text, const std::string& file_name,
                     const std::function<void(const TomlEntry&)>& use) {
-    for (const TomlEntry& entry : parse_toml(text, file_name)) {
+    for_each_entry(parse_toml(text, file_name), file_name, use);
+}
+
+void for_each_entry(const std::vector<TomlEntry>& entries, const std::string& file_name,
+                    const std::function<void(const TomlEntry&)>& use) {
+    for (const TomlEntry& entry : entries) {
         try {
             use(entry);
         } catch (const Error& error) {

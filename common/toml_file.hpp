@@ -21,4 +21,7 @@ std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file
 void for_each_entry(std::string_view text, const std::string& file_name,
                     const std::function<void(const TomlEntry&)>& use);
 
+void for_each_entry(const std::vector<TomlEntry>& entries, const std::string& file_name,
+                    const std::function<void(const TomlEntry&)>& use);
+
 } // namespace sfit

@@ -92,6 +92,9 @@ may exist.
 *SFIT_RETRY*
 	*1* opts the job in, *0* out. The job does not inherit this variable.
 
+*SFIT_CLOUD*, *SFIT_INPUT*, *SFIT_OUTPUT*, *SFIT_DEADLINE*
+	For migration; see *sfit.toml*(5). The job does not inherit the first.
+
 *SFIT_DISABLE*
 	*1* passes everything to sbatch and records nothing.
 

@@ -77,8 +77,9 @@ Watch in the foreground until nothing is left to watch. *--once* polls once.
 
 Show the agent's heartbeat and the watched jobs: those unfinished or ended in the
 last two days, or with *--all* every one. A job's *state* is *watching*, *retrying*,
-*completed*, *failed*, *cancelled* or *forgotten*. The JSON also counts, under
-*stood_aside*, each reason for which the wrapper did.
+*away* (on a remote *target*), *completed*, *failed*, *cancelled* or *forgotten*. *cloud*
+has the month's *budget*, and what is *spent* and *reserved*. The JSON also counts,
+under *stood_aside*, each reason for which the wrapper did.
 
 ## sfit why JOB
 
@@ -88,8 +89,21 @@ weighed with their expected costs, and why the agent stopped.
 
 ## sfit forget JOB...
 
-Withdraw jobs or tasks from retry. A running attempt runs on. Use this for a job
-that has already failed, since *scancel* leaves no trace on one.
+Withdraw jobs or tasks from retry. A running attempt runs on, unless it is on a
+cloud target, where it is cancelled. Use this for a job that has already failed,
+since *scancel* leaves no trace on one.
+
+## sfit migrate JOB [--to NAME] [--dry-run]
+
+Move a watched job to the cheapest cloud target, or with *--to* to that one. It must
+be pending, or have been given up on for lack of memory or time in the last week.
+It needs no *#SFIT cloud*, but keeps within the budget. *--dry-run* only shows each
+target's quote, or its reason to decline.
+
+## sfit targets [--json]
+
+Check that each cloud target can be reached and used, and show the wait and the
+success rate that have been learned for it.
 
 # RETRIES
 
@@ -97,7 +111,7 @@ that has already failed, since *scancel* leaves no trace on one.
 
 For a job that Slurm killed for memory or time, the agent chooses the cheapest way
 to completion: more memory, more time, more CPUs, the same again, another
-partition that you listed, or stopping. It keeps within the caps of
+partition that you listed, a cloud target, or stopping. It keeps within the caps of
 *sfit.toml*(5) and the limits of the partition and QOS, and learns from each result.
 More CPUs go only to a one-task job that kept its own busy and whose script reads
 *SLURM_CPUS_PER_TASK* or *SLURM_CPUS_ON_NODE*. A job that lost its node or was
@@ -117,6 +131,14 @@ No retry is made for a job that:
 - has *--wait*, *--no-requeue* or a *singleton* dependency, or resubmits itself;
 - has an *afterany* or *afternotok* child, which deals with failure already;
 - you have submitted again yourself, or that failed more than a week ago.
+
+# MIGRATION
+
+With *#SFIT retry cloud*, a budget and a target (see *sfit.toml*(5)), a failed job moves
+to the target if it needs more than the cluster allows, would miss its *deadline*
+here, or would wait for longer than renting is worth. Only the files of *input=* and
+the variables of *variables=* go with it; its log and the files of *output=* come back,
+and its *afterok* children wait for them. _share/doc/sfit/migration.md_ has the details.
 
 # ARRAYS AND DEPENDENTS
 

@@ -64,13 +64,90 @@ A job keeps the caps that it was submitted with.
 *partitions* = [] (*#SFIT partitions=a,b*)
 	Other partitions that a retry may move to.
 
+## [cloud]
+
+*allow* = false (*#SFIT cloud*, *SFIT_CLOUD*)
+	Opt in to migration. The job must opt in to retries too.
+
+*monthly_budget* = 0
+	What all targets together may cost in a calendar month. At 0 nothing migrates.
+
+*wait_price* = 0 (*#SFIT wait_price=*)
+	What you would pay to spare a failed job an hour in the queue.
+
+*variables* = [] (*#SFIT variables=A,B*)
+	The variables that travel.
+
+These belong to one job, and have no key:
+
+*#SFIT input=*_PATHS_, *output=*_PATHS_ (*SFIT_INPUT*, *SFIT_OUTPUT*)
+	The files and folders that go and come back, separated by commas.
+
+*#SFIT deadline=*_WHEN_ (*SFIT_DEADLINE*)
+	*2026-12-31T18:00*, *18:00*, or a span after submission such as *36h* or *2d*.
+
+*#SFIT image=*_NAME_
+	The container image for AWS Batch.
+
+## [[cloud.target]]
+
+One table for each target. Yours replaces a site's of the same name.
+
+*name*, *kind*, *price_per_core_hour*
+	Required. The kind is *partition*, *ssh*, *slurmrestd* or *aws-batch*.
+
+*price_per_gib_hour* = 0, *price_per_gpu_hour* = 0
+	Added to the cores' price.
+
+*max_memory*, *max_time*, *max_cpus*
+	Limits besides those that the target reports, such as "512G" for each node and
+	"2-00:00:00". AWS Batch and powered-down nodes report none.
+
+*max_wait* = "24:00:00"
+	A remote job that has not started by then is cancelled, and decided on again.
+
+*partition*, *account*, *qos*
+	Where the job runs. Kind *partition* needs the first, and takes no other.
+
+For *ssh* and *slurmrestd*:
+
+*host*, *ssh* = ["ssh"]
+	The ssh destination, and the command with any options.
+
+*directory*
+	The far folder for jobs' files. For *ssh* it is _sfit-jobs_ in the far home by
+	default; *slurmrestd* needs an absolute one.
+
+For *slurmrestd*:
+
+*url*, *user*, *ca_file*
+	The server, your name there, and the authority to trust in place of the system's.
+
+*mount*
+	Where *directory* is mounted here, in place of a *host*.
+
+*token_file*, *token_command*, *token_variable* = "SFIT_JWT"
+	One source of the JWT, bare or as *scontrol token* prints it.
+
+For *aws-batch*, with credentials from the standard variables and profile files:
+
+*queue*, *bucket*
+	Required. The bucket may have a prefix: "lab/sfit".
+
+*image*, *job_role*, *job_definition*
+	sfit registers a definition with the image and the role. Without an image it
+	uses your own definition.
+
+*region*, *profile*, *url*, *s3_url*, *ca_file*
+	In place of what the variables and the profile say.
+
 ## [agent]
 
 *notify* = []
 	A command and its arguments, run without a shell when a retried job completes
 	and when the agent gives up on one. Two more arguments follow: *rescue* or
 	*surrender*, and the job's id. Standard input has JSON with *event*, *cluster*,
-	*job_id*, *current_id*, *name*, *directory*, *attempts*, *requested*, *limits* and
+	*job_id*, *current_id*, *target*, *name*, *directory*, *attempts*, *requested*, *limits* and
 	*outcome*. It gets 20 seconds. After a crash a notice may come twice.
 
 *sentinel* = false

@@ -192,7 +192,7 @@ private:
 
     /// Whether another venue allows the limits that are not being changed.
     bool admits(const Venue& venue, std::optional<Resource> changing) const {
-        if (&venue == predicament_.venues.data()) return true;
+        if (&venue == predicament_.venues.data() && !predicament_.ran_elsewhere) return true;
         return venue.most_cpus >= failed_.job.cpus &&
                std::all_of(all_resources.begin(), all_resources.end(), [&](Resource resource) {
                    return resource == changing || failed_.granted[resource] <= venue.bounds[resource].ceiling;
@@ -239,8 +239,9 @@ Decision choose_among(std::vector<Course> courses, const Predicament& predicamen
 } // namespace
 
 std::string_view name_of(Remedy remedy) {
-    return std::array{"more memory", "more time", "more CPUs", "the same again", "another partition", "stopping"}.at(
-        static_cast<size_t>(remedy));
+    return std::array{"more memory",       "more time", "more CPUs", "the same again",
+                      "another partition", "migration", "stopping"}
+        .at(static_cast<size_t>(remedy));
 }
 
 double charged_core_hours(const Run& failed, const Course& course) {
@@ -257,8 +258,9 @@ Decision decide_recovery(const Model& model, const History& history, const Predi
     const auto resource = exhausted(failed.ending);
     if (!resource) {
         const double stop_cost = planner.stop_cost(planner.unchanged());
-        return choose_among(planner.reruns(history.experience().rerun_survives(), stop_cost), predicament, stop_cost,
-                            "it keeps being interrupted");
+        const auto courses = planner.reruns(history.experience().rerun_survives(), stop_cost);
+        return choose_among(courses, predicament, stop_cost,
+                            courses.empty() ? "the cluster does not allow its limits" : "it keeps being interrupted");
     }
     const double request = failed.job.request[*resource];
     if (predicament.venues[0].bounds[*resource].fixed || request <= 0)
@@ -285,12 +287,14 @@ Decision decide_recovery(const Model& model, const History& history, const Predi
         courses.push_back(std::move(candidate.course));
     }
     const std::string_view name = name_of(*resource);
-    return choose_among(std::move(courses), predicament, stop_cost,
-                        candidates.empty() ? fmt::format("no more {} is allowed", name)
-                        : shortfall.curable() < 0.5
-                            ? fmt::format("more {} has not helped jobs like it", name)
-                            : fmt::format("no more {} is allowed than {}, which is unlikely to be enough", name,
-                                          format_amount(*resource, candidates.back().covers)));
+    Decision decision = choose_among(std::move(courses), predicament, stop_cost,
+                                     candidates.empty() ? fmt::format("no more {} is allowed", name)
+                                     : shortfall.curable() < 0.5
+                                         ? fmt::format("more {} has not helped jobs like it", name)
+                                         : fmt::format("no more {} is allowed than {}, which is unlikely to be enough",
+                                                       name, format_amount(*resource, candidates.back().covers)));
+    decision.reach = candidates.empty() ? 0 : (1 - candidates.back().fails) / shortfall.curable();
+    return decision;
 }
 
 } // namespace sfit

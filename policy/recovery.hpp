@@ -25,12 +25,13 @@ struct Venue {
 struct Predicament {
     Run failed;
     double retry_core_hours = 0; ///< reserved by earlier retries
-    std::vector<Venue> venues;   ///< the first is where it ran
-    int most_cpus = 0;           ///< if its script can use more than it had
+    std::vector<Venue> venues;   ///< the first is where it ran, or else where it came from
+    bool ran_elsewhere = false;
+    int most_cpus = 0; ///< if its script can use more than it had
     Caps caps;
 };
 
-enum class Remedy { more_memory, more_time, more_cpus, same_again, other_partition, stop };
+enum class Remedy { more_memory, more_time, more_cpus, same_again, other_partition, migration, stop };
 std::string_view name_of(Remedy remedy);
 
 struct Course {
@@ -46,6 +47,7 @@ struct Decision {
     Course chosen;
     std::vector<Course> weighed; ///< the best of each kind, cheapest first
     std::string reason;          ///< for stopping
+    double reach = 1;            ///< the chance that the most which is allowed would be enough, if anything would
 };
 
 /// Value iteration over the attempts that are left. docs/recovery.md gives the costs.

@@ -103,6 +103,18 @@ std::string printable(std::string_view text) {
     return result;
 }
 
+std::string shell_word(std::string_view text) {
+    std::string word = "'";
+    for (const char c : text) word += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
+    return word + "'";
+}
+
+std::string shell_line(const Words& words) {
+    Words quoted;
+    for (const std::string& word : words) quoted.push_back(shell_word(word));
+    return join(quoted, " ");
+}
+
 std::string counted(std::int64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

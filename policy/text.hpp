@@ -40,6 +40,10 @@ std::uint64_t fingerprint(std::string_view text);
 /// Escapes control characters, so that a user's text cannot steer a terminal or forge a line.
 std::string printable(std::string_view text);
 
+/// As one word of a POSIX shell.
+std::string shell_word(std::string_view text);
+std::string shell_line(const Words& words);
+
 /// "1 job", "2 jobs".
 std::string counted(std::int64_t count, std::string_view noun);
 

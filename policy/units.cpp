@@ -92,4 +92,9 @@ std::string format_amount(Resource resource, double amount) {
     return fmt::format("{:g}G", gibibytes);
 }
 
+std::string format_money(double amount) {
+    const int decimals = amount > 0 ? std::clamp(1 - static_cast<int>(std::floor(std::log10(amount))), 2, 6) : 2;
+    return fmt::format("{:.{}f}", amount, decimals);
+}
+
 } // namespace sfit

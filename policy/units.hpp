@@ -63,4 +63,7 @@ std::string format_memory_option(Mebibytes size);
 /// Rounded, for people.
 std::string format_amount(Resource resource, double amount);
 
+/// With two decimals, or two digits if that takes more.
+std::string format_money(double amount);
+
 } // namespace sfit

@@ -8,3 +8,5 @@ install(CODE "
   get_filename_component(CMAKE_INSTALL_PREFIX \"\${CMAKE_INSTALL_PREFIX}\" ABSOLUTE)
   configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/sfit-agent.service.in\"
                  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share/systemd/user/sfit-agent.service\" @ONLY)")
+
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/sfit)

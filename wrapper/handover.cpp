@@ -20,17 +20,23 @@ void start_sync_if_due(const StatePaths& paths, Seconds interval) {
 
 } // namespace
 
-SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch) {
+SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Config& config) {
     const CommandLine& line = submission.command_line;
     const mode_t mask = umask(0);
     umask(mask);
+    Words kept = sbatch.environment;
+    Words withheld = secret_variables(config.targets);
+    std::erase_if(withheld, [&](const std::string& name) {
+        return std::erase_if(kept, [&](const std::string& entry) { return entry.starts_with(name + "="); }) == 0;
+    });
     return {.sbatch = path_in(current_directory(), sbatch.path),
             .options = {line.arguments.begin(),
                         line.arguments.begin() + static_cast<std::ptrdiff_t>(line.parsed.options_end)},
             .script = submission.wrapped() ? std::nullopt : std::optional(submission.script),
             .script_arguments = {line.operands.begin() + (line.operands.empty() ? 0 : 1), line.operands.end()},
             .directory = current_directory(),
-            .environment = sbatch.environment,
+            .environment = std::move(kept),
+            .withheld = std::move(withheld),
             .comment = submission.get("comment"),
             .umask = static_cast<int>(mask)};
 }

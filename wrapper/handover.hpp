@@ -5,7 +5,7 @@
 
 namespace sfit {
 
-SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch);
+SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Config& config);
 
 /// Leaves the record for the agent, and starts the agent, a sentinel job, or a sync if one is due.
 /// Throws an Error if the record could not be written.

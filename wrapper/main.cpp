@@ -117,7 +117,8 @@ private:
     /// Returns what went wrong, if anything did.
     std::string write_record(const SubmissionRecord& record) {
         try {
-            auto saved = record.watched ? std::optional(saved_job_of(*submission_, sbatch_)) : std::nullopt;
+            auto saved =
+                record.watched ? std::optional(saved_job_of(*submission_, sbatch_, plan_.config)) : std::nullopt;
             const auto done =
                 within(state_deadline, [paths = *plan_.paths, config = plan_.config, record, saved = std::move(saved)] {
                     hand_over(paths, config, record, saved);

@@ -55,6 +55,7 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     record.array = submission.get("array");
     record.dependency = submission.get("dependency");
     record.caps = plan.config.caps;
+    record.travel = plan.config.travel;
     record.directory = working_directory(submission);
     record.output_pattern = submission.get("output");
     record.error_pattern = submission.get("error");
@@ -135,7 +136,24 @@ void adjust_limits(Plan& plan) {
     for (auto& advice : advice_on(plan.sizing, record.job)) plan.warnings.push_back(std::move(advice));
 }
 
+/// Says now what would otherwise come to light only when the job has failed.
+void check_travel(Plan& plan) {
+    const Config& config = plan.config;
+    if (!config.travel.allowed) return;
+    const std::string lack = !config.retry                ? "`#SFIT retry` too"
+                             : config.targets.empty()     ? "a [[cloud.target]] in the config"
+                             : config.monthly_budget <= 0 ? "a monthly_budget under [cloud] in the config"
+                                                          : "";
+    if (!lack.empty()) plan.warnings.push_back("it will not be migrated: that takes " + lack);
+    for (const Words* patterns : {&config.travel.inputs, &config.travel.outputs})
+        for (const std::string& pattern : *patterns)
+            if (!pattern_within(plan.record.directory, pattern))
+                plan.warnings.push_back(
+                    fmt::format("{} cannot travel: it is outside the job's directory", printable(pattern)));
+}
+
 void arrange_retry(Plan& plan, const Submission& submission) {
+    check_travel(plan);
     if (!plan.config.retry) return;
     if (!plan.restraints.no_retry.empty()) {
         plan.record.explanation.push_back("it will not be retried, because " + plan.restraints.no_retry);

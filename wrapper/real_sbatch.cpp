@@ -44,7 +44,7 @@ RealSbatch find_real_sbatch(const std::string& configured) {
     // The jobs that this job submits must not be opted in by accident.
     std::erase_if(sbatch.environment, [](std::string_view entry) {
         const auto name = take_until(entry, '=');
-        return name == "SFIT_RETRY" || name == chain_variable;
+        return name == "SFIT_RETRY" || name == "SFIT_CLOUD" || name == chain_variable;
     });
     if (candidates.empty()) return sbatch;
     sbatch.path = candidates[0];

@@ -51,4 +51,13 @@ int why_command(const std::string& job);
 
 int forget_command(const Words& jobs);
 
+struct MigrateOptions {
+    std::string job;
+    std::string target;
+    bool dry_run = false;
+};
+int migrate_command(const MigrateOptions& options);
+
+int targets_command(bool json);
+
 } // namespace sfit

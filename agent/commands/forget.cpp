@@ -1,7 +1,9 @@
+#include "agent/cloud/stand_ins.hpp"
 #include "agent/commands/commands.hpp"
 #include "agent/console.hpp"
 #include "agent/intake.hpp"
 #include "agent/named_job.hpp"
+#include "agent/slurm_cluster.hpp"
 #include "agent/watch_table.hpp"
 #include "common/error.hpp"
 #include "common/spool.hpp"
@@ -12,13 +14,30 @@
 namespace sfit {
 namespace {
 
-void forget(Store& store, const std::string& text) {
+/// The agent would do it too, but its owner should not have to wait for that, or wonder.
+void cancel_on_target(Fleet& fleet, const Trip& trip, const std::string& job) {
+    try {
+        if (!trip.remote_id.empty() && !trip.ending) fleet.target(trip.target).cancel(trip.remote_id);
+        fmt::print("job {} is cancelled on {}\n", job, trip.target.name);
+    } catch (const Error& error) {
+        warn(fmt::format("job {} is not yet cancelled on {}: {}; the agent will keep trying", job, trip.target.name,
+                         error.what()));
+    }
+}
+
+void forget(Store& store, Fleet& fleet, const std::string& text) {
     NamedJob job = find_named_job(store, text);
     const std::string& token = job.watch.record.token;
     bool was_watched = false;
+    auto trips = load_open_trips(store);
+    std::erase_if(trips, [&](const Trip& trip) {
+        return trip.settled || trip.submission != token || !job.includes(trip.number);
+    });
     store.transact([&] {
         for (Task& task : job.watch.tasks) {
+            if (job.includes(task.number) && std::exchange(task.may_migrate, false)) put_task(store, token, task);
             if (!job.includes(task.number) || task.concluded()) continue;
+            withdraw(store, task, trips);
             was_watched = true;
             // A retry that is half made is left for the agent to unwind.
             task.no_retry = task.outcome = "withdrawn with `sfit forget`";
@@ -28,8 +47,10 @@ void forget(Store& store, const std::string& text) {
         }
     });
     const auto& tasks = job.watch.tasks;
-    if (std::all_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.concluded(); }))
+    if (std::all_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.concluded() && !task.may_migrate; }))
         discard_saved_job(store.paths(), token);
+    for (const Trip& trip : trips) cancel_on_target(fleet, trip, job.watch.id_of(*job.watch.find(trip.number)));
+    if (!trips.empty()) return;
     fmt::print("job {} {}\n", text,
                was_watched ? "will not be retried; scancel stops it if it is running" : "was not being watched");
 }
@@ -39,10 +60,12 @@ void forget(Store& store, const std::string& text) {
 int forget_command(const Words& jobs) {
     const auto store = Store::open_to_write(state_paths(load_config()));
     drain_spool(*store);
+    SlurmCluster cluster(store->paths().saved());
+    Fleet fleet(cluster);
     int status = 0;
     for (const std::string& job : jobs) {
         try {
-            forget(*store, job);
+            forget(*store, fleet, job);
         } catch (const Error& error) {
             warn(error.what());
             status = 1;

@@ -1,3 +1,4 @@
+#include "agent/cloud/trip.hpp"
 #include "agent/commands/commands.hpp"
 #include "agent/console.hpp"
 #include "agent/intake.hpp"
@@ -45,6 +46,7 @@ Json watch_json(const Watch& watch) {
             {"attempt", task.attempt},
             {"retries", retries_of(watch)},
             {"current_id", task.slurm_id},
+            {"target", task.target.empty() ? Json() : Json(task.target)},
             {"requested", limits_json(watch.record.job.request)},
             {"limits", limits_json(task.limits)},
             {"outcome", task.concluded() ? Json(task.outcome) : Json()},
@@ -57,6 +59,7 @@ Words watch_row(const Watch& watch) {
         return task.limits[resource] > 0 ? format_limit(resource, task.limits[resource], watch.record) : "-";
     };
     std::string note = task.concluded() && task.state != TaskState::completed ? task.outcome
+                       : !task.target.empty()                                 ? "on " + task.target
                        : task.slurm_id != watch.id_of(task)                   ? "as job " + task.slurm_id
                                                                               : "";
     if (!watch.record.array.empty()) {
@@ -92,10 +95,14 @@ std::vector<Watch> watches_to_show(const StatePaths& paths, std::map<std::string
 } // namespace
 
 int status_command(const StatusOptions& options) {
-    const StatePaths paths = state_paths(load_config());
+    const Config config = load_config();
+    const StatePaths paths = state_paths(config);
     std::map<std::string, std::int64_t> asides;
     const auto watches = watches_to_show(paths, asides, options.all);
     const auto agent = Lease::holder(paths.agent_lease());
+    const auto store = Store::open_to_read(paths);
+    const Spending spending = store ? spending_in_month(*store, now()) : Spending{};
+    const std::string month = format_utc(now(), "%Y-%m");
     if (options.json) {
         Json jobs = Json::array();
         for (const Watch& watch : watches) jobs.push_back(watch_json(watch));
@@ -105,6 +112,11 @@ int status_command(const StatusOptions& options) {
                       {"pid", agent ? Json(agent->pid) : Json()},
                       {"heartbeat", agent ? Json(agent->renewed.time_since_epoch().count()) : Json()}}},
                     {"jobs", jobs},
+                    {"cloud",
+                     {{"month", month},
+                      {"budget", config.monthly_budget},
+                      {"spent", spending.settled},
+                      {"reserved", spending.reserved}}},
                     {"stood_aside", asides}});
         return 0;
     }
@@ -113,6 +125,9 @@ int status_command(const StatusOptions& options) {
                    std::max(Seconds(0), now() - agent->renewed).count());
     else
         fmt::print("agent: not running; it starts by itself when there is a job to watch\n");
+    if (config.monthly_budget > 0 || spending.settled + spending.reserved > 0)
+        fmt::print("cloud: {} spent and {} reserved in {}, of {}\n", format_money(spending.settled),
+                   format_money(spending.reserved), month, format_money(config.monthly_budget));
     std::vector<Words> rows{{"JOB", "NAME", "STATE", "ATTEMPT", "MEMORY", "TIME", "NOTE"}};
     for (const Watch& watch : watches) rows.push_back(watch_row(watch));
     if (watches.empty())

@@ -1,6 +1,7 @@
 import pytest
 
 from harness import Account, Testbed
+from targets import KINDS
 
 
 @pytest.fixture
@@ -18,6 +19,26 @@ def site(request):
     yield account
     account.close()
     testbed.control("down")
+
+
+@pytest.fixture
+def make_target():
+    made = []
+
+    def make(kind, account):
+        made.append(KINDS[kind](account))
+        made[-1].configure()
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def target(request, user, make_target):
+    """A migration target of the parameter's kind, named `far` in the user's config."""
+    return make_target(request.param, user)
 
 
 def pytest_configure(config):

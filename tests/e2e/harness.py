@@ -46,8 +46,8 @@ class Testbed:
 
     __test__ = False
 
-    def __init__(self, conf=""):
-        self.folder = ROOT / f"slurm-{uuid.uuid4().hex[:6]}"
+    def __init__(self, conf="", name=None):
+        self.folder = ROOT / f"slurm-{name or uuid.uuid4().hex[:6]}"
         self.conf = conf
         self.control("up")
 
@@ -96,9 +96,9 @@ class Account:
     def configure(self, text="", agent=FAST_AGENT):
         self.write("home/config.toml", f"{text}\n{agent}[history]\ndays = 1\n")
 
-    def script(self, body, *directives, retry=False, file="job.sh"):
+    def script(self, body, *directives, retry=False, sfit="", file="job.sh"):
         lines = ["#!/bin/bash", f"#SBATCH -J {self.name}", *(f"#SBATCH {line}" for line in directives)]
-        self.write(file, "\n".join([*lines, *["#SFIT retry"] * retry, body, ""]))
+        self.write(file, "\n".join([*lines, *["#SFIT retry"] * retry, *[f"#SFIT {sfit}"] * bool(sfit), body, ""]))
         return file
 
     def options(self, env=None):

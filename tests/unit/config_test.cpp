@@ -1,4 +1,5 @@
 #include "common/config.hpp"
+#include "common/deadline_text.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {
@@ -31,6 +32,31 @@ TEST_CASE("a mistake on an #SFIT line is named") {
     CHECK_THROWS_WITH(apply_directive(config, "attempts=many"), "attempts=many: expected a number from 1 to 20");
 }
 
+TEST_CASE("a mistake in a target is named with its line") {
+    const std::string start = "[[cloud.target]]\nname = 'a'\nprice_per_core_hour = 1\n";
+    const std::string good = start + "kind = 'ssh'\nhost = 'far'\n";
+    CHECK(configured(good).targets.at(0).directory == "sfit-jobs");
+    CHECK_THROWS_WITH(configured(start + "kind = 'ssh'"), "c.toml:1: cloud.target: host is missing");
+    CHECK_THROWS_WITH(configured(start + "kind = 'gcp'"), Contains("its kind must be"));
+    CHECK_THROWS_WITH(configured(good + "bucket = 'b'"),
+                      Contains("c.toml:6: cloud.target.bucket: a target of kind ssh has no"));
+    CHECK_THROWS_WITH(configured(good + "max_memory = 512"), Contains("expected a size with its unit"));
+    CHECK_THROWS_WITH(configured(good + "partiton = 'p'"), Contains("did you mean partition?"));
+    CHECK_THROWS_WITH(configured(good + good), "c.toml:6: there are two targets named a");
+    CHECK_THROWS_WITH(configured("[cloud.target]\nname = 'a'"), Contains("with double brackets"));
+    CHECK_THROWS_WITH(configured(start + "kind = 'ssh'\nhost = '-oProxyCommand'"), Contains("no - at the start"));
+}
+
+TEST_CASE("a deadline is a moment or a span") {
+    const Instant from = parse_deadline("2026-03-01T12:00", {}).value();
+    const auto hours_until = [&](const char* text) {
+        return (parse_deadline(text, from).value() - from).count() / 3600;
+    };
+    CHECK((hours_until("36h") == 36 && hours_until("now+2days") == 48 && hours_until("+90m") == 1));
+    CHECK((hours_until("18:00") == 6 && hours_until("09:00") == 21 && hours_until("2026-03-02") == 12));
+    for (const char* text : {"", "36", "soon", "25:00", "2026-13-01"}) CHECK_FALSE(parse_deadline(text, from));
+}
+
 TEST_CASE("the example config and the manual have every key") {
     std::string example;
     const std::string text = source_file("share/config.example.toml");
@@ -38,10 +64,14 @@ TEST_CASE("the example config and the manual have every key") {
         (example += line.substr(line.starts_with("#") && !line.starts_with("# ") ? 1 : 0)) += '\n';
     CHECK_NOTHROW(configured(example));
     const std::string manual = source_file("man/sfit.toml.5.scd");
-    for (const std::string& key : config_keys()) {
+    Words keys = config_keys();
+    for (std::string& key : target_keys()) keys.push_back(std::move(key));
+    for (const std::string& key : keys) {
         const std::string leaf = key.substr(key.rfind('.') + 1);
-        CHECK_THAT(example, Contains("\n" + leaf + " = "));
-        CHECK_THAT(manual, Contains("\n*" + leaf + "*"));
+        INFO(key);
+        const bool in_example = contains(example, "\n" + leaf + " = ") || contains(example, "r " + leaf + " = ");
+        const bool in_manual = contains(manual, "\n*" + leaf + "*") || contains(manual, ", *" + leaf + "*");
+        CHECK((in_example && in_manual));
     }
 }
 

@@ -110,16 +110,20 @@ void FakeCluster::end(FakeJob& job, const std::string& state) {
     batch.largest_task = std::min(job.memory, works[job.work].need);
 }
 
+void FakeCluster::start(Work& work, const std::string& id) {
+    if (++work.running > 1 || work.completions > 0) violations.push_back(id + " ran twice");
+    if (++work.starts > work.deaths + 1) violations.push_back(id + " was retried twice for one failure");
+    if (work.cancelled_by_user) violations.push_back(id + " ran after it was cancelled");
+    for (const size_t parent : work.parents)
+        if (works[parent].completions == 0) violations.push_back(id + " ran before its parent succeeded");
+}
+
 void FakeCluster::step(FakeJob& job) {
     Work& work = works[job.work];
-    if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible) {
+    if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible + queue_wait) {
         job.state = "RUNNING";
         job.started = now_;
-        if (++work.running > 1 || work.completions > 0) violations.push_back(job.id + " ran twice");
-        if (++work.starts > work.deaths + 1) violations.push_back(job.id + " was retried twice for one failure");
-        if (work.cancelled_by_user) violations.push_back(job.id + " ran after it was cancelled");
-        for (const size_t parent : work.parents)
-            if (works[parent].completions == 0) violations.push_back(job.id + " ran before its parent succeeded");
+        start(work, job.id);
     } else if (job.state == "RUNNING" && now_ - job.started >= fake_run_time) {
         const bool fits = work.need <= job.memory;
         ++(fits ? work.completions : work.deaths);
@@ -169,7 +173,7 @@ Reply FakeCluster::act_on(const Words& ids, const std::function<bool(FakeJob&)>&
 Site FakeCluster::site() {
     before_query();
     return {.cluster = "fake",
-            .partitions = {{.name = "p", .is_default = true, .node_mebibytes = {1e6}}},
+            .partitions = {{.name = "p", .is_default = true, .node_mebibytes = {node_mebibytes}}},
             .memory_sampling = Seconds(1)};
 }
 
@@ -232,6 +236,17 @@ Reply FakeCluster::cancel(const Words& ids) {
 
 Reply FakeCluster::submit(const SavedJob& /*job*/, const Words& overrides) {
     return act([=, this] {
+        if (option_value(overrides, "--job-name=") == "sfit-away") {
+            const std::string task = option_value(overrides, "--array=");
+            const std::string id = std::to_string(next_id_++);
+            FakeJob& job = jobs_[task.empty() ? id : id + "_" + task];
+            job.id = task.empty() ? id : id + "_" + task;
+            job.state = "PENDING";
+            job.reason = "JobHeldUser";
+            job.comment = option_value(overrides, "--comment=");
+            job.submitted = now_;
+            return Reply{Reply::done, id};
+        }
         return Reply{Reply::done,
                      create(option_value(overrides, "--job-name="),
                             parse_memory_option(option_value(overrides, "--mem=")).value(), [&](FakeJob& job) {

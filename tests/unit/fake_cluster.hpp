@@ -32,6 +32,13 @@ public:
     std::vector<Work> works;
     Words violations;
     int queries = 0;
+    double node_mebibytes = 1e6;
+    Seconds queue_wait{0};
+
+    bool happens(double rate) { return std::uniform_real_distribution()(random) < rate; }
+    Work& work_of(const std::string& name, size_t task) { return works[works_by_name_.at(name).at(task)]; }
+    /// Counts a start, here or elsewhere, and notes any promise that it breaks.
+    void start(Work& work, const std::string& id);
 
     /// A job, or an array if it has several needs. Returns its id.
     std::string add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
@@ -57,7 +64,6 @@ private:
         Instant eligible;
     };
 
-    bool happens(double rate) { return std::uniform_real_distribution()(random) < rate; }
     void before_query();
     Reply act(const std::function<Reply()>& action);
     Reply act_on(const Words& ids, const std::function<bool(FakeJob&)>& change);

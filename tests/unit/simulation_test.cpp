@@ -1,67 +1,6 @@
-#include "agent/knowledge.hpp"
-#include "agent/poll.hpp"
-#include "agent/watch_table.hpp"
-#include "common/spool.hpp"
-#include "tests/unit/fake_cluster.hpp"
-#include "tests/unit/support.hpp"
+#include "tests/unit/world.hpp"
 
 namespace sfit::test {
-namespace {
-
-/// The real agent and history against a fake cluster.
-struct World {
-    TemporaryFolder folder;
-    StatePaths paths{folder.path};
-    FakeCluster cluster;
-    Toolkit tools{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
-    std::unique_ptr<Store> store = Store::open_to_write(paths);
-    std::string log;
-
-    explicit World(unsigned seed) : cluster(seed) {}
-
-    std::string submit(const std::string& name, const std::vector<Mebibytes>& needs, const std::string& after_ok = "",
-                       int attempts = 20) {
-        const Resources limits{Minutes(10), {100}};
-        const SubmissionRecord record{
-            .token = random_token(),
-            .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
-            .job = {.identity = {name, 1, 1, fingerprint(name)}, .request = limits, .submitted = cluster.now()},
-            .granted = limits,
-            .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
-            .watched = true,
-            .caps = {.attempts = attempts},
-            .directory = folder.path};
-        save_job(paths, record.token, {});
-        spool_record(paths, record);
-        return record.job_id;
-    }
-
-    bool poll() {
-        try {
-            return poll_once(*store, tools).has_work;
-        } catch (const Killed&) {
-            return true;
-        }
-    }
-
-    bool run_to_the_end() {
-        for (int polls = 0; polls < 400; ++polls) {
-            if (!poll()) return true;
-            cluster.advance(Seconds(15));
-        }
-        return false;
-    }
-
-    /// How many retries the next job of this name takes, and whether it then completes.
-    std::pair<int, bool> fate_of(const std::string& name, Mebibytes need) {
-        submit(name, {need}, "", 5);
-        REQUIRE(run_to_the_end());
-        cluster.advance(Minutes(10));
-        return {cluster.works.back().starts - 1, cluster.works.back().completions == 1};
-    }
-};
-
-} // namespace
 
 TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no job is lost or stranded") {
     int retried_as_new_jobs = 0;

@@ -1,0 +1,119 @@
+#include "agent/cloud/quotes.hpp"
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/intake.hpp"
+#include "agent/knowledge.hpp"
+#include "agent/named_job.hpp"
+#include "agent/sightings.hpp"
+#include "agent/slurm_cluster.hpp"
+#include "agent/verdict.hpp"
+#include "common/spool.hpp"
+#include "policy/task_set.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+/// Why the task cannot move now; empty if it can.
+std::string why_immovable(const Round& round, TaskRef ref) {
+    const Task& task = *ref.task;
+    const QueuedJob* job = round.entry(*ref.watch, task);
+    if (!task.no_retry.empty()) return task.no_retry;
+    if (task.state == TaskState::failed)
+        return !task.may_migrate                     ? "only a job that ran out of something can move once it has ended"
+               : job != nullptr && !job->has_ended() ? "it is in the queue again"
+                                                     : "";
+    if (task.concluded()) return fmt::format("it is {}", name_of(task.state));
+    if (!task.target.empty()) return "it is on " + task.target;
+    if (task.state != TaskState::watching || job == nullptr || job->has_ended())
+        return "the agent is dealing with its last attempt; try again in a moment";
+    if (!job->pending()) return "it is running";
+    if (contains(job->dependency, "after") || job->reason.starts_with("JobHeld"))
+        return "it is held, or waits for another job";
+    return {};
+}
+
+Applicant applicant_for(Round& round, TaskRef ref, const History& history, const std::string& target) {
+    Applicant applicant{.ref = ref, .only = target, .by_hand = true};
+    Task& task = *ref.task;
+    const SubmissionRecord& record = ref.watch->record;
+    const auto run = latest_run(round.store, record.token, ref.watch->id_of(task));
+    if (task.state == TaskState::failed && run) {
+        Predicament predicament = predicament_of(round, {ref, nullptr, *run});
+        predicament.caps.attempts = std::max(predicament.caps.attempts, task.attempt + 1);
+        applicant.price = [&round, &history, predicament](const Offer& offer) {
+            return quote_recovery(round.tools.model, history, predicament, offer);
+        };
+        return applicant;
+    }
+    for (const Resource resource : all_resources)
+        if (task.limits[resource] <= 0) task.limits.set(resource, record.job.request[resource]);
+    applicant.price = [limits = task.limits, cpus = std::max(task.cpus, record.job.cpus)](const Offer& offer) {
+        return quote_unchanged(limits, cpus, offer);
+    };
+    return applicant;
+}
+
+/// Returns whether it has moved, or could.
+bool migrate_task(Round& round, TaskRef ref, const History& history, const MigrateOptions& options) {
+    Task& task = *ref.task;
+    task.failed_targets.clear();
+    const auto quotes = gather_quotes(round, applicant_for(round, ref, history, options.target));
+    const Quote* best = best_quote(quotes, ref.watch->record.travel);
+    const std::string id = ref.watch->id_of(task);
+    if (options.dry_run || best == nullptr) {
+        fmt::print("job {} {}\n", id, best != nullptr ? "would go to " + best->target : "has nowhere to go");
+        std::vector<Words> rows;
+        rows.reserve(quotes.size());
+        for (const Quote& quote : quotes) rows.push_back({"", quote.target, describe_quote(ref.watch->record, quote)});
+        print_table(rows);
+        return best != nullptr;
+    }
+    const QueuedJob* job = round.entry(*ref.watch, task);
+    if (job != nullptr && !job->pending() && job->submitted != task.handled_submit) job = nullptr;
+    task.sent_by_hand_to = options.target;
+    depart(round, ref, *best, job, 0);
+    fmt::print("job {} is on its way to {}: {}\n", id, best->target, describe_quote(ref.watch->record, *best));
+    return true;
+}
+
+} // namespace
+
+int migrate_command(const MigrateOptions& options) {
+    const Config config = load_config();
+    require_target(config, options.target);
+    const StatePaths paths = state_paths(config);
+    const auto store = Store::open_to_write(paths);
+    drain_spool(*store);
+    NamedJob job = find_named_job(*store, options.job);
+    if (!job.watch.record.watched)
+        throw Error("job {} has no `#SFIT retry`, so its script was not kept", printable(options.job));
+    SlurmCluster cluster(paths.saved());
+    refresh_site(*store, cluster, Minutes(30));
+    const Toolkit tools{cluster, load_model(paths), {}, config, [](const std::string& /*line*/) {}};
+    Round round(*store, tools);
+    complete_request(job.watch.record, round.site);
+    round.watches = {job.watch};
+    round.read_queue();
+    note_queue(round);
+
+    const History history = load_history(*store);
+    Watch& watch = round.watches[0];
+    std::map<std::string, Words> immovable;
+    int tried = 0;
+    int moved = 0;
+    for (Task& task : watch.tasks) {
+        if (!job.includes(task.number)) continue;
+        if (const std::string why = why_immovable(round, {&watch, &task}); !why.empty()) {
+            immovable[why].push_back(watch.id_of(task));
+            continue;
+        }
+        ++tried;
+        moved += migrate_task(round, {&watch, &task}, history, options) ? 1 : 0;
+    }
+    for (const auto& [why, ids] : immovable) warn(fmt::format("job {} stays: {}", join(id_expressions(ids), ","), why));
+    return tried > 0 && moved == tried ? 0 : 1;
+}
+
+} // namespace sfit

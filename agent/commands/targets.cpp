@@ -1,0 +1,61 @@
+#include "agent/cloud/fleet.hpp"
+#include "agent/cloud/trip.hpp"
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/json_output.hpp"
+#include "agent/slurm_cluster.hpp"
+#include "common/system.hpp"
+
+namespace sfit {
+namespace {
+
+struct Checkup {
+    bool usable = false;
+    std::string detail;
+};
+
+Checkup check_target(Fleet& fleet, const TargetConfig& config) {
+    try {
+        const Site& site = fleet.survey(config, now());
+        if (!config.partition.empty() && partitions_of(site, {.partitions = config.partition}).empty())
+            return {false, "it has no partition " + config.partition};
+        return {true, site.cluster};
+    } catch (const Error& error) {
+        return {false, error.what()};
+    }
+}
+
+} // namespace
+
+int targets_command(bool json) {
+    const Config config = load_config();
+    if (!json) require_target(config, "");
+    const StatePaths paths = state_paths(config);
+    const auto store = Store::open_to_read(paths);
+    SlurmCluster cluster(paths.saved());
+    Fleet fleet(cluster);
+    Json entries = Json::array();
+    std::vector<Words> rows{{"TARGET", "KIND", "CORE-HOUR", "WAIT", "SUCCESS", "STATE"}};
+    int status = 0;
+    for (const TargetConfig& target : config.targets) {
+        const Checkup checkup = check_target(fleet, target);
+        const Reputation learned = store ? learned_reputation(*store, target.name, now()) : reputation_of({});
+        if (!checkup.usable) status = 1;
+        entries.push_back({{"name", target.name},
+                           {"kind", target.kind},
+                           {"reachable", checkup.usable},
+                           {"detail", checkup.detail},
+                           {"price_per_core_hour", target.tariff.core_hour},
+                           {"wait_seconds", learned.wait.count()},
+                           {"success_rate", learned.success}});
+        rows.push_back({target.name, target.kind, format_money(target.tariff.core_hour), format_duration(learned.wait),
+                        fmt::format("{:.0f}%", 100 * learned.success),
+                        checkup.usable ? fmt::format("reachable ({})", checkup.detail) : checkup.detail});
+    }
+    json ? print_json({{"targets", entries}}) : print_table(rows);
+    if (config.monthly_budget <= 0 && !json)
+        warn("nothing migrates without a monthly_budget under [cloud] in the config");
+    return status;
+}
+
+} // namespace sfit

@@ -1,0 +1,252 @@
+"""AWS Batch and S3, as far as sfit uses them. Jobs really run, as processes under their limits.
+
+botocore is the judge of each signature, and of the shape of each Batch request and answer.
+"""
+import hashlib
+import json
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import threading
+import time
+import urllib.parse
+import uuid
+from xml.etree import ElementTree
+
+import botocore.auth
+import botocore.awsrequest
+import botocore.credentials
+import botocore.session
+import botocore.validate
+
+from harness import IDENTITY
+
+REGION = "eu-west-1"
+PAGE = 2
+SESSION = botocore.session.Session()
+BATCH, S3 = SESSION.get_service_model("batch"), SESSION.get_service_model("s3")
+BATCH_OPERATIONS = {BATCH.operation_model(name).http["requestUri"]: name for name in BATCH.operation_names}
+
+
+def check_shape(value, shape):
+    report = botocore.validate.ParamValidator().validate(value, shape)
+    assert not report.has_errors(), report.generate_report()
+
+
+def xml(root, *children):
+    def element(name, content):
+        inner = content if isinstance(content, (str, int)) else "".join(element(*child) for child in content)
+        return f"<{name}>{inner}</{name}>"
+
+    return 200, {}, element(root, children).encode()
+
+
+def resident_mebibytes(session):
+    pages = 0
+    for process in pathlib.Path("/proc").glob("[0-9]*"):
+        try:
+            name, _, rest = (process / "stat").read_text().rpartition(") ")
+        except OSError:
+            continue
+        # The AWS client alone is larger than the tests' jobs.
+        if int(rest.split()[3]) == session and not name.endswith("(aws"):
+            pages += int(rest.split()[21])
+    return pages * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
+class Aws:
+    def __init__(self, folder, ca_file):
+        self.folder, self.ca_file = folder, ca_file
+        self.secrets = {"ROLEKEY": "role-secret"}
+        self.expired = set()
+        self.objects, self.uploads, self.definitions, self.jobs = {}, {}, {}, {}
+        self.threads = []
+        self.largest_body = 0
+
+    def answer(self, method, target, headers, body):
+        url = urllib.parse.urlsplit(target)
+        service = "batch" if url.path.startswith("/v1/") else "s3"
+        if self.check_signature(service, method, target, headers, body) in self.expired:
+            return 403, {}, json.dumps({"message": f"expired: {headers.get('x-amz-security-token')}"}).encode()
+        if service == "s3":
+            self.largest_body = max(self.largest_body, len(body))
+            query = dict(urllib.parse.parse_qsl(url.query, keep_blank_values=True))
+            return self.s3(method, urllib.parse.unquote(url.path), query, headers, body)
+        operation = BATCH.operation_model(BATCH_OPERATIONS[url.path])
+        assert method == operation.http["method"]
+        check_shape(request := json.loads(body), operation.input_shape)
+        check_shape(reply := getattr(self, url.path[4:])(request), operation.output_shape)
+        return 200, {}, json.dumps(reply).encode()
+
+    def check_signature(self, service, method, target, headers, body):
+        key, scope, names, signature = re.fullmatch(
+            r"AWS4-HMAC-SHA256 Credential=(\w+)/(\S+), SignedHeaders=(\S+), Signature=(\w+)", headers["Authorization"]
+        ).groups()
+        names = names.split(";")
+        assert "host" in names and all(name.lower() in names for name in headers if name.lower().startswith("x-amz"))
+        request = botocore.awsrequest.AWSRequest(method, f"https://{headers['Host']}{target}", data=body)
+        for name in names:
+            request.headers[name] = headers[name]
+        request.context["timestamp"] = headers["x-amz-date"]
+        signer = (botocore.auth.S3SigV4Auth if service == "s3" else botocore.auth.SigV4Auth)(
+            botocore.credentials.Credentials(key, self.secrets[key]), service, REGION
+        )
+        assert scope == signer.credential_scope(request)
+        assert signature == signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
+        if service == "s3":
+            assert headers["x-amz-content-sha256"] in (hashlib.sha256(body).hexdigest(), "UNSIGNED-PAYLOAD")
+        return key
+
+    @staticmethod
+    def check_query(operation, query):
+        model = S3.operation_model(operation)
+        known = {shape.serialization.get("name") for shape in model.input_shape.members.values()}
+        fixed = dict(urllib.parse.parse_qsl(model.http["requestUri"].partition("?")[2], keep_blank_values=True))
+        assert fixed.items() <= query.items() and set(query) <= known | set(fixed)
+
+    def s3(self, method, path, query, headers, body):
+        _, bucket, *rest = path.split("/", 2)
+        assert bucket == "bucket"
+        key = "".join(rest)
+        if not key:
+            return self.list_uploads(query) if "uploads" in query else self.list_objects(query)
+        if "uploads" in query or "uploadId" in query:
+            return self.multipart(method, key, query, body)
+        if method == "PUT":
+            self.objects[key] = body
+            return 200, {"ETag": '"0"'}, b""
+        if method == "DELETE":
+            self.objects.pop(key, None)
+            return 204, {}, b""
+        first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", headers.get("Range", "bytes=0-")).groups()
+        return 206 if "Range" in headers else 200, {}, self.objects[key][int(first) : int(last or 1 << 40) + 1]
+
+    def list_objects(self, query):
+        self.check_query("ListObjectsV2", query)
+        after = bytes.fromhex(query.get("continuation-token", "").removeprefix("+/")).decode()
+        keys = [key for key in sorted(self.objects) if key.startswith(query["prefix"]) and key > after]
+        entries = [
+            [
+                ("Key", urllib.parse.quote_plus(key, "/")),
+                ("Size", len(self.objects[key])),
+                ("LastModified", "2026-01-01T00:00:00Z"),
+            ]
+            for key in keys[:PAGE]
+        ]
+        more = (
+            [("IsTruncated", "true"), ("NextContinuationToken", "+/" + keys[PAGE - 1].encode().hex())]
+            if keys[PAGE:]
+            else []
+        )
+        return xml("ListBucketResult", ("EncodingType", "url"), *more, *(("Contents", entry) for entry in entries))
+
+    def list_uploads(self, query):
+        self.check_query("ListMultipartUploads", query)
+        found = [(name, key) for name, (key, _) in self.uploads.items() if key.startswith(query["prefix"])]
+        entries = [("Upload", [("Key", urllib.parse.quote_plus(key, "/")), ("UploadId", name)]) for name, key in found]
+        return xml("ListMultipartUploadsResult", *entries)
+
+    def multipart(self, method, key, query, body):
+        if "uploads" in query:
+            self.check_query("CreateMultipartUpload", query)
+            self.uploads[name:=f"{uuid.uuid4()}+/"] = (key, {})
+            return xml("InitiateMultipartUploadResult", ("UploadId", name))
+        if method == "PUT":
+            self.check_query("UploadPart", query)
+            self.uploads[query["uploadId"]][1][query["partNumber"]] = body
+            return 200, {"ETag": f'"{hashlib.md5(body).hexdigest()}"'}, b""
+        _, parts = self.uploads.pop(query["uploadId"])
+        if method == "DELETE":
+            return 204, {}, b""
+        listed = [
+            (parts[part.findtext("{*}PartNumber")], part.findtext("{*}ETag")) for part in ElementTree.fromstring(body)
+        ]
+        assert all(hashlib.md5(data).hexdigest() in etag for data, etag in listed)
+        assert all(len(data) >= 5 << 20 for data, _ in listed[:-1])
+        self.objects[key] = b"".join(data for data, _ in listed)
+        return xml("CompleteMultipartUploadResult", ("ETag", "0"))
+
+    @staticmethod
+    def paged(request, name, items):
+        """AWS may send an empty page before a full one."""
+        return {name: items} if request.get("nextToken") == "more" else {name: [], "nextToken": "more"}
+
+    def describejobqueues(self, request):
+        queue = {
+            "jobQueueName": "queue",
+            "jobQueueArn": "arn",
+            "state": "ENABLED",
+            "priority": 1,
+            "computeEnvironmentOrder": [],
+        }
+        return self.paged(request, "jobQueues", [queue] if request["jobQueues"] == ["queue"] else [])
+
+    def registerjobdefinition(self, request):
+        assert {need["type"] for need in request["containerProperties"]["resourceRequirements"]} == {"VCPU", "MEMORY"}
+        assert request["jobDefinitionName"] not in self.definitions
+        self.definitions[request["jobDefinitionName"]] = request["containerProperties"]
+        return {"jobDefinitionName": request["jobDefinitionName"], "jobDefinitionArn": "arn", "revision": 1}
+
+    def describejobdefinitions(self, request):
+        name = request["jobDefinitionName"]
+        definition = {"jobDefinitionName": name, "jobDefinitionArn": "arn", "revision": 1, "type": "container"}
+        return self.paged(request, "jobDefinitions", [definition] if name in self.definitions else [])
+
+    def submitjob(self, request):
+        assert request["jobDefinition"] in self.definitions and request["retryStrategy"] == {"attempts": 1}
+        assert request["timeout"]["attemptDurationSeconds"] >= 60
+        job = {name: request[name] for name in ("jobName", "jobQueue", "jobDefinition", "timeout")}
+        job |= {"jobId": str(uuid.uuid4()), "status": "RUNNING", "startedAt": int(time.time() * 1000)}
+        self.jobs[job["jobId"]] = job | {"container": request["containerOverrides"]}
+        self.threads.append(threading.Thread(target=self.run, args=[self.jobs[job["jobId"]]]))
+        self.threads[-1].start()
+        return {"jobId": job["jobId"], "jobName": job["jobName"]}
+
+    def run(self, job):
+        container = job["container"]
+        memory = next(int(need["value"]) for need in container["resourceRequirements"] if need["type"] == "MEMORY")
+        env = {
+            "PATH": "/usr/bin:/bin",
+            "TMPDIR": str(self.folder),
+            "HOME": str(self.folder),
+            "AWS_BATCH_JOB_ID": job["jobId"],
+        }
+        env |= {
+            "AWS_ACCESS_KEY_ID": "ROLEKEY",
+            "AWS_SECRET_ACCESS_KEY": "role-secret",
+            "AWS_CA_BUNDLE": str(self.ca_file),
+        }
+        env |= {variable["name"]: variable["value"] for variable in container["environment"]}
+        assert env["AWS_EC2_METADATA_DISABLED"] == "true"
+        process = subprocess.Popen(container["command"], env=env, cwd="/", start_new_session=True, **IDENTITY)
+        while process.poll() is None:
+            if time.time() > job["startedAt"] / 1000 + job["timeout"]["attemptDurationSeconds"]:
+                job["statusReason"] = "Job attempt duration exceeded timeout"
+            if resident_mebibytes(process.pid) > memory:
+                container["reason"] = "OutOfMemoryError: Container killed due to memory usage"
+            if "reason" in container or "statusReason" in job:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            time.sleep(0.3)
+        job |= {"status": "FAILED" if process.returncode else "SUCCEEDED", "stoppedAt": int(time.time() * 1000)}
+
+    def describejobs(self, request):
+        return {"jobs": [self.jobs[name] for name in request["jobs"] if name in self.jobs]}
+
+    def listjobs(self, request):
+        [name] = next(entry["values"] for entry in request["filters"] if entry["name"] == "JOB_NAME")
+        found = [{"jobId": job["jobId"], "jobName": name} for job in self.jobs.values() if job["jobName"] == name]
+        return self.paged(request, "jobSummaryList", found)
+
+    def terminatejob(self, request):
+        if self.jobs[request["jobId"]]["status"] == "RUNNING":
+            self.jobs[request["jobId"]]["statusReason"] = request["reason"]
+        return {}
+
+    def close(self):
+        for name in self.jobs:
+            self.terminatejob({"jobId": name, "reason": "the test is over"})
+        for thread in self.threads:
+            thread.join()

@@ -1,0 +1,126 @@
+#include "tests/unit/fake_target.hpp"
+
+#include "common/files.hpp"
+
+namespace sfit::test {
+namespace {
+
+void end_far_job(FarSide::FarJob& job, const std::string& state, Instant at) {
+    if (job.work != nullptr) --job.work->running;
+    if (job.work != nullptr) ++(state == "COMPLETED" ? job.work->completions : job.work->deaths);
+    job.record.state = state;
+    job.record.ended = at;
+}
+
+class FakeTarget final : public RemoteTarget {
+public:
+    explicit FakeTarget(FarSide& far) : far_(far), home_(far.home) {}
+
+    Site survey() override { return {}; }
+    void vet(const Shipment& /*shipment*/) const override {}
+    std::string address(const std::string& token) const override { return token; }
+
+    void stage(const Shipment& shipment, const std::string& /*controls*/) override {
+        const size_t number = shipment.launcher.find("TASK_ID='");
+        const size_t task = number == std::string::npos ? 0 : std::stoul(shipment.launcher.substr(number + 9));
+        act([&] { far_.folders[shipment.token] = {&home_.work_of(shipment.script.substr(2), task), true}; });
+    }
+
+    std::string submit(const Shipment& shipment) override {
+        if (home_.happens(home_.fault_rate)) throw Rebuffed("busy");
+        const bool late = home_.happens(home_.fault_rate);
+        act([&] {
+            for (const FarSide::FarJob& job : far_.jobs)
+                if (job.token == shipment.token) home_.violations.push_back("two jobs under one token");
+            far_.jobs.push_back(
+                {shipment.token, shipment.memory.size, home_.now() + Seconds(late ? home_.random() % 200 : 0)});
+            far_.jobs.back().record.state = "PENDING";
+        });
+        if (late) throw NoAnswer("timed out, to be carried out later");
+        return std::to_string(far_.jobs.size() - 1);
+    }
+
+    Words find(const std::string& token, Instant /*since*/) override {
+        Words ids;
+        act([&] {
+            for (size_t id = 0; id < far_.jobs.size(); ++id)
+                if (far_.jobs[id].token == token && is_listed(far_.jobs[id])) ids.push_back(std::to_string(id));
+        });
+        return ids;
+    }
+
+    std::optional<RemoteJob> poll(const std::string& /*token*/, const std::string& id) override {
+        act([] {});
+        return RemoteJob{far_.jobs.at(std::stoul(id)).record};
+    }
+
+    void cancel(const std::string& id) override {
+        FarSide::FarJob& job = far_.jobs.at(std::stoul(id));
+        act([&] {
+            if (!is_final(job.record.state)) end_far_job(job, "CANCELLED", home_.now());
+        });
+    }
+
+    void revoke(const std::string& token) override {
+        act([&] { far_.folders.at(token).has_launcher = false; });
+    }
+
+    void fetch(const std::string& token, const Words& outputs, const std::string& folder,
+               const std::string& /*scratch*/) override {
+        for (const auto& file : far_.folders.at(token).files)
+            if (file.first.starts_with(control::folder) || !outputs.empty())
+                act([&] { replace_file(path_in(folder, file.first), file.second); });
+    }
+
+    void discard(const std::string& token) override {
+        act([&] { far_.folders.erase(token); });
+    }
+
+private:
+    bool is_listed(const FarSide::FarJob& job) const {
+        return job.arrives <= home_.now() &&
+               (!is_final(job.record.state) || home_.now() - job.record.ended < Minutes(5));
+    }
+
+    void act(const std::function<void()>& action) {
+        const auto mishap = [&] {
+            if (home_.happens(home_.fault_rate / 2)) throw Killed{};
+            if (home_.happens(home_.fault_rate / 2)) throw NoAnswer("lost on the way");
+        };
+        mishap();
+        action();
+        mishap();
+    }
+
+    FarSide& far_;
+    FakeCluster& home_;
+};
+
+} // namespace
+
+std::unique_ptr<Target> FarSide::connect() { return std::make_unique<FakeTarget>(*this); }
+
+void FarSide::advance() {
+    const Instant now = home.now();
+    for (size_t id = 0; id < jobs.size(); ++id) {
+        FarJob& job = jobs[id];
+        const auto folder = folders.find(job.token);
+        if (job.record.state == "PENDING" && now >= job.arrives + queue_wait) {
+            job.record.started = now;
+            job.record.state = "RUNNING";
+            if (folder == folders.end() || !folder->second.has_launcher) {
+                end_far_job(job, "FAILED", now);
+                continue;
+            }
+            home.start(*(job.work = folder->second.work), "remote job " + std::to_string(id));
+            folder->second.files[control::job_id] = std::to_string(id) + "\n";
+        } else if (job.record.state == "RUNNING" && now - job.record.started >= Seconds(20)) {
+            const bool fits = job.work->need <= job.memory;
+            end_far_job(job, loses_nodes ? "NODE_FAIL" : fits ? "COMPLETED" : "OUT_OF_MEMORY", now);
+            if (job.record.state == "COMPLETED" && folder != folders.end())
+                folder->second.files.insert({{control::status, "0\n"}, {"result", "done"}});
+        }
+    }
+}
+
+} // namespace sfit::test
