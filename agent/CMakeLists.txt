@@ -9,6 +9,14 @@ target_link_libraries(sfit PRIVATE sfit_agent)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS sfit DESTINATION bin)
 
+set(bash_completion ${PROJECT_BINARY_DIR}/share/bash-completion/completions)
+set(zsh_completion ${PROJECT_BINARY_DIR}/share/zsh/site-functions)
+file(MAKE_DIRECTORY ${bash_completion} ${zsh_completion})
+add_custom_command(TARGET sfit POST_BUILD COMMAND sfit completion bash > ${bash_completion}/sfit
+                                          COMMAND sfit completion zsh > ${zsh_completion}/_sfit)
+install(FILES ${bash_completion}/sfit DESTINATION share/bash-completion/completions)
+install(FILES ${zsh_completion}/_sfit DESTINATION share/zsh/site-functions)
+
 if(SFIT_TESTS)
   add_executable(sfit-build-model build_model.cpp)
   target_link_libraries(sfit-build-model PRIVATE sfit_agent)

@@ -10,10 +10,6 @@
 namespace sfit {
 namespace {
 
-size_t characters_in(std::string_view text) {
-    return static_cast<size_t>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
-}
-
 /// Unlike fmt::print, this does not throw on a full disk, which must not stop the agent.
 void put(std::FILE* stream, const std::string& text) {
     static_cast<void>(std::fwrite(text.data(), 1, text.size(), stream));
@@ -26,22 +22,6 @@ void warn(std::string_view message) { put(stderr, fmt::format("sfit: {}\n", mess
 
 void log_line(std::string_view message) {
     put(stdout, fmt::format("{}  {}\n", format_instant(now()), printable(message)));
-}
-
-void print_table(const std::vector<Words>& rows) {
-    std::vector<size_t> widths;
-    for (const Words& row : rows) {
-        widths.resize(std::max(widths.size(), row.size()));
-        for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(printable(row[i])));
-    }
-    for (const Words& row : rows) {
-        std::string line;
-        for (size_t i = 0; i < row.size(); ++i) {
-            const std::string cell = printable(row[i]);
-            line += cell + std::string(widths[i] + 2 - characters_in(cell), ' ');
-        }
-        fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-    }
 }
 
 Progress::Progress(std::string label)

@@ -12,9 +12,6 @@ void warn(std::string_view message);
 /// A dated line on standard output, which is the agent's log.
 void log_line(std::string_view message);
 
-/// Prints the rows in aligned columns, the first as a heading. Cells are made printable.
-void print_table(const std::vector<Words>& rows);
-
 /// A bar on standard error, drawn only on a terminal and only once the work has proved slow.
 class Progress {
 public:

@@ -48,6 +48,18 @@ double wrapper_scale(const JobRecord& attempt, const SubmissionRecord& record) {
     return static_cast<double>(record.placement.units(record.memory_form)) / slurm_units;
 }
 
+std::vector<SubmissionRecord> read_spool(const StatePaths& paths, std::string_view suffix) {
+    std::vector<SubmissionRecord> records;
+    for (const std::string& name : list_folder(paths.spool())) {
+        try {
+            if (name.ends_with(suffix)) records.push_back(read_spooled(path_in(paths.spool(), name)));
+        } catch (const Error&) {
+            // The agent has just taken it, or will set it aside.
+        }
+    }
+    return records;
+}
+
 } // namespace
 
 void drain_spool(Store& store) {
@@ -82,21 +94,19 @@ void drain_spool(Store& store) {
     }
 }
 
-std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths) {
-    std::vector<SubmissionRecord> records;
-    for (const std::string& name : list_folder(paths.spool())) {
-        try {
-            if (name.ends_with(".watch")) records.push_back(read_spooled(path_in(paths.spool(), name)));
-        } catch (const Error&) {
-            // The agent has just taken it, or will set it aside.
-        }
-    }
-    return records;
-}
+std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths) { return read_spool(paths, ".watch"); }
 
 bool spool_needs_agent(const StatePaths& paths) {
     const Words names = list_folder(paths.spool());
     return std::any_of(names.begin(), names.end(), [](const std::string& name) { return name.ends_with(".watch"); });
+}
+
+std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {
+    const auto store = Store::open_to_read(paths);
+    auto counts = store ? load_asides(*store) : std::map<std::string, std::int64_t>{};
+    for (const SubmissionRecord& record : read_spool(paths, ""))
+        if (!record.aside_reason.empty()) ++counts[record.aside_reason];
+    return counts;
 }
 
 void complete_request(SubmissionRecord& record, const Site& site) {

@@ -13,6 +13,9 @@ void drain_spool(Store& store);
 std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths);
 bool spool_needs_agent(const StatePaths& paths);
 
+/// How often the wrapper has stood aside, by reason: in the history, and still in the spool.
+std::map<std::string, std::int64_t> all_asides(const StatePaths& paths);
+
 /// Fills in the limits that the user left to the site, if the wrapper did not know the site yet.
 void complete_request(SubmissionRecord& record, const Site& site);
 

@@ -60,7 +60,7 @@ void report_tally(const std::string& path, const LogTally& tally) {
         warn("this writes a good file:\n  " + good_sacct_command());
 }
 
-std::vector<Run> read_runs(const std::string& path, bool soft_limits) {
+JobLog load_job_log(const std::string& path, bool soft_limits) {
     std::vector<Run> runs;
     std::unordered_set<std::uint64_t> seen;
     const LogTally tally = read_job_log(path, soft_limits, [&](JobRecord&& record) {
@@ -70,7 +70,9 @@ std::vector<Run> read_runs(const std::string& path, bool soft_limits) {
         if (ending && seen.insert(key).second) runs.push_back(run_of(record, *ending, Seconds(0)));
     });
     report_tally(path, tally);
-    return runs;
+    return {std::move(runs), tally.machine_cpus};
 }
+
+std::vector<Run> read_runs(const std::string& path, bool soft_limits) { return load_job_log(path, soft_limits).runs; }
 
 } // namespace sfit

@@ -16,7 +16,11 @@ LogTally read_job_log(const std::string& path, bool soft_limits, const std::func
 /// Names the rows that were skipped and the columns that are missing, on standard error.
 void report_tally(const std::string& path, const LogTally& tally);
 
-/// Every ended attempt in the log, once.
+struct JobLog {
+    std::vector<Run> runs; ///< every ended attempt, once
+    std::int64_t machine_cpus = 0;
+};
+JobLog load_job_log(const std::string& path, bool soft_limits);
 std::vector<Run> read_runs(const std::string& path, bool soft_limits);
 
 } // namespace sfit

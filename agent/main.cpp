@@ -1,9 +1,12 @@
 // sfit: the command line. The only file that includes CLI11.
 #include "agent/agent_loop.hpp"
 #include "agent/commands/commands.hpp"
+#include "agent/completion.hpp"
 #include "agent/console.hpp"
 #include "common/error.hpp"
 #include "common/files.hpp"
+#include "common/moments.hpp"
+#include "common/settings.hpp"
 #include "common/system.hpp"
 
 #include <CLI/CLI.hpp>
@@ -29,9 +32,10 @@ public:
     Program() {
         app_.set_version_flag("--version", "sfit " SFIT_VERSION);
         app_.require_subcommand(0, 1);
-        app_.footer(
-            "Submit through sfit with: alias sbatch=sfit-sbatch\nThe manual: man sfit, man sfit-sbatch, man sfit.toml");
+        app_.footer("Start with: sfit setup\nThe manual: man sfit, man sfit-sbatch, man sfit.toml");
+        add_first_commands();
         add_learning_commands();
+        add_study_commands();
         add_model_commands();
         add_watching_commands();
         add_cloud_commands();
@@ -54,7 +58,10 @@ public:
         if (background_) leave_directory();
         // First, so that it happens even if the command fails; but these must win the race for their job.
         const bool steering = app_.got_subcommand("forget") || app_.got_subcommand("migrate");
-        if (!steering && !app_.got_subcommand("agent")) revive_agent();
+        // The doctor is to see things as they are.
+        const bool aloof =
+            app_.got_subcommand("agent") || app_.got_subcommand("doctor") || app_.got_subcommand("completion");
+        if (!steering && !aloof) revive_agent();
         const int status = action_();
         if (steering) revive_agent();
         return status;
@@ -69,11 +76,93 @@ private:
         return command;
     }
 
+    void add_first_commands() {
+        auto* setup = command("setup", "Learn your past jobs, choose a mode, and put sfit before sbatch",
+                              "sfit setup --yes --mode fit --retry", [this] { return setup_command(setup_); });
+        auto* undo = setup->add_flag("--undo", setup_.undo, "Take back what setup did");
+        setup->add_flag("--yes", setup_.yes, "Ask nothing, and take the defaults");
+        setup->add_option("--mode", setup_.mode, "By default, protect")
+            ->check(CLI::IsMember({"advise", "protect", "fit"}))
+            ->excludes(undo);
+        setup->add_flag("--retry", setup_.retry, "Opt every job in to retries")->excludes(undo);
+        setup->add_option("--hook", setup_.hook, "How sbatch is caught; by default, an alias")
+            ->check(CLI::IsMember({"alias", "link", "none"}))
+            ->excludes(undo);
+        setup->add_option("--shell", setup_.shell, "By default, your login shell")
+            ->check(CLI::IsMember({"bash", "zsh", "fish", "tcsh"}))
+            ->excludes(undo);
+
+        command("doctor", "Check what sfit depends on here, and say how to mend it", "sfit doctor", [this] {
+            return doctor_command(json_);
+        })->add_flag("--json", json_, "Print JSON");
+
+        command("completion", "Print a shell's completion script", "sfit completion bash",
+                [this] {
+                    fmt::print("{}", shell_ == "zsh" ? zsh_completion(sketches()) : bash_completion(sketches()));
+                    return 0;
+                })
+            ->add_option("SHELL", shell_, "Whose")
+            ->required()
+            ->check(CLI::IsMember({"bash", "zsh"}));
+    }
+
+    void add_study_commands() {
+        const std::string own = "A saved log; by default, your history";
+        auto* report =
+            command("report", "Show what jobs asked for and used, and what sfit has done",
+                    "sfit report --since 30d --html report.html", [this] { return report_command(report_); });
+        report->add_option("LOG", report_.log, own)->type_name("FILE");
+        report->add_option("--since", report_.since, "Only jobs that ended after a date, or within a span such as 30d")
+            ->check([](const std::string& text) {
+                return parse_moment(text, now(), Toward::past)
+                           ? ""
+                           : "expected a date such as 2026-01-31, or a span such as 30d";
+            });
+        report->add_flag("--all-users", report_.all_users, "Everyone's jobs");
+        report->add_option("--top", report_.top, "How many families the table shows; 0 for all")
+            ->capture_default_str()
+            ->check(CLI::NonNegativeNumber);
+        auto* json = report->add_flag("--json", report_.json, "Print JSON");
+        report->add_flag("--csv", report_.csv, "Print CSV, a row for each family")->excludes(json);
+        report->add_option("--html", report_.html, "Write a page with plots")->type_name("FILE");
+
+        auto* features = command("features", "Rank what predicts memory, CPU use, run time and failure",
+                                 "sfit features jobs.sacct.gz", [this] { return features_command(features_); });
+        features->add_option("LOG", features_.log, own)->type_name("FILE");
+        features->add_option("--rows", features_.rows, "Write each job's features to this CSV file")->type_name("FILE");
+        features->add_flag("--json", features_.json, "Print JSON");
+
+        auto* simulate = command("simulate", "Show what sfit would do to a whole site's queue",
+                                 "sfit simulate site.swf.gz", [this] { return simulate_command(simulate_); });
+        simulate->add_option("LOG", simulate_.log, "A saved log of all users")->required()->type_name("FILE");
+        simulate->add_option("--cpus", simulate_.cpus, "The machine's size; by default, the log's")
+            ->check(CLI::PositiveNumber);
+        simulate->add_flag("--json", simulate_.json, "Print JSON");
+    }
+
+    std::vector<CommandSketch> sketches() const {
+        std::vector<CommandSketch> commands;
+        for (const CLI::App* each : app_.get_subcommands({})) {
+            auto& flags = commands.emplace_back(CommandSketch{each->get_name(), each->get_description()}).flags;
+            for (const CLI::Option* option : each->get_options()) {
+                if (option->get_group().empty()) continue;
+                const std::string type = option->get_type_name();
+                std::string_view choices = type;
+                take_until(choices, '{');
+                flags.push_back({option->get_lnames().empty() ? "" : "--" + option->get_lnames()[0],
+                                 option->get_description(),
+                                 option->get_type_size_max() > 0 && option->get_expected_max() > 0, type == "FILE",
+                                 as_list(std::string(take_until(choices, '}')))});
+            }
+        }
+        return commands;
+    }
+
     void add_learning_commands() {
         auto* explain = command("explain", "Show what the wrapper would do, submitting nothing",
                                 "sfit explain -- --mem=4G job.sh", [this] { return explain_command(explain_); });
         explain->add_flag("--json", explain_.json, "Print JSON");
-        explain->add_option("ARGS", explain_.arguments, "sbatch's arguments, after --");
+        explain->add_option("ARGS", explain_.arguments, "sbatch's arguments, after --")->type_name("FILE");
 
         auto* sync = command("sync", "Learn from the cluster's accounting now", "sfit sync",
                              [this] { return sync_command(background_); });
@@ -81,7 +170,7 @@ private:
 
         auto* import = command("import", "Learn from a saved log: sacct's text or SWF, plain or gzip",
                                "sfit import jobs.sacct.gz", [this] { return import_command(import_); });
-        import->add_option("FILE", import_.files, "The logs; - is standard input")->required();
+        import->add_option("FILE", import_.files, "The logs; - is standard input")->type_name("FILE")->required();
         import->add_option("--user", import_.user, "Your name in a log of several users");
         import->add_flag("--soft-limits", import_.soft_limits, "The site of an SWF log did not enforce time limits");
     }
@@ -90,22 +179,24 @@ private:
         const std::string soft = "The log's site did not enforce limits, so a job may have used more";
         auto* replay = command("replay", "Show what sfit would have done to a log's jobs, or to yours",
                                "sfit replay --mode fit --retry", [this] { return replay_command(replay_); });
-        replay->add_option("LOG", replay_.log, "A saved log; by default, your history");
+        replay->add_option("LOG", replay_.log, "A saved log; by default, your history")->type_name("FILE");
         replay->add_option("--mode", replay_.mode, "By default, the configured one")
             ->check(CLI::IsMember({"advise", "protect", "fit"}));
         replay->add_flag("--retry", replay_.retry, "Retry the jobs that are killed");
         replay->add_flag("--soft-limits", replay_.soft_limits, soft);
-        replay->add_option("--decisions", replay_.decisions, "Write each attempt's limits to this CSV file");
-        replay->add_option("--model", replay_.model, "Use this model file");
+        replay->add_option("--decisions", replay_.decisions, "Write each attempt's limits to this CSV file")
+            ->type_name("FILE");
+        replay->add_option("--model", replay_.model, "Use this model file")->type_name("FILE");
         replay->add_flag("--ignore-names", replay_.ignore_names, "Hide the jobs' names, to see what they add");
         replay->add_flag("--json", replay_.json, "Print JSON");
 
         auto* train = command("train", "Refine the model, if that does better on recent jobs", "sfit train",
                               [this] { return train_command(train_); });
-        auto* log = train->add_option("LOG", train_.log, "A saved log; by default, your history");
+        auto* log = train->add_option("LOG", train_.log, "A saved log; by default, your history")->type_name("FILE");
         train->add_flag("--all-users", train_.all_users, "Train on the whole cluster's accounting")->excludes(log);
         train->add_flag("--soft-limits", train_.soft_limits, soft)->needs(log);
-        train->add_option("--output", train_.output, "Write the model here, and leave your own as it is");
+        train->add_option("--output", train_.output, "Write the model here, and leave your own as it is")
+            ->type_name("FILE");
     }
 
     void add_watching_commands() {
@@ -153,6 +244,11 @@ private:
     AgentOptions agent_;
     StatusOptions status_;
     MigrateOptions migrate_;
+    SetupOptions setup_;
+    ReportOptions report_;
+    FeaturesOptions features_;
+    SimulateOptions simulate_;
+    std::string shell_;
     bool json_ = false;
     std::string job_;
     Words jobs_;

@@ -28,6 +28,8 @@ Run read_run(Query& row) {
     run.cpu_time = Seconds(row.integer());
     run.ended = row.instant();
     run.ending = ending_named(row.text());
+    run.nodes = static_cast<int>(row.integer());
+    run.tasks = static_cast<int>(row.integer());
     return run;
 }
 
@@ -38,12 +40,13 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     const Job& job = run.job;
     const Identity& identity = job.identity;
     const auto insert = [&] {
-        return database.execute("INSERT OR IGNORE INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                                run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt,
-                                identity.name, identity.application, identity.program, identity.invocation,
-                                identity.input_bytes, job.partition, job.cpus, job.request.time, job.request.memory,
-                                run.granted.time, run.granted.memory, run.used.time, run.used.memory,
-                                run.memory_undersampled, run.cpu_time, run.ended, name_of(run.ending)) > 0;
+        return database.execute(
+                   "INSERT OR IGNORE INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", run.id,
+                   job.submitted, run.started, run.user, origin.own, origin.token, run.attempt, identity.name,
+                   identity.application, identity.program, identity.invocation, identity.input_bytes, job.partition,
+                   job.cpus, job.request.time, job.request.memory, run.granted.time, run.granted.memory, run.used.time,
+                   run.used.memory, run.memory_undersampled, run.cpu_time, run.ended, name_of(run.ending), run.nodes,
+                   run.tasks) > 0;
     };
     if (insert()) return true;
     const int outdated = database.execute(

@@ -44,6 +44,8 @@ constexpr std::array migrations{R"(
         token TEXT PRIMARY KEY, target TEXT NOT NULL, decided INTEGER NOT NULL, open INTEGER NOT NULL,
         settled INTEGER NOT NULL, charge REAL NOT NULL, trip BLOB NOT NULL);
     CREATE INDEX open_trips ON trips (decided) WHERE open;
+    ALTER TABLE runs ADD COLUMN nodes INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE runs ADD COLUMN tasks INTEGER NOT NULL DEFAULT 1;
 )"};
 
 constexpr int current_format = static_cast<int>(migrations.size());

@@ -46,7 +46,10 @@ void SwfReader::feed(std::string_view line) {
     ++line_;
     line = trim(line);
     if (take_prefix(line, ";")) {
-        if (trim(take_until(line, ':')) == "UnixStartTime")
+        const std::string_view key = trim(take_until(line, ':'));
+        if (const auto words = split_words(line); key == "MaxProcs" && !words.empty())
+            tally_.machine_cpus = static_cast<std::int64_t>(number_in(words[0]).value_or(0));
+        if (key == "UnixStartTime")
             origin_ = Instant(Seconds(static_cast<std::int64_t>(std::max(1.0, number_in(trim(line)).value_or(1)))));
         return;
     }

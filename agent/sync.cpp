@@ -1,12 +1,18 @@
 #include "agent/sync.hpp"
 
+#include "agent/console.hpp"
+#include "agent/housekeeping.hpp"
 #include "agent/intake.hpp"
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
+#include "agent/slurm_cluster.hpp"
 #include "common/spool.hpp"
+#include "common/system.hpp"
 #include "wrapper/sentinel.hpp"
 
 #include <set>
+#include <thread>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -51,6 +57,37 @@ SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_
     const Seconds missing = std::max(Seconds(0), until - newest) + std::max(Seconds(0), oldest - horizon);
     step.done = 1 - static_cast<double>(missing.count()) / static_cast<double>((until - horizon + overlap).count());
     return step;
+}
+
+std::int64_t sync_history(const Config& config, bool background) {
+    const StatePaths paths = state_paths(config);
+
+    SlurmCluster cluster(paths.saved());
+    auto store = background ? Store::try_open_to_write(paths, Seconds(10)) : Store::open_to_write(paths);
+    if (!store) return 0;
+    drain_spool(*store);
+    bool unpublished = refresh_site(*store, cluster, background ? Minutes(30) : Minutes(0)) || !background ||
+                       !snapshot_is_usable(paths);
+    const auto cuts = landed_cuts(*store, cluster);
+
+    const Instant until = now();
+    std::int64_t new_runs = 0;
+    for (Progress progress("reading accounting");;) {
+        if (std::exchange(unpublished, false)) publish_snapshot(*store, load_model(paths), config);
+        const SyncStep step = sync_window(*store, cluster, until, config.history_days);
+        new_runs += step.new_runs;
+        unpublished = step.new_runs > 0;
+        progress.show(step.done);
+        if (step.done >= 1) break;
+        // The agent may be waiting to rescue a job.
+        store.reset();
+        if (Lease::holder(paths.agent_lease())) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+        store = Store::open_to_write(paths);
+    }
+    if (unpublished) publish_snapshot(*store, load_model(paths), config);
+    settle_cuts(*store, cuts);
+    tidy(*store, now());
+    return new_runs;
 }
 
 std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster) {

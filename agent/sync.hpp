@@ -14,6 +14,10 @@ struct SyncStep {
 /// back to `history_days`. `until` stays the same for all the steps of one sync.
 SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_days);
 
+/// A whole sync, published as it goes. Returns how many runs were new. In the background it gives way to another
+/// writer.
+std::int64_t sync_history(const Config& config, bool background);
+
 /// Submissions with a cut that have left the queue. Call it before a sync, and settle_cuts() after
 /// that sync is published, so that the breaker never forgets a cut before it knows the result.
 std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster);

@@ -12,6 +12,8 @@ struct Config {
     bool retry = false;
     bool disable = false;
     double kill_budget = 0.01;
+    bool fail_first = false;
+    int fail_first_nice = 100;
     Notes notes = Notes::terminal;
     std::string sbatch;
     std::string cluster;

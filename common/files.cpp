@@ -34,6 +34,24 @@ std::optional<std::string> read_regular_file(const std::string& path, size_t lim
     return bytes;
 }
 
+void write_by_rename(const std::string& path, std::string_view bytes, Durability durability, mode_t mode) {
+    const std::string draft = fmt::format("{}/.{}", folder_of(path), random_token());
+    const auto create = [&] { return open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); };
+    int file = create();
+    if (file < 0 && errno == ENOENT) {
+        make_folder(folder_of(path));
+        file = create();
+    }
+    if (file < 0) throw Error("cannot write {}: {}", path, last_error());
+    const bool written =
+        fchmod(file, mode) == 0 && write_all(file, bytes) && (durability == Durability::cached || fsync(file) == 0);
+    // NFS reports a full disk on close.
+    if (close(file) == 0 && written && rename(draft.c_str(), path.c_str()) == 0) return;
+    const std::string cause = last_error();
+    remove_file(draft);
+    throw Error("cannot write {}: {}", path, cause);
+}
+
 } // namespace
 
 Descriptor::~Descriptor() {
@@ -74,21 +92,23 @@ std::optional<std::string> read_private_file(const std::string& path, size_t lim
 }
 
 void replace_file(const std::string& path, std::string_view bytes, Durability durability) {
-    const std::string draft = fmt::format("{}/.{}", folder_of(path), random_token());
-    const auto create = [&] { return open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); };
-    int file = create();
-    if (file < 0 && errno == ENOENT) {
-        make_folder(folder_of(path));
-        file = create();
+    write_by_rename(path, bytes, durability, 0600);
+}
+
+void write_users_file(const std::string& path, std::string_view bytes) {
+    const std::string real = resolved_path(path);
+    struct stat status {};
+    const bool exists = stat(real.c_str(), &status) == 0;
+    if (!modified_at(folder_of(real)) || (exists && access(real.c_str(), W_OK) != 0))
+        throw Error("cannot write {}: {}", path, last_error());
+    if (exists && !S_ISREG(status.st_mode)) {
+        const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+        if (!device || !write_all(device.get(), bytes)) throw Error("cannot write {}: {}", path, last_error());
+        return;
     }
-    if (file < 0) throw Error("cannot write {}: {}", path, last_error());
-    const bool written =
-        fchmod(file, 0600) == 0 && write_all(file, bytes) && (durability == Durability::cached || fsync(file) == 0);
-    // NFS reports a full disk on close.
-    if (close(file) == 0 && written && rename(draft.c_str(), path.c_str()) == 0) return;
-    const std::string cause = last_error();
-    remove_file(draft);
-    throw Error("cannot write {}: {}", path, cause);
+    const mode_t mask = umask(0);
+    umask(mask);
+    write_by_rename(real, bytes, Durability::on_disk, exists ? status.st_mode & 0777 : 0666 & ~mask);
 }
 
 void make_folder(const std::string& path) {

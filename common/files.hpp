@@ -42,6 +42,10 @@ enum class Durability { cached, on_disk };
 /// Writes a file of mode 0600 by rename, so that readers see all of it or none. Makes its folder.
 void replace_file(const std::string& path, std::string_view bytes, Durability durability = Durability::cached);
 
+/// Writes a file that is the user's and not sfit's: whole, through a link, and keeping its mode or else taking
+/// the umask's.
+void write_users_file(const std::string& path, std::string_view bytes);
+
 /// Makes the folder and its parents, with mode 0700.
 void make_folder(const std::string& path);
 

@@ -1,7 +1,7 @@
 #include "common/settings.hpp"
 
-#include "common/deadline_text.hpp"
 #include "common/error.hpp"
+#include "common/moments.hpp"
 #include "common/system.hpp"
 #include "policy/kinship.hpp"
 
@@ -26,7 +26,7 @@ Notes as_notes(Value value) {
 }
 
 Instant as_deadline(Value value) {
-    if (const auto deadline = parse_deadline(as_text(value), now())) return *deadline;
+    if (const auto deadline = parse_moment(as_text(value), now())) return *deadline;
     throw Error("expected a moment such as 2026-12-31T18:00, 18:00 or 36h");
 }
 
@@ -45,6 +45,8 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"sbatch", "", "SFIT_SBATCH", [](Config& c, Value v) { c.sbatch = as_text(v); }},
     {"cluster", "", nullptr, [](Config& c, Value v) { c.cluster = as_text(v); }},
     {"kill_budget", "", nullptr, [](Config& c, Value v) { c.kill_budget = as_number(v, 0.0001, 0.5); }},
+    {"fail_first", "fail_first", nullptr, [](Config& c, Value v) { c.fail_first = as_flag(v); }},
+    {"fail_first_nice", "", nullptr, [](Config& c, Value v) { c.fail_first_nice = as_integer(v, 1, 1000000); }},
     {"caps.attempts", "attempts", nullptr, [](Config& c, Value v) { c.caps.attempts = as_integer(v, 1, 20); }},
     {"caps.boost", "boost", nullptr, [](Config& c, Value v) { c.caps.boost = as_number(v, 1, 1000); }},
     {"caps.core_hours", "core_hours", nullptr, [](Config& c, Value v) { c.caps.core_hours = as_number(v, 0, 1e9); }},

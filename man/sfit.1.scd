@@ -16,6 +16,54 @@ commands are for looking and steering. Each takes *--help*.
 
 # COMMANDS
 
+## sfit setup [--yes] [--mode MODE] [--retry] [--hook HOOK] [--shell SHELL] [--undo]
+
+Find sbatch, learn your past jobs, show what each mode would have done to them, and
+ask what to write: the mode and retries to the config, and an *alias* or a *link* on
+PATH (or *none*) to the start-up file of bash, zsh, fish or tcsh. *--yes* asks nothing.
+
+*--undo* takes all of it back, and leaves what you have written yourself. It keeps
+the history if you had one before, or have submitted jobs through sfit since.
+
+## sfit doctor [--json]
+
+Check the settings, sbatch, accounting, memory sampling, the page cache, requeueing,
+MinJobAge, the state folder and the agent, and say how to mend each fault. It also
+lists how often, and why, the wrapper stood aside. It exits with 1 on a fault.
+
+## sfit report [LOG] [--since WHEN] [--all-users] [--top N] [--json | --csv] [--html FILE]
+
+Show, for each family of jobs, the memory, time and CPUs that it asked for and used,
+its failures by cause, and a header that would suit it; then the jobs rescued, the
+reservations saved, and the kill rate beside its budget. It syncs first, unless it is
+given a _LOG_.
+
+Asked and used are medians, use is that of completed jobs, and a failure is counted
+by a job's first attempt. The header has a fifth more than any of these jobs
+needed, counting a kill as a need of a quarter more than its limit. The table shows *--top* 25 families, drops columns to fit the terminal, and is
+plain in a pipe or under *NO_COLOR*. The other forms have every family; *--html* writes
+one page with plots that needs no network.
+
+*--since* takes a date, or a span such as *30d*. *--all-users* adds other users' imported
+jobs, and the cluster's accounting as far as you may see it.
+
+## sfit features [LOG] [--rows FILE] [--json]
+
+Rank what predicts memory, CPU use, run time and failure, from what is known at
+submission, by linear regression, lasso and ridge. The fits see only jobs that had
+ended before the last 30% began, and are scored on those: by R², or for failure by
+accuracy, with the best five features and with all. Linear regression can give
+features that go together large weights of opposite sign. *--rows* writes the
+features as CSV.
+
+## sfit simulate LOG [--cpus N] [--json]
+
+Run a site's log through EASY backfilling four times: with the users' limits, with
+those of fit mode and retries, with likely failures first, and with both. It shows
+wait, bounded slowdown and the time until a job's end is known, for all jobs and for
+failed ones, and utilisation. The machine has *--cpus*, or else the log's MaxProcs, or
+else the most that the log has in use at once.
+
 ## sfit explain [--json] -- ARGS
 
 Show what the wrapper would do with sbatch's _ARGS_, and submit nothing: the
@@ -104,6 +152,10 @@ target's quote, or its reason to decline.
 
 Check that each cloud target can be reached and used, and show the wait and the
 success rate that have been learned for it.
+
+## sfit completion SHELL
+
+Print the completion script for *bash* or *zsh*. An install has both under _share/_.
 
 # RETRIES
 

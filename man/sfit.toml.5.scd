@@ -29,6 +29,11 @@ message and the wrapper passes jobs to sbatch untouched.
 *kill_budget* = 0.01
 	In fit mode, the share of jobs, and of work, that cuts may kill.
 
+*fail_first* = false (*#SFIT fail_first*), *fail_first_nice* = 100
+	Give jobs that are likely to fail a head start, so that you learn of it early:
+	your other jobs get this *--nice*, unless they state their own. That puts them
+	as far behind other users' jobs too.
+
 *notes* = "terminal" (*#SFIT notes=*, *SFIT_NOTES*)
 	When the wrapper speaks: *terminal*, *always* or *never*.
 

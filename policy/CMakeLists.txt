@@ -1,4 +1,4 @@
-sfit_library(sfit_policy ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp)
+sfit_library(sfit_policy ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp regression.cpp)
 target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen)
 
 # Debian's tiny-dnn includes third_party/stb/*, which its package leaves out.

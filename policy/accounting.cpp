@@ -65,6 +65,8 @@ Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling) {
     // Requeueing stretches the old job row's Elapsed, but not its steps'.
     const StepRecord* batch = record.batch_step();
     const Row& clock = record.state == "REQUEUED" && batch != nullptr ? static_cast<const Row&>(*batch) : record;
+    int tasks = record.tasks;
+    for (const StepRecord& step : record.steps) tasks = std::max(tasks, step.tasks);
     return {.id = record.id,
             .user = record.user,
             .job = {.identity = {.name = record.name},
@@ -78,7 +80,9 @@ Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling) {
             .cpu_time = cpu_time_of(record),
             .started = record.started,
             .ended = record.started + clock.elapsed,
-            .ending = ending};
+            .ending = ending,
+            .nodes = record.nodes,
+            .tasks = tasks};
 }
 
 } // namespace sfit

@@ -47,6 +47,8 @@ struct Run {
     Instant ended;
     Ending ending = Ending::unknown;
     int attempt = 1;
+    int nodes = 1;
+    int tasks = 1; ///< of its largest step
 };
 
 /// 123 for both 123 and 123_4.
@@ -69,6 +71,9 @@ Evidence evidence_of(const Run& run, Resource resource);
 enum class JobOutcome { completes, out_of_memory, timeout, other_failure };
 constexpr size_t outcome_count = 4;
 using Chances = std::array<float, outcome_count>;
+
+/// From this chance of failing for any reason, a job is worth putting first.
+inline constexpr float likely_failure = 0.5F;
 
 /// Nothing for an ending that says nothing about the job itself, such as a cancellation.
 std::optional<JobOutcome> outcome_of(Ending ending);

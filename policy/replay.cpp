@@ -68,6 +68,10 @@ private:
 
 } // namespace
 
+std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rules) {
+    return std::make_unique<SfitDecider>(model, rules);
+}
+
 std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
                               const std::function<void(double)>& progress) {
     SfitDecider decider(model, rules);

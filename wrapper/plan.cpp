@@ -136,6 +136,20 @@ void adjust_limits(Plan& plan) {
     for (auto& advice : advice_on(plan.sizing, record.job)) plan.warnings.push_back(std::move(advice));
 }
 
+/// Only an administrator may raise a priority, so it is the other jobs that step back.
+void let_failures_go_first(Plan& plan, const Submission& submission) {
+    const Config& config = plan.config;
+    if (!config.fail_first || config.mode == Mode::advise || submission.has("nice") || submission.has("priority") ||
+        plan.snapshot->history.jobs().empty())
+        return;
+    const float chance = 1 - plan.sizing.wager.outcome[JobOutcome::completes];
+    if (chance < likely_failure) plan.added_options.push_back(fmt::format("--nice={}", config.fail_first_nice));
+    plan.record.explanation.push_back(
+        chance < likely_failure
+            ? fmt::format("niced by {}, so that your likely failures go first", config.fail_first_nice)
+            : fmt::format("it goes before your other jobs, being {:.0f}% likely to fail", 100 * chance));
+}
+
 /// Says now what would otherwise come to light only when the job has failed.
 void check_travel(Plan& plan) {
     const Config& config = plan.config;
@@ -177,6 +191,7 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     plan.restraints = restraints_of(submission, environment);
     describe_job(plan, submission, environment);
     adjust_limits(plan);
+    let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
     const ChildOptions child = options_for_child(submission, *plan.paths);
     plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());

@@ -60,4 +60,41 @@ int migrate_command(const MigrateOptions& options);
 
 int targets_command(bool json);
 
+struct SetupOptions {
+    std::string mode;
+    std::string hook;
+    std::string shell;
+    bool retry = false;
+    bool yes = false;
+    bool undo = false;
+};
+int setup_command(const SetupOptions& options);
+
+int doctor_command(bool json);
+
+struct ReportOptions {
+    std::string log;
+    std::string since;
+    std::string html;
+    size_t top = 25;
+    bool all_users = false;
+    bool json = false;
+    bool csv = false;
+};
+int report_command(const ReportOptions& options);
+
+struct FeaturesOptions {
+    std::string log;
+    std::string rows;
+    bool json = false;
+};
+int features_command(const FeaturesOptions& options);
+
+struct SimulateOptions {
+    std::string log;
+    std::int64_t cpus = 0;
+    bool json = false;
+};
+int simulate_command(const SimulateOptions& options);
+
 } // namespace sfit

@@ -1,6 +1,7 @@
 #include "agent/commands/commands.hpp"
 #include "agent/console.hpp"
 #include "agent/json_output.hpp"
+#include "agent/table.hpp"
 #include "common/system.hpp"
 #include "wrapper/notes.hpp"
 #include "wrapper/plan.hpp"

@@ -3,6 +3,7 @@
 #include "agent/intake.hpp"
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
+#include "agent/run_sources.hpp"
 #include "agent/slurm_cluster.hpp"
 #include "common/system.hpp"
 
@@ -76,9 +77,9 @@ int import_command(const ImportOptions& options) {
         }
     }
     try {
-        // Where there is no slurm.conf, Slurm's commands would search the network for one.
+
         SlurmCluster cluster(paths.saved());
-        if (local_cluster_name() != "default") refresh_site(*store, cluster, Minutes(30));
+        if (on_a_cluster(config)) refresh_site(*store, cluster, Minutes(30));
     } catch (const Error& error) {
         warn(fmt::format("the cluster's limits are not known yet: {}", error.what()));
     }

@@ -6,6 +6,7 @@
 #include "agent/named_job.hpp"
 #include "agent/sightings.hpp"
 #include "agent/slurm_cluster.hpp"
+#include "agent/table.hpp"
 #include "agent/verdict.hpp"
 #include "common/spool.hpp"
 #include "policy/task_set.hpp"

@@ -2,10 +2,11 @@
 
 #include "agent/commands/commands.hpp"
 #include "agent/console.hpp"
-#include "agent/job_log.hpp"
+#include "agent/table.hpp"
+
 #include "agent/json_output.hpp"
 #include "agent/knowledge.hpp"
-#include "agent/run_table.hpp"
+#include "agent/run_sources.hpp"
 #include "common/system.hpp"
 #include "policy/scoring.hpp"
 #include "policy/timeline.hpp"
@@ -16,17 +17,12 @@ namespace sfit {
 namespace {
 
 std::vector<Run> runs_to_replay(const ReplayOptions& options, const Config& config) {
-    std::vector<Run> runs;
-    if (!options.log.empty())
-        runs = read_runs(options.log, options.soft_limits);
-    else if (const auto store = Store::open_to_read(state_paths(config)))
-        runs = whole_jobs(load_runs(*store, Whose::own, std::numeric_limits<std::int64_t>::max()));
+    std::vector<Run> runs = jobs_to_study(options.log, config, options.soft_limits);
     if (options.ignore_names)
         for (Run& run : runs) run.job.identity = {};
     runs = usable_runs(std::move(runs), options.soft_limits);
-    if (runs.empty() && options.log.empty())
-        throw Error("your history has no job to replay; `sfit sync` fetches your past jobs");
-    if (runs.empty()) throw Error("{} has no job that ran under a time limit", options.log);
+    if (runs.empty())
+        throw Error("{} has no job that ran under a time limit", options.log.empty() ? "your history" : options.log);
     return runs;
 }
 

@@ -3,6 +3,7 @@
 #include "agent/console.hpp"
 #include "agent/intake.hpp"
 #include "agent/json_output.hpp"
+#include "agent/table.hpp"
 #include "agent/watch_table.hpp"
 #include "common/system.hpp"
 #include "wrapper/notes.hpp"
@@ -77,12 +78,11 @@ Words watch_row(const Watch& watch) {
 }
 
 /// The spool is read first, so that a record on its way into the history is seen in one or the other.
-std::vector<Watch> watches_to_show(const StatePaths& paths, std::map<std::string, std::int64_t>& asides, bool all) {
+std::vector<Watch> watches_to_show(const StatePaths& paths, bool all) {
     auto spooled = spooled_watches(paths);
     std::vector<Watch> watches;
     if (const auto store = Store::open_to_read(paths)) {
         watches = load_recent_watches(*store, all ? Instant{} : now() - std::chrono::days(2));
-        asides = load_asides(*store);
     }
     for (SubmissionRecord& record : spooled) {
         const bool known = std::any_of(watches.begin(), watches.end(),
@@ -97,8 +97,8 @@ std::vector<Watch> watches_to_show(const StatePaths& paths, std::map<std::string
 int status_command(const StatusOptions& options) {
     const Config config = load_config();
     const StatePaths paths = state_paths(config);
-    std::map<std::string, std::int64_t> asides;
-    const auto watches = watches_to_show(paths, asides, options.all);
+
+    const auto watches = watches_to_show(paths, options.all);
     const auto agent = Lease::holder(paths.agent_lease());
     const auto store = Store::open_to_read(paths);
     const Spending spending = store ? spending_in_month(*store, now()) : Spending{};
@@ -117,7 +117,7 @@ int status_command(const StatusOptions& options) {
                       {"budget", config.monthly_budget},
                       {"spent", spending.settled},
                       {"reserved", spending.reserved}}},
-                    {"stood_aside", asides}});
+                    {"stood_aside", all_asides(paths)}});
         return 0;
     }
     if (agent)

@@ -4,6 +4,7 @@
 #include "agent/console.hpp"
 #include "agent/json_output.hpp"
 #include "agent/slurm_cluster.hpp"
+#include "agent/table.hpp"
 #include "common/system.hpp"
 
 namespace sfit {

@@ -2,8 +2,8 @@
 #include "agent/console.hpp"
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
+#include "agent/run_sources.hpp"
 #include "agent/run_table.hpp"
-#include "agent/slurm_cluster.hpp"
 #include "common/files.hpp"
 #include "common/system.hpp"
 #include "policy/refinement.hpp"
@@ -14,26 +14,9 @@
 namespace sfit {
 namespace {
 
-std::vector<Run> everyones_runs(const Config& config) {
-    constexpr std::chrono::days window{1};
-    std::map<std::pair<std::string, Instant>, Run> runs; // a job that spans midnight is in two windows
-    Progress progress("reading accounting");
-    const Instant until = now();
-    for (int day = 0; day < config.history_days; ++day) {
-        for (const JobRecord& record : everyones_attempts_between(until - (day + 1) * window, until - day * window))
-            if (const auto ending = recorded_ending(record))
-                runs.try_emplace({record.id, record.submitted}, run_of(record, *ending, Seconds(0)));
-        progress.show(static_cast<double>(day) / config.history_days);
-    }
-    std::vector<Run> list;
-    list.reserve(runs.size());
-    for (auto& entry : runs) list.push_back(std::move(entry.second));
-    return list;
-}
-
 std::vector<Run> runs_to_train_on(const TrainOptions& options, const Config& config) {
     if (!options.log.empty()) return read_runs(options.log, options.soft_limits);
-    if (options.all_users) return everyones_runs(config);
+    if (options.all_users) return everyones_runs(now() - std::chrono::days(config.history_days));
     const auto store = Store::open_to_read(state_paths(config));
     return store ? whole_jobs(load_runs(*store, Whose::own, 500'000)) : std::vector<Run>{};
 }

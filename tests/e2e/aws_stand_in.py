@@ -151,7 +151,8 @@ class Aws:
     def multipart(self, method, key, query, body):
         if "uploads" in query:
             self.check_query("CreateMultipartUpload", query)
-            self.uploads[name:=f"{uuid.uuid4()}+/"] = (key, {})
+            name = f"{uuid.uuid4()}+/"
+            self.uploads[name] = (key, {})
             return xml("InitiateMultipartUploadResult", ("UploadId", name))
         if method == "PUT":
             self.check_query("UploadPart", query)

@@ -171,7 +171,8 @@ def cloud_node_testbed():
     )
     programs = {
         "resume": f"{aim}export SLURM_CONF={folder}/etc/slurm.conf\nmkdir -p {folder}/spool/c1\n"
-        f"/usr/bin/setsid /usr/bin/env --default-signal /usr/sbin/slurmd -D -b -N c1 </dev/null >{folder}/log/c1.out 2>&1 &",
+        f"/usr/bin/setsid /usr/bin/env --default-signal /usr/sbin/slurmd -D -b -N c1 "
+        f"</dev/null >{folder}/log/c1.out 2>&1 &",
         "suspend": f"[ ! -s {folder}/spool/c1.pid ] || kill $(cat {folder}/spool/c1.pid)",
     }
     for name, text in programs.items():

@@ -1,4 +1,6 @@
 """A user's account on a testbed: a home, a working folder and a shell's environment."""
+import contextlib
+import fcntl
 import json
 import os
 import pathlib
@@ -6,8 +8,10 @@ import pty
 import re
 import shlex
 import signal
+import struct
 import subprocess
 import tempfile
+import termios
 import time
 import uuid
 
@@ -140,6 +144,21 @@ class Account:
         os.close(reader)
         os.close(writer)
         return text[:-1].decode().replace("\r\n", "\n")
+
+    def in_terminal(self, *command, columns=80, typed="", env=None):
+        """What a terminal shows of the command, with `typed` as its input."""
+        reader, writer = pty.openpty()
+        fcntl.ioctl(writer, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        process = subprocess.Popen(command, stdin=writer, stdout=writer, stderr=writer, **self.options(env))
+        os.close(writer)
+        os.write(reader, typed.encode())
+        text = b""
+        with contextlib.suppress(OSError):  # which is how a terminal says that the command has closed it
+            while chunk := os.read(reader, 4096):
+                text += chunk
+        os.close(reader)
+        process.wait()
+        return text.decode().replace("\r\n", "\n")
 
     def out(self, *command, **options):
         return self.run(*command, check=True, **options).stdout

@@ -53,7 +53,8 @@ def test_ssh_faults(user, target, fault):
             '[[ $1 == --server ]] || exec "$real" "$@"\n'
             'if [[ $2 == --sender ]]; then mkdir "$here/down" 2>/dev/null || exec "$real" "$@"\n'
             '"$real" "$@" | dd bs=4096 count=100 2>/dev/null; kill $PPID\n'
-            'else mkdir "$here/up" 2>/dev/null || exec "$real" "$@"\ndd bs=4096 count=100 2>/dev/null | "$real" "$@"; fi',
+            'else mkdir "$here/up" 2>/dev/null || exec "$real" "$@"\n'
+            'dd bs=4096 count=100 2>/dev/null | "$real" "$@"; fi',
         )
     job = waiting(user, "cp input result", sfit="input=input output=result")
     if fault == "killed agent":

@@ -33,6 +33,27 @@ def test_manual_names_every_command_and_option(user):
         section = re.search(rf"^## sfit {command}\b.*?(?=^#)", manual, re.M | re.S)[0]
         for option in set(re.findall(r"^  (--[\w-]+)", text, re.M)):
             assert option in section, f"{command} {option}"
+        for option in set(re.findall(r"--[a-z][\w-]+", section.splitlines()[0])):
+            assert option in text, f"{command} {option} is only in the manual"
+
+
+def test_completion_offers_commands_options_and_their_values(user):
+    def bash(line):
+        script = f"""source {ROOT}/sfit/share/bash-completion/completions/sfit
+                     COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sfit; echo "${{COMPREPLY[@]}}" """
+        return user.out("bash", "-c", script, "-", *line.split(" ")).split()
+
+    assert bash("sfit re") == ["report", "replay"]
+    assert bash("sfit report --h") == ["--help", "--html"]
+    assert bash("sfit setup --yes --mode ") == ["advise", "protect", "fit"]
+    assert bash("sfit report --html ") == bash("sfit import ") == []  # which leaves files to bash
+
+    setup = f"fpath=({ROOT}/sfit/share/zsh/site-functions $fpath); autoload compinit; compinit -u -D; echo ready$?"
+    script = f"""zmodload zsh/zpty; zpty z zsh -fi; zpty -w z '{setup}'; zpty -r z line '*ready0*'
+                 zpty -w z $'sfit simu\\t--c\\t\\C-aecho got '; zpty -r z line $'*\\ngot*\\n'; print -r -- $line
+                 zpty -w z $'sfit setup --hook l\\t\\C-aecho got '; zpty -r z line $'*\\ngot*\\n'; print -r -- $line"""
+    shown = user.out("zsh", "-fc", script)
+    assert "got sfit simulate --cpus" in shown and "got sfit setup --hook link" in shown
 
 
 def test_usage_mistakes_exit_with_two(user):

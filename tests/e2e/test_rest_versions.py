@@ -65,7 +65,8 @@ def test_requests_and_answers_fit_the_schema(user, version):
     user.env["SFIT_JWT"] = "a.b.c"
     user.configure(
         f'[cloud]\nmonthly_budget = 50\n[[cloud.target]]\nname = "far"\nkind = "slurmrestd"\nurl = "{server.url}"\n'
-        f'price_per_core_hour = 3.6\nca_file = "{keys[0]}"\ndirectory = "{user.folder}/far"\nmount = "{user.folder}/far"\n'
+        f'price_per_core_hour = 3.6\nca_file = "{keys[0]}"\ndirectory = "{user.folder}/far"\n'
+        f'mount = "{user.folder}/far"\n'
         'partition = "big"\naccount = "lab"\nqos = "high"\n'
     )
     try:

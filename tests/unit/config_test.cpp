@@ -1,5 +1,5 @@
 #include "common/config.hpp"
-#include "common/deadline_text.hpp"
+#include "common/moments.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {
@@ -48,13 +48,11 @@ TEST_CASE("a mistake in a target is named with its line") {
 }
 
 TEST_CASE("a deadline is a moment or a span") {
-    const Instant from = parse_deadline("2026-03-01T12:00", {}).value();
-    const auto hours_until = [&](const char* text) {
-        return (parse_deadline(text, from).value() - from).count() / 3600;
-    };
+    const Instant from = parse_moment("2026-03-01T12:00", {}).value();
+    const auto hours_until = [&](const char* text) { return (parse_moment(text, from).value() - from).count() / 3600; };
     CHECK((hours_until("36h") == 36 && hours_until("now+2days") == 48 && hours_until("+90m") == 1));
     CHECK((hours_until("18:00") == 6 && hours_until("09:00") == 21 && hours_until("2026-03-02") == 12));
-    for (const char* text : {"", "36", "soon", "25:00", "2026-13-01"}) CHECK_FALSE(parse_deadline(text, from));
+    for (const char* text : {"", "36", "soon", "25:00", "2026-13-01"}) CHECK_FALSE(parse_moment(text, from));
 }
 
 TEST_CASE("the example config and the manual have every key") {

@@ -1,4 +1,4 @@
-#include "common/deadline_text.hpp"
+#include "common/moments.hpp"
 
 #include "policy/text.hpp"
 
@@ -20,11 +20,12 @@ std::optional<Seconds> parse_span(std::string_view text) {
 
 } // namespace
 
-std::optional<Instant> parse_deadline(std::string_view text, Instant from) {
+std::optional<Instant> parse_moment(std::string_view text, Instant from, Toward toward) {
+    const bool ahead = toward == Toward::future;
     const std::string lowered = lower_case(text);
     std::string_view span = lowered;
-    if (!take_prefix(span, "now+")) take_prefix(span, "+");
-    if (const auto length = parse_span(span)) return from + *length;
+    if (!take_prefix(span, ahead ? "now+" : "now-") && ahead) take_prefix(span, "+");
+    if (const auto length = parse_span(span)) return ahead ? from + *length : from - *length;
 
     const std::time_t start = from.time_since_epoch().count();
     for (const char* format :
@@ -38,7 +39,7 @@ std::optional<Instant> parse_deadline(std::string_view text, Instant from) {
             copy.tm_isdst = -1;
             return Instant(Seconds(std::mktime(&copy)));
         };
-        if (format[1] == 'H' && local(parts) <= from) ++parts.tm_mday;
+        if (format[1] == 'H' && (local(parts) <= from) == ahead) parts.tm_mday += ahead ? 1 : -1;
         return local(parts);
     }
     return std::nullopt;

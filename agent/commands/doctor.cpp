@@ -1,0 +1,99 @@
+#include "agent/commands/commands.hpp"
+#include "agent/intake.hpp"
+#include "agent/json_output.hpp"
+#include "agent/knowledge.hpp"
+#include "agent/setup/checkup.hpp"
+#include "agent/slurm_command.hpp"
+#include "agent/table.hpp"
+#include "common/programs.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+/// An Error is the subject's fault.
+void examine(Findings& findings, const char* subject, const char* remedy, const std::function<Findings()>& check) {
+    try {
+        for (Finding& finding : check()) findings.push_back(std::move(finding));
+    } catch (const Error& error) {
+        findings.push_back({subject, Finding::fault, error.what(), remedy});
+    }
+}
+
+Findings examine_cluster() {
+    Findings findings = examine_slurm(ask_slurm({"scontrol", "show", "config"}));
+    for (Finding& finding : findings) {
+        if (finding.subject != "accounting" || finding.level != Finding::ok) continue;
+        if (const Outcome outcome = run_slurm({"sacct", "--allocations", "--starttime=now-60", "--format=JobID"});
+            !outcome.succeeded())
+            finding = {"accounting", Finding::fault, "sacct failed: " + outcome.complaint(),
+                       "tell your administrator; retries wait until it answers"};
+    }
+    return findings;
+}
+
+Findings examine_all(Config& config) {
+    Findings findings;
+    examine(findings, "settings", "mend it; until then the wrapper passes jobs on untouched", [&] {
+        config = load_config();
+        return Findings{config.disable
+                            ? Finding{"settings", Finding::warning, "sfit is turned off",
+                                      "unset SFIT_DISABLE, or `disable` in the config"}
+                            : Finding{"settings", Finding::ok, fmt::format("{} mode", name_of(config.mode))}};
+    });
+    examine(findings, "model", "install sfit again", [] {
+        load_model(std::nullopt);
+        return Findings{{"model", Finding::ok, "with " + counted(std::ssize(load_signatures()), "log signature")}};
+    });
+    const Words sbatch = sbatch_candidates(config.sbatch);
+    if (sbatch.empty()) {
+        findings.push_back(
+            {"sbatch", Finding::fault, "it is not on PATH", "load Slurm's module, or set `sbatch` in the config"});
+    } else {
+        findings.push_back({"sbatch", Finding::ok, sbatch[0]});
+        examine(findings, "controller", "see whether `sinfo` works, and tell your administrator if not",
+                examine_cluster);
+    }
+    for (Finding& finding : examine_state(config)) findings.push_back(std::move(finding));
+    return findings;
+}
+
+} // namespace
+
+int doctor_command(bool json) {
+    constexpr std::array levels{"ok", "warning", "fault"};
+    constexpr std::array tones{Tone::good, Tone::poor, Tone::bad};
+    Config config;
+    const Findings findings = examine_all(config);
+    std::map<std::string, std::int64_t> asides;
+    try {
+        asides = all_asides(state_paths(config));
+    } catch (const Error&) {
+        // A finding says what is wrong with the state.
+    }
+    Json checks = Json::array();
+    for (const Finding& finding : findings) {
+        const auto level = static_cast<size_t>(finding.level);
+        checks.push_back({{"subject", finding.subject},
+                          {"level", levels.at(level)},
+                          {"text", finding.text},
+                          {"remedy", finding.remedy.empty() ? Json() : Json(finding.remedy)}});
+        if (json) continue;
+        print_wrapped(fmt::format("{:<9}{:<17}{}", levels.at(level), finding.subject, finding.text), 26,
+                      tones.at(level));
+        if (!finding.remedy.empty()) print_wrapped(fmt::format("{:<26}to mend: {}", "", finding.remedy), 26);
+    }
+    if (json) {
+        print_json({{"checks", checks}, {"stood_aside", asides}});
+    } else {
+        fmt::print("\nThe wrapper has {}\n", asides.empty() ? "not had to stand aside." : "stood aside:");
+        for (const auto& [why, count] : asides)
+            print_wrapped(fmt::format("{:>7}  {:<20}{}", count, why, explain_aside(why)), 29);
+    }
+    return std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return f.level == Finding::fault; })
+               ? 1
+               : 0;
+}
+
+} // namespace sfit

@@ -1,0 +1,173 @@
+#include "agent/commands/commands.hpp"
+#include "agent/console.hpp"
+#include "agent/knowledge.hpp"
+#include "agent/run_sources.hpp"
+#include "agent/setup/shell_hook.hpp"
+#include "agent/sync.hpp"
+#include "agent/table.hpp"
+#include "agent/watch_table.hpp"
+#include "common/files.hpp"
+#include "common/programs.hpp"
+#include "common/toml_file.hpp"
+#include "policy/scoring.hpp"
+#include "policy/timeline.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+namespace sfit {
+namespace {
+
+std::string own_config_folder() {
+    const Words folders = config_folders();
+    if (folders.size() < 2) throw Error("there is no folder for settings: set HOME or SFIT_HOME");
+    return folders.back();
+}
+
+/// How many of the jobs that ran out of something would have been given more than they had.
+std::int64_t raised_failures(const std::vector<Run>& runs, const std::vector<Decisions>& decisions, size_t first) {
+    std::int64_t count = 0;
+    for (size_t i = first; i < runs.size(); ++i)
+        if (const auto resource = exhausted(runs[i].ending))
+            count += decisions[i].attempts[0][*resource] > runs[i].granted[*resource] ? 1 : 0;
+    return count;
+}
+
+void show_modes(const Config& config) {
+    constexpr size_t fewest = 10;
+    constexpr std::ptrdiff_t most = 100000;
+    auto runs = usable_runs(whole_jobs(stored_runs(config, false)), false);
+    if (runs.size() < fewest)
+        return print_wrapped(fmt::format("With {}, there is too little to replay yet; sfit learns as you go.",
+                                         counted(std::ssize(runs), "past job")));
+    runs.erase(runs.begin(), runs.end() - std::min(std::ssize(runs), most));
+    const Model model = load_model(std::nullopt);
+    const auto percent = [](Figure figure) { return Cell{figure ? format_share(*figure, 1, 1) : "-"}; };
+    std::vector<TableRow> rows;
+    size_t scored = 0;
+    for (const Mode mode : {Mode::advise, Mode::protect, Mode::fit}) {
+        Progress progress(fmt::format("replaying {}", name_of(mode)));
+        const auto decisions = replay(model, runs, {mode, true, config.kill_budget, config.caps},
+                                      [&](double done) { progress.show(done); });
+        const Score score = score_limits(runs, decisions);
+        scored = score.jobs;
+        const auto ran_out = std::count_if(runs.end() - static_cast<std::ptrdiff_t>(scored), runs.end(),
+                                           [](const Run& run) { return exhausted(run.ending); });
+        rows.push_back({{{std::string(name_of(mode))},
+                         {fmt::format("{} of {}", raised_failures(runs, decisions, runs.size() - scored), ran_out)},
+                         percent(score.new_kills),
+                         percent(score.slack_removed.time),
+                         percent(score.slack_removed.memory)}});
+    }
+    fmt::print("What each mode would have done to your last {} jobs:\n\n", scored);
+    print_fitted_table({{{"", "MODE"}, false},
+                        {{"GIVEN MORE, OF", "THOSE THAT RAN OUT"}},
+                        {{"GOOD JOBS", "KILLED"}},
+                        {{"TIME SLACK", "REMOVED"}},
+                        {{"MEMORY SLACK", "REMOVED"}}},
+                       rows);
+    fmt::print("\n");
+}
+
+/// The first choice is the default.
+std::string ask(const std::string& question, const Words& choices) {
+    while (true) {
+        fmt::print("{} ({}) [{}] ", question, join(choices, "/"), choices[0]);
+        static_cast<void>(std::fflush(stdout));
+        std::string line;
+        if (!std::getline(std::cin, line)) throw Error("there was no answer, so no setting was changed");
+        for (const std::string& choice : choices)
+            if (choice.starts_with(lower_case(trim(line)))) return choice;
+    }
+}
+
+void ask_for_the_rest(SetupOptions& choices, const Config& config) {
+    Words modes{"protect", "fit", "advise"};
+    std::iter_swap(modes.begin(), std::find(modes.begin(), modes.end(), name_of(config.mode)));
+    if (choices.mode.empty())
+        choices.mode = ask("protect only raises limits, fit also cuts them, and advise only tells.\nMode?", modes);
+    if (!choices.retry)
+        choices.retry = ask("A retried script runs again from its first line; `#SFIT retry` opts in one script.\nRetry "
+                            "every job that runs out?",
+                            config.retry ? Words{"yes", "no"} : Words{"no", "yes"}) == "yes";
+    if (choices.hook.empty() && !choices.shell.empty())
+        choices.hook =
+            ask(fmt::format(
+                    "An alias catches the sbatch that you type; a link on PATH, that of your scripts too.\nAdd to {}?",
+                    startup_file(choices.shell)),
+                {"alias", "link", "none"});
+}
+
+/// A key that the user has written is theirs to change.
+void write_settings(Footprint& footprint, const SetupOptions& choices) {
+    const std::string path = own_config_folder() + "/config.toml";
+    const auto entries = parse_toml(read_file(path, 1 << 20).value_or(""), path);
+    std::string text;
+    const auto state = [&](const std::string& key, const SettingValue& value, const std::string& written) {
+        const auto own = std::find_if(entries.begin(), entries.end(), [&](const TomlEntry& e) { return e.key == key; });
+        if (own == entries.end())
+            text += fmt::format("{} = {}\n", key, written);
+        else if (own->value != value)
+            warn(fmt::format("{}:{} sets {} already; change it there to {}", path, own->line, key, written));
+    };
+    state("mode", choices.mode, '"' + choices.mode + '"');
+    if (choices.retry) state("retry", true, "true");
+    if (text.empty()) return;
+    footprint.add_text(path, "# Added by `sfit setup`; see sfit.toml(5).\n" + text, true);
+    fmt::print("wrote {} mode{} to {}\n", choices.mode, choices.retry ? " and retries" : "", path);
+}
+
+int undo_setup(Footprint& footprint) {
+    if (footprint.empty()) fmt::print("`sfit setup` has changed nothing that is left to undo\n");
+    for (const std::string& line : footprint.undo_edits()) fmt::print("{}\n", line);
+    const StatePaths paths = state_paths(load_config());
+    const auto store = Store::open_to_read(paths);
+    const bool used = !list_folder(paths.spool()).empty() || (store && earliest_submission(*store));
+    if (used) fmt::print("kept {}, which has the jobs that you have submitted since\n", paths.folder);
+    for (const std::string& line : footprint.undo_folders(used ? "" : paths.folder)) fmt::print("{}\n", line);
+    return 0;
+}
+
+} // namespace
+
+int setup_command(const SetupOptions& options) {
+    Footprint footprint(own_config_folder() + "/setup-record");
+    if (options.undo) return undo_setup(footprint);
+    if (!options.yes && isatty(STDIN_FILENO) == 0)
+        throw Error("there is no terminal to ask on; --yes takes the defaults");
+    const Config config = load_config();
+    SetupOptions choices = options;
+    if (choices.shell.empty()) choices.shell = login_shell();
+    if (choices.shell.empty() && choices.hook != "none")
+        throw Error("your shell is not bash, zsh, fish or tcsh; name one with --shell, or use --hook none");
+    const Words sbatch = sbatch_candidates(config.sbatch);
+    if (sbatch.empty()) throw Error("cannot find sbatch on PATH; load Slurm's module, or set SFIT_SBATCH");
+    fmt::print("found sbatch: {}\n", sbatch[0]);
+
+    footprint.expect_folder(state_paths(config).folder);
+    try {
+        fmt::print("learned {} from accounting\n", counted(sync_history(config, false), "new run"));
+    } catch (const NoAnswer& error) {
+        warn(fmt::format("cannot read your past jobs now: {}; `sfit doctor` says more", error.what()));
+    }
+    show_modes(config);
+    if (!options.yes) ask_for_the_rest(choices, config);
+    if (choices.mode.empty()) choices.mode = name_of(config.mode);
+    if (options.yes) choices.retry = choices.retry || config.retry;
+
+    footprint.undo_edits();
+    write_settings(footprint, choices);
+    if (choices.hook == "none") {
+        fmt::print("submit with sfit-sbatch in place of sbatch\n");
+    } else {
+        hook_shell(footprint, choices.shell, choices.hook == "link");
+        fmt::print("added the {} to {}; it takes effect in a new shell\n", choices.hook == "link" ? "link" : "alias",
+                   startup_file(choices.shell));
+    }
+    fmt::print("`sfit setup --undo` takes all this back\n");
+    return 0;
+}
+
+} // namespace sfit

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "agent/json_output.hpp"
+#include "policy/usage.hpp"
+
+namespace sfit {
+
+Json report_json(const UsageReport& report, double kill_budget);
+
+/// A row for each family, with the members of the JSON. No text can pass for a formula.
+std::string report_csv(const UsageReport& report);
+
+} // namespace sfit

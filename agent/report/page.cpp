@@ -1,0 +1,131 @@
+#include "agent/report/page.hpp"
+
+#include "agent/report/figures.hpp"
+#include "agent/report/plots.hpp"
+
+#include <fmt/core.h>
+
+#include <span>
+
+namespace sfit {
+namespace {
+
+constexpr std::string_view page_head = R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>sfit report</title>
+<style>
+:root { color-scheme: light dark; --page: #fff; --card: #f4f5f7; --ink: #1c2128; --faint: #57606a; --rule: #d5d9de;
+  --completed: #0b69b8; --memory: #d1490b; --timeout: #a23fb0; --other: #78818b; --good: #16712f; --poor: #8a5a00; --bad: #c0232d }
+@media (prefers-color-scheme: dark) { :root { --page: #12151a; --card: #1c2128; --ink: #e6e9ed; --faint: #a0a9b4; --rule: #363d47;
+  --completed: #5aaef5; --memory: #ff8a4c; --timeout: #d98ae6; --other: #8b949e; --good: #5fd07a; --poor: #e3b341; --bad: #ff7b72 } }
+body { font: 15px/1.45 system-ui, sans-serif; background: var(--page); color: var(--ink); max-width: 1240px; margin: 0 auto; padding: 16px 20px }
+h1 { font-size: 24px; margin: 0 } h2 { font-size: 17px; margin: 0 0 2px } p { color: var(--faint); margin: 2px 0 10px }
+.cards, .plots { display: grid; gap: 10px; margin: 12px 0; grid-template-columns: repeat(auto-fit, minmax(155px, 1fr)) }
+.plots { grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
+.cards > div, figure { background: var(--card); border-radius: 8px; padding: 10px 14px; margin: 0 }
+.cards b { display: block; font-size: 26px } .cards small { color: var(--faint); font-size: 12px; line-height: 1.3; display: block }
+svg { width: 100%; max-height: 330px; display: block } svg text { font-size: 11px; fill: var(--faint) }
+.grid { stroke: var(--rule); stroke-width: .6 } .diagonal { stroke: var(--faint); stroke-dasharray: 4 3 } circle { fill-opacity: .6 }
+.completed { fill: var(--completed); color: var(--completed) } .memory { fill: var(--memory); color: var(--memory) }
+.timeout { fill: var(--timeout); color: var(--timeout) } .other { fill: var(--other); color: var(--other) }
+circle.memory, circle.timeout { fill-opacity: .15; stroke: currentColor; stroke-width: 1.3 }
+.good { color: var(--good) } .poor { color: var(--poor) } .bad { color: var(--bad) }
+.table { overflow-x: auto } table { border-collapse: collapse; width: 100%; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { text-align: right; padding: 4px 6px; border-bottom: 1px solid var(--rule); white-space: nowrap }
+th { color: var(--faint); font-size: 11px; vertical-align: bottom } summary { cursor: pointer; margin: 10px 0 }
+.text { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 3.5em; unicode-bidi: isolate }
+code { font-size: 12px; color: var(--faint); display: block; white-space: nowrap }
+</style>
+)";
+
+std::string escaped(std::string_view text) {
+    std::string html;
+    for (const char c : printable(text))
+        html += contains("&<>\"'", {&c, 1}) ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
+    return html;
+}
+
+const char* class_of(Tone tone) {
+    return tone == Tone::good ? "good" : tone == Tone::poor ? "poor" : tone == Tone::bad ? "bad" : "";
+}
+
+std::string figure(std::string_view title, std::string_view caption, const std::string& svg,
+                   std::string_view otherwise) {
+    return fmt::format("<figure><h2>{}</h2><p>{}</p>{}</figure>\n", title, svg.empty() ? otherwise : caption, svg);
+}
+
+std::string table_html(const FamilyTable& table, std::span<const TableRow> rows) {
+    std::string html = R"(<div class="table"><table><tr>)";
+    for (const TableColumn& column : table.columns)
+        html += fmt::format(R"(<th class="{}">{})", column.numeric ? "" : "text", join(column.heading, "<br>"));
+    for (const TableRow& row : rows) {
+        html += "\n<tr>";
+        for (size_t i = 0; i < row.cells.size(); ++i) {
+            const bool is_text = !table.columns[i].numeric;
+            html += fmt::format(R"(<td class="{}">{})", is_text ? "text" : class_of(row.cells[i].tone),
+                                escaped(row.cells[i].text));
+            if (is_text && table.columns[i + 1].numeric && !row.footnote.empty())
+                html += "<code>" + escaped(row.footnote) + "</code>";
+        }
+    }
+    return html + "</table></div>\n";
+}
+
+} // namespace
+
+std::vector<CalibrationBand> calibration_of(const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
+    constexpr std::int64_t fewest = 10;
+    std::vector<CalibrationBand> bands(10);
+    for (size_t i = 0; i < runs.size(); ++i) {
+        const auto outcome = outcome_as_requested(runs[i]);
+        if (!outcome) continue;
+        const double chance = 1 - decisions[i].chances.at(static_cast<size_t>(JobOutcome::completes));
+        CalibrationBand& band = bands[std::min<size_t>(static_cast<size_t>(10 * chance), 9)];
+        const auto count = static_cast<double>(++band.jobs);
+        band.forecast += (chance - band.forecast) / count;
+        band.failed += ((outcome == JobOutcome::completes ? 0 : 1) - band.failed) / count;
+    }
+    std::erase_if(bands, [](const CalibrationBand& band) { return band.jobs < fewest; });
+    return bands;
+}
+
+std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
+                        const std::vector<CalibrationBand>& calibration, double kill_budget) {
+    constexpr size_t families_shown = 30;
+    std::string html =
+        fmt::format("{}<h1>sfit report</h1><p>{}</p>\n<div class=\"cards\">", page_head, report_scope(report));
+    for (const Headline& line : report_headlines(report.total, kill_budget))
+        html += fmt::format(R"(<div>{}<b class="{}">{}</b><small>{}</small></div>)", line.label,
+                            class_of(line.figure.tone), line.figure.text, line.detail);
+    html += "</div>\n";
+    for (const std::string& caveat : report_caveats(report.total)) html += "<p>" + caveat + "</p>\n";
+
+    html += R"(<div class="plots">)";
+    for (const Resource resource : {Resource::memory, Resource::time}) {
+        const bool is_time = resource == Resource::time;
+        html += figure(is_time ? "Time: request against use" : "Memory: request against use",
+                       fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
+                                   "Below the dashes, the request was too high.",
+                                   is_time ? "timeout" : "memory"),
+                       plot_use(runs, resource), "No job has both a request and its use on record.");
+    }
+    html += figure("Failures over time",
+                   R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
+                   R"(<span class="other">■ other</span>)",
+                   plot_failures(runs), "No job failed.");
+    html += figure("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
+                   plot_calibration(calibration), "There are too few jobs to judge the forecasts by.");
+    html += "</div>\n<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that of "
+            "completed "
+            "jobs. Under each name is a header that would suit it.</p>\n";
+    const FamilyTable table = family_table(report);
+    const std::span rows(table.rows);
+    html += table_html(table, rows.first(std::min(rows.size(), families_shown)));
+    if (rows.size() > families_shown)
+        html += fmt::format("<details><summary>{} more</summary>{}</details>\n", rows.size() - families_shown,
+                            table_html(table, rows.subspan(families_shown)));
+    return html + "</html>\n";
+}
+
+} // namespace sfit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "policy/replay.hpp"
+#include "policy/usage.hpp"
+
+namespace sfit {
+
+/// How often the jobs failed that were given a chance within one tenth.
+struct CalibrationBand {
+    std::int64_t jobs = 0;
+    double forecast = 0;
+    double failed = 0;
+};
+std::vector<CalibrationBand> calibration_of(const std::vector<Run>& runs, const std::vector<Decisions>& decisions);
+
+/// One page of HTML that loads nothing and runs nothing.
+std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
+                        const std::vector<CalibrationBand>& calibration, double kill_budget);
+
+} // namespace sfit

@@ -1,0 +1,116 @@
+#include "agent/setup/footprint.hpp"
+
+#include "common/files.hpp"
+#include "common/json_fields.hpp"
+#include "common/system.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+
+namespace sfit {
+
+// clang-format off
+void fields(Footprint::Change& x, auto&& f) { f("kind", x.kind); f("path", x.path); f("text", x.text); }
+// clang-format on
+
+namespace {
+
+constexpr size_t largest_edited_file = 16 << 20;
+
+std::string take_text_back(const Footprint::Change& change) {
+    std::string text = read_file(change.path, largest_edited_file).value_or("");
+    const size_t at = text.rfind(change.text);
+    if (at == std::string::npos)
+        return contains(text, "sfit setup") ? "left " + change.path + ", in which sfit's lines have been edited" : "";
+    // Lines that were added after ours must not join the one before, which had no line break.
+    const bool joins = change.text.starts_with('\n') && at + change.text.size() < text.size();
+    text.replace(at, change.text.size(), joins ? "\n" : "");
+    if (text.empty() && change.kind == Footprint::Change::new_file) {
+        remove_file(change.path);
+        return "removed " + change.path;
+    }
+    write_users_file(change.path, text);
+    return "took sfit's lines out of " + change.path;
+}
+
+} // namespace
+
+Footprint::Footprint(std::string record_path) : record_path_(std::move(record_path)) {
+    try {
+        if (const auto bytes = read_private_file(record_path_, largest_edited_file))
+            changes_ = from_cbor<std::vector<Change>>(*bytes);
+    } catch (const Error& error) {
+        throw Error("cannot use {}, the record of the last setup: {}", record_path_, error.what());
+    }
+}
+
+void Footprint::note_missing_folders(const std::string& path) {
+    if (modified_at(path) || path == folder_of(path)) return;
+    note_missing_folders(folder_of(path));
+    changes_.push_back({Change::folder, path});
+}
+
+void Footprint::save() {
+    note_missing_folders(folder_of(record_path_));
+    replace_file(record_path_, to_cbor(changes_), Durability::on_disk);
+}
+
+void Footprint::record(const Change& change) {
+    note_missing_folders(folder_of(change.path));
+    changes_.push_back(change);
+    save();
+    make_folder(folder_of(change.path));
+}
+
+void Footprint::expect_folder(const std::string& path) {
+    note_missing_folders(path);
+    save();
+}
+
+void Footprint::add_text(const std::string& path, const std::string& text, bool at_start) {
+    const auto before = read_file(path, largest_edited_file);
+    const std::string old = before.value_or("");
+    const std::string addition = at_start || old.empty() || old.ends_with('\n') ? text : "\n" + text;
+    record({before ? Change::old_file : Change::new_file, path, addition});
+    const size_t start = old.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+    write_users_file(path, std::string(old).insert(at_start ? start : old.size(), addition));
+}
+
+void Footprint::add_link(const std::string& path, const std::string& target) {
+    if (modified_at(path)) throw Error("{} exists already", path);
+    record({Change::link, path, target});
+    if (symlink(target.c_str(), path.c_str()) != 0) throw Error("cannot make the link {}: {}", path, last_error());
+}
+
+Words Footprint::undo_edits() {
+    Words lines;
+    for (auto change = changes_.rbegin(); change != changes_.rend(); ++change) {
+        std::error_code ignored;
+        if (change->kind == Change::link && std::filesystem::read_symlink(change->path, ignored) == change->text) {
+            remove_file(change->path);
+            lines.push_back("removed " + change->path);
+        } else if (change->kind == Change::new_file || change->kind == Change::old_file) {
+            lines.push_back(take_text_back(*change));
+        }
+    }
+    if (std::erase_if(changes_, [](const Change& change) { return change.kind != Change::folder; }) > 0) save();
+    std::erase(lines, "");
+    return lines;
+}
+
+Words Footprint::undo_folders(const std::string& state) {
+    Words lines;
+    std::error_code ignored;
+    remove_file(record_path_);
+    std::sort(changes_.begin(), changes_.end(), [](const Change& a, const Change& b) { return a.path > b.path; });
+    for (const Change& change : changes_) {
+        if (change.path == state && std::filesystem::remove_all(state, ignored) > 0)
+            lines.push_back("removed " + state);
+        rmdir(change.path.c_str());
+    }
+    changes_.clear();
+    return lines;
+}
+
+} // namespace sfit

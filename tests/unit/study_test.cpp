@@ -1,0 +1,80 @@
+#include "agent/setup/checkup.hpp"
+#include "common/moments.hpp"
+#include "policy/submit_features.hpp"
+#include "policy/usage.hpp"
+#include "tests/unit/support.hpp"
+
+namespace sfit::test {
+
+TEST_CASE("a report counts a job once, its rescue, and what its cuts saved and cost") {
+    Habit habit; // asks for ten hours and 8000M
+    std::vector<Run> runs;
+    for (int i = 0; i < 3; ++i)
+        runs.push_back(habit.run({Minutes(60), {1000}}, Ending::completed, {{Minutes(120), {8000}}}));
+    runs.push_back(habit.run({Minutes(120), {900}}, Ending::timeout, {{Minutes(120), {8000}}}));
+    runs.push_back(habit.run({Minutes(180), {2000}}, Ending::completed, std::nullopt, 2));
+    const UsageReport report = summarise_usage(runs);
+    const Tally& total = report.total;
+    CHECK((total.jobs == 4 && total.cut == 4 && total.killed_by_cut == 1 && total.rescued == 1));
+    CHECK(total.saved.time == 3 * 8 - 2);
+    CHECK((total.core_hours == 8 && total.lost_to_cuts == 2));
+    CHECK((total.used.time == 6 && total.asked.time == 40));
+    const FamilyUsage& family = report.families.at(0);
+    CHECK((family.usage.memory.typical == 1000 && family.usage.memory.peak == 2000));
+    CHECK(family.suggestion == Words{"--mem=3G", "--time=4:00:00"});
+
+    for (Run& run : runs) run.nodes = 2;
+    CHECK(summarise_usage(runs).families[0].suggestion[0] == "--mem-per-cpu=3G");
+}
+
+TEST_CASE("a suggested limit is round, and never below what it is made from") {
+    CHECK(round_up_nicely(Resource::time, 61 * 60) == 72 * 60);
+    CHECK(round_up_nicely(Resource::memory, 33 * 1024) == 40 * 1024);
+    for (const Resource resource : all_resources)
+        for (int step = 0; step < 200; ++step)
+            CHECK(round_up_nicely(resource, std::pow(1.09, step)) >= std::pow(1.09, step) - 1e-3);
+}
+
+TEST_CASE("a job's features do not change with anything that had not ended when it was submitted") {
+    Habit habit;
+    std::vector<Run> runs;
+    for (int i = 0; i < 20; ++i) runs.push_back(habit.run({Minutes(10 + i), {100.0 * (i + 1)}}));
+    runs[10].ended = runs[15].job.submitted;
+    const auto rows = submit_features(runs, Quantity::memory, {}).rows;
+    runs[10].used.memory = {9999};
+    const auto changed = submit_features(runs, Quantity::memory, {}).rows;
+    // The first job has no row, since nothing at all had ended.
+    for (size_t job = 1; job < runs.size(); ++job)
+        CHECK(std::equal(rows[job - 1].begin(), rows[job - 1].end() - 1, changed[job - 1].begin()) == (job <= 15));
+}
+
+TEST_CASE("the doctor names each setting of Slurm that hinders sfit, with its remedy") {
+    const auto troubles = [](const std::string& lines) {
+        Words subjects;
+        for (const Finding& finding : examine_slurm(
+                 lines + "\nAccountingStorageType = accounting_storage/slurmdbd\nJobAcctGatherFrequency = 30\n"
+                         "JobAcctGatherType = jobacct_gather/cgroup\nMinJobAge = 300 sec\nSLURM_VERSION = 23.02.7")) {
+            CHECK((finding.level == Finding::ok) == finding.remedy.empty());
+            if (finding.level != Finding::ok) subjects.push_back(finding.subject);
+        }
+        return join(subjects, ",");
+    };
+    CHECK(troubles("JobRequeue = 0").empty());
+    CHECK(troubles("AccountingStorageType = (null)") == "accounting");
+    CHECK(troubles("JobAcctGatherType = jobacct_gather/none") == "memory sampling");
+    CHECK(troubles("JobAcctGatherFrequency = task=0") == "memory sampling");
+    CHECK(troubles("SLURM_VERSION = 24.11.5") == "page cache");
+    CHECK(troubles("SLURM_VERSION = 25.11.1\nJobAcctGatherParams = no_file_cache").empty());
+    CHECK(troubles("MinJobAge = 10 sec") == "MinJobAge");
+}
+
+TEST_CASE("a moment in the past is a date, the last time of day, or a span") {
+    const Instant from = parse_moment("2026-03-01T12:00", {}).value();
+    const auto hours_ago = [&](const char* text) {
+        return (from - parse_moment(text, from, Toward::past).value()).count() / 3600;
+    };
+    CHECK((hours_ago("2d") == 48 && hours_ago("now-1week") == 168 && hours_ago("18:00") == 18 &&
+           hours_ago("09:00") == 3));
+}
+
+} // namespace sfit::test
