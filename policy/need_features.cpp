@@ -1,6 +1,7 @@
 #include "policy/need_features.hpp"
 
 #include "policy/kinship.hpp"
+#include "policy/network.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +12,6 @@ namespace {
 using Kind = Evidence::Kind;
 
 float flag(bool value) { return value ? 1 : 0; }
-float log_of(double value) { return std::log(static_cast<float>(value)); }
 float log_ratio(double a, double b) { return std::clamp(log_of(a / b), -9.0F, 5.0F); }
 
 /// Zero at an hour.

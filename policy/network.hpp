@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 namespace sfit {
+
+/// In the networks' precision.
+inline float log_of(double value) { return std::log(static_cast<float>(value)); }
 
 struct Layer {
     int inputs = 0;

@@ -44,6 +44,21 @@ Chances need_tail(const TrackRecord& record, PerResource<double> beyond_request)
     return {1 - other - memory - time, memory, time, other};
 }
 
+/// Each contender's say in the forecast, by its recent log loss.
+std::array<float, contender_count> weights_of(const TrackRecord& record) {
+    std::array<float, contender_count> weights{0.4F, 0.1F, 0.4F, 0.1F};
+    float total = 0;
+    for (size_t contender = 0; contender < contender_count; ++contender) {
+        // A lead counts by the root of the jobs behind it, since a burst of like jobs shows one thing many times.
+        const FadingMean& loss = record.log_loss.at(contender);
+        const double evidence = 0.3 * std::sqrt(std::min(loss.count, loss_memory));
+        total += weights.at(contender) *=
+            static_cast<float>(std::exp(evidence * (record.log_loss[0].value - loss.value)));
+    }
+    for (float& weight : weights) weight /= total;
+    return weights;
+}
+
 } // namespace
 
 std::string_view name_of(JobOutcome outcome) {
@@ -71,15 +86,11 @@ OutcomeForecast forecast_outcome(const Network& classifier, const TrackRecord& r
                                             regression(record, features, logits), need_tail(record, beyond_request)},
                              .regressors = features.regressors,
                              .symptoms = features.symptoms};
-    // A challenger must lead by more than luck would explain, or a burst of like jobs would hand it the lead.
-    const auto handicapped = [&](size_t contender) {
-        const FadingMean& loss = record.log_loss.at(contender);
-        const double margin = contender == 0 ? 0 : contender == static_cast<size_t>(Contender::regression) ? 0.1 : 3;
-        return loss.value + margin / std::sqrt(1 + std::min(loss.count, loss_memory));
-    };
-    for (size_t contender = 1; contender < contender_count; ++contender)
-        if (handicapped(contender) < handicapped(static_cast<size_t>(forecast.answered_by)))
-            forecast.answered_by = static_cast<Contender>(contender);
+    const auto weights = weights_of(record);
+    for (size_t contender = 0; contender < contender_count; ++contender)
+        for (size_t kind = 0; kind < outcome_count; ++kind)
+            forecast.chances.at(kind) += weights.at(contender) * forecast.contenders.at(contender).at(kind);
+    forecast.answered_by = static_cast<Contender>(std::max_element(weights.begin(), weights.end()) - weights.begin());
     return forecast;
 }
 

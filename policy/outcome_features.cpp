@@ -1,6 +1,7 @@
 #include "policy/outcome_features.hpp"
 
 #include "policy/kinship.hpp"
+#include "policy/network.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,11 +11,9 @@ namespace {
 
 constexpr size_t failure_kinds = outcome_count - 1;
 
-float ln(double value) { return std::log(static_cast<float>(value)); }
-
 /// Zero at an hour.
 float hours_scale(Seconds time) {
-    return ln((std::clamp(static_cast<double>(time.count()), 0.0, 3e7) + 20) / 3600) / 3;
+    return log_of((std::clamp(static_cast<double>(time.count()), 0.0, 3e7) + 20) / 3600) / 3;
 }
 
 /// The outcomes of one group of past jobs, fed newest first.
@@ -44,7 +43,7 @@ public:
     bool is_full() const { return count_ >= 80; }
     float fast_rate(size_t kind) const { return fast_.at(kind) / (fast_[0] + fast_[1] + fast_[2] + fast_[3] + 0.3F); }
     /// On a log scale, on which a rate of zero is as low as the evidence allows.
-    float slow_rate(size_t kind) const { return ln((slow_.at(kind) + 0.1F) / (total_ + 1)) / 2 + 1; }
+    float slow_rate(size_t kind) const { return log_of((slow_.at(kind) + 0.1F) / (total_ + 1)) / 2 + 1; }
     std::uint8_t last_symptom() const { return count_ == 0 ? 4 : static_cast<std::uint8_t>(last_); }
     Seconds age() const { return age_; }
 
@@ -54,10 +53,10 @@ public:
             inputs.insert(inputs.end(), {fast_rate(kind), slow_rate(kind),
                                          count_ > 0 && static_cast<size_t>(last_) == kind ? 1.0F : 0.0F});
         const bool any = count_ > 0;
-        inputs.insert(inputs.end(), {any ? 1.0F : 0.0F, ln(1 + count_) / 3,
-                                     ln(1 + streak_) / 3 * (last_ == JobOutcome::completes ? -1.0F : 1.0F),
+        inputs.insert(inputs.end(), {any ? 1.0F : 0.0F, log_of(1 + count_) / 3,
+                                     log_of(1 + streak_) / 3 * (last_ == JobOutcome::completes ? -1.0F : 1.0F),
                                      any ? hours_scale(age_) : 0, any ? hours_scale(submit_age_) : 0,
-                                     any ? ln(last_share_ + 1e-3) / 4 : 0, near_limit_ / (total_ + 1),
+                                     any ? log_of(last_share_ + 1e-3) / 4 : 0, near_limit_ / (total_ + 1),
                                      cancelled_ / (total_ + cancelled_ + 1)});
     }
 
@@ -93,7 +92,7 @@ void append_margins(std::vector<float>& inputs, const Job& job, const std::vecto
             const Evidence& need = past.proof[resource].need;
             if (request <= 0 || past.job.request[resource] <= 0) continue;
             const float say = weight * (relative.kinship >= family_kinship ? 1 : 0.1F);
-            const float growth = std::clamp(ln(request / past.job.request[resource]), -4.0F, 4.0F);
+            const float growth = std::clamp(log_of(request / past.job.request[resource]), -4.0F, 4.0F);
             if (weight == 1) change = growth;
             if (need.kind == Evidence::Kind::killed && escape == 0) escape = growth + 0.01F;
             over += need.amount >= 0.98 * request ? say : 0;
@@ -135,14 +134,14 @@ OutcomeFeatures outcome_features(const Job& job, const std::vector<Relative>& re
     append_margins(inputs, job, relatives);
     const Ledger& ledger = history.ledger();
     for (size_t kind = 0; kind < failure_kinds; ++kind)
-        inputs.push_back(ln(ledger.failure_rates.at(kind).value + 0.003) / 2 + 1.5F);
+        inputs.push_back(log_of(ledger.failure_rates.at(kind).value + 0.003) / 2 + 1.5F);
     const float time = hours_scale(job.request.time);
-    const float cpus = ln(job.cpus) / 4;
+    const float cpus = log_of(job.cpus) / 4;
     const bool has_memory = static_cast<bool>(job.request.memory);
-    const float memory = has_memory ? std::clamp(ln(job.request.memory.count / 8192), -6.0F, 6.0F) / 3 : 0;
+    const float memory = has_memory ? std::clamp(log_of(job.request.memory.count / 8192), -6.0F, 6.0F) / 3 : 0;
     const Seconds::rep minutes = job.request.time.count() / 60;
     inputs.insert(inputs.end(), {time, cpus, has_memory ? 1.0F : 0.0F, memory, job.identity.name.empty() ? 1.0F : 0.0F,
-                                 ln(1 + ledger.failure_rates[0].count) / 5,
+                                 log_of(1 + ledger.failure_rates[0].count) / 5,
                                  static_cast<float>(ledger.habits.time.log_share.value) / 3,
                                  minutes % 60 == 0 ? 1.0F : 0.0F, minutes % 1440 == 0 ? 1.0F : 0.0F});
 
@@ -155,7 +154,7 @@ OutcomeFeatures outcome_features(const Job& job, const std::vector<Relative>& re
         for (const Sequence* sequence : {&everything, &family, &twins})
             features.regressors.at(next++) = sequence->fast_rate(kind);
     for (const float value : {1.0F, time, cpus, memory, hours_scale(everything.age()), nearest_name - 1,
-                              ln(1 + name.length) - 2, ln(1 + name.elements) - 1})
+                              log_of(1 + name.length) - 2, log_of(1 + name.elements) - 1})
         features.regressors.at(next++) = value;
     for (const float rate : history.element_failures(name)) features.regressors.at(next++) = rate;
     features.symptoms = {everything.last_symptom(),

@@ -23,8 +23,7 @@ public:
                                         .cuts_in_flight = cuts});
         cuts += sizing.cut ? 1 : 0;
         in_flight_[index] = {sizing.wager, sizing.cut};
-        const OutcomeForecast& outcome = sizing.wager.outcome;
-        return {{sizing.limits}, outcome.contenders.at(static_cast<size_t>(outcome.answered_by))};
+        return {{sizing.limits}, sizing.wager.outcome.chances};
     }
 
     void ended(size_t index, const Run& attempt) override {
