@@ -12,7 +12,7 @@ std::string_view name_of(Expert expert) {
 }
 
 std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource resource,
-                                        const std::vector<Relative>& relatives) {
+                                        const std::vector<Relative>& relatives, const Mixture& network) {
     constexpr size_t fewest = 3;
     const size_t most = expert == Expert::high_percentile ? relatives.size() : 5;
     const double request = job.request[resource];
@@ -36,16 +36,20 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
     // Most likely the job stays near that mark; otherwise it may need anything up to its request.
     const auto mark = static_cast<float>(std::log(chosen->first));
     constexpr float surprise = 0.02F;
-    return Forecast{request,
-                    Mixture({{1 - surprise, mark, 0.14F}, {surprise, mark / 2, 0.05F + std::abs(mark) / 8}}),
-                    {{mark, mark, chosen->second}}};
+    // A few runs cannot tell how often a family surprises, which the network has learned from many.
+    constexpr float hedge = 0.35F;
+    std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.14F},
+                                               {(1 - hedge) * surprise, mark / 2, 0.05F + std::abs(mark) / 8}};
+    for (const auto& [weight, centre, width] : network.components())
+        components.push_back({hedge * weight, centre, width});
+    return Forecast{request, Mixture(std::move(components)), {{mark, mark, chosen->second}}};
 }
 
 Expert trusted_expert(const TrackRecord& record, Resource resource) {
     const auto& costs = record.expert_cost[resource];
     const auto best =
         std::min_element(costs.begin(), costs.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
-    const double lead = 0.23 + 0.5 / std::sqrt(1 + best->count);
+    const double lead = 0.07 + 0.1 / std::sqrt(1 + best->count);
     return best->value < costs[0].value * (1 - lead) ? static_cast<Expert>(best - costs.begin()) : Expert::network;
 }
 

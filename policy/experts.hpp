@@ -6,9 +6,10 @@ namespace sfit {
 
 std::string_view name_of(Expert expert);
 
-/// A simple expert's forecast from the job's family; nothing if too few of them have shown their need.
+/// A simple expert's forecast from the job's family, with a part of the `network`'s for its tail; nothing
+/// if too few of them have shown their need.
 std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource resource,
-                                        const std::vector<Relative>& relatives);
+                                        const std::vector<Relative>& relatives, const Mixture& network);
 
 /// The limits that each expert would have set, kept until the job ends.
 struct ExpertBets {

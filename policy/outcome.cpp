@@ -46,7 +46,7 @@ Chances need_tail(const TrackRecord& record, PerResource<double> beyond_request)
 
 /// Each contender's say in the forecast, by its recent log loss.
 std::array<float, contender_count> weights_of(const TrackRecord& record) {
-    std::array<float, contender_count> weights{0.4F, 0.1F, 0.4F, 0.1F};
+    std::array<float, contender_count> weights{0.42F, 0.11F, 0.42F, 0.05F};
     float total = 0;
     for (size_t contender = 0; contender < contender_count; ++contender) {
         // A lead counts by the root of the jobs behind it, since a burst of like jobs shows one thing many times.

@@ -12,7 +12,6 @@ namespace {
 using Kind = Evidence::Kind;
 
 constexpr double headroom = 1.25;
-constexpr int runs_before_a_cut = 2;
 
 bool is_telling(const Proof& proof) { return proof.need.kind == Kind::measured || proof.need.kind == Kind::killed; }
 
@@ -71,16 +70,22 @@ bool is_convincing(const Job& job, Resource resource, const std::vector<const Re
     const Proof& proof = witness.past->proof[resource];
     if (proof.need.kind == Kind::killed && proof.sufficed == 0 && proof.retrying == 0) {
         const bool raises_are_futile = habits.raise_failed.count >= 2 && habits.raise_failed.value > 0.85;
-        if (raises_are_futile || (resource == Resource::time && !agrees(1))) return false;
+        // A timeout that its owner resubmits unchanged may well be meant, unless more time has helped them before.
+        const bool may_be_meant = resource == Resource::time && (!agrees(1) || habits.raise_helps() < 0.15);
+        if (raises_are_futile || may_be_meant) return false;
     }
-    return witness.twin || job.identity.invocation != 0 || (agrees(1) && (latest.size() < 3 || agrees(2)));
+    if (witness.twin || job.identity.invocation != 0) return true;
+    // Under one name, a job that asks for less than the last did is mostly a smaller job.
+    const bool asks_for_less = job.request[resource] < witness.past->job.request[resource];
+    return !asks_for_less && agrees(1) && (latest.size() < 3 || agrees(2));
 }
 
 /// How low a cut may go; the request itself where the family has not earned one.
-double floor_for(const Job& job, Resource resource, const std::vector<Relative>& relatives, int cuts_in_flight) {
+double floor_for(const Job& job, Resource resource, const std::vector<Relative>& relatives, const Ledger& ledger,
+                 int cuts_in_flight) {
     constexpr int recent = 12;
     // The jobs of a burst die together, so the more are in flight, the wider the berth.
-    const double burst_margin = std::min(1.5, cuts_in_flight / 18.0);
+    const double burst_margin = std::min(1.5, cuts_in_flight / 8.0);
     const double request = job.request[resource];
     double floor = 0;
     int measured = 0;
@@ -95,6 +100,8 @@ double floor_for(const Job& job, Resource resource, const std::vector<Relative>&
         // Memory is sampled, so a spike may have been missed.
         if (measured <= 3 && resource == Resource::memory) floor = std::max(floor, 1.1 * need);
     }
+    // The forecast can judge a single run only beside its owner's other jobs.
+    const int runs_before_a_cut = ledger.jobs < 10 ? 2 : 1;
     return measured < runs_before_a_cut ? request : floor;
 }
 
@@ -108,18 +115,13 @@ Precedent precedent_for(const Job& job, Resource resource, const std::vector<Rel
     auto kin = closest_kin(job, resource, relatives);
     if (runs_out_by_design(kin, resource)) return {.floor = request, .by_design = true};
 
-    Precedent precedent{.floor = floor_for(job, resource, relatives, cuts_in_flight),
+    Precedent precedent{.floor = floor_for(job, resource, relatives, ledger, cuts_in_flight),
                         .may_raise =
                             habits.overran.value * std::min(habits.overran.count, 100.0) >= overruns_that_make_a_habit};
     for (const Relative& relative : relatives) {
         const Proof& proof = relative.past->proof[resource];
         if (relative.kinship < family_kinship || !is_telling(proof)) continue;
         precedent.may_raise = precedent.may_raise || scaled_need(job, relative, resource) > 0.9 * request;
-        const auto invocation = job.identity.invocation;
-        precedent.identical_runs +=
-            invocation != 0 && relative.past->job.identity.invocation == invocation && proof.need.kind == Kind::measured
-                ? 1
-                : 0;
     }
     kin.resize(std::min<size_t>(kin.size(), 3));
     for (const Relative* relative : kin) {
@@ -143,8 +145,9 @@ int cuts_allowed(const History& history, const Job& job) {
         if (past->killed_by_cut != 0) break;
         completed += past->completed_runs;
     }
-    // Even if all of them die, that must be a small part of this user's jobs.
-    const double bearable = 3.5 + 0.18 * history.ledger().failure_rates[0].count;
+    // Even if all of them die, that must be a small part of this user's jobs; a long record can bear more.
+    const double ended = history.ledger().failure_rates[0].count;
+    const double bearable = 3.5 + std::max(0.07 * ended, 0.25 * (ended - 100));
     return static_cast<int>(std::min(bearable, cuts_per_completed_run * completed));
 }
 

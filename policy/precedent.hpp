@@ -7,11 +7,9 @@ namespace sfit {
 /// What a job's own family has proved outright. These rules bound the forecast, so that a change
 /// always has a reason that its owner can check.
 struct Precedent {
-
     double floor = 0;        ///< no cut goes below this
     double proven_limit = 0; ///< above the request, if the job has outgrown it; else zero
     const PastJob* witness = nullptr;
-    int identical_runs = 0; ///< measured, with the very same script, arguments and variables
     bool may_raise = false;
     bool by_design = false;
 };

@@ -10,14 +10,20 @@ namespace {
 
 constexpr double grid_step = std::numbers::ln2 / 6;
 
-/// How far `harm` is over its share of `total`, as a factor on its price. Every user starts with
-/// `presumed` of a record that is over the budget, and has to earn lower prices.
-double pressure(double harm, double total, double presumed, double budget, double lowest) {
-    // Harm comes in bursts, so the aim lies well inside the budget.
-    const double aim = 0.37 * budget;
-    const double rate = (harm + 4.7 * aim * presumed) / (total + presumed);
-    return std::clamp(std::pow(rate / aim, 1.2), lowest, 100.0);
-}
+/// What the price of one kind of harm follows.
+struct Feedback {
+    double aim;           ///< as a share of the budget; well inside it, since harm comes in bursts
+    double presumed_jobs; ///< every user starts with a record of so many jobs,
+    double presumed_harm; ///< at this multiple of the aim
+    double lowest;
+
+    /// The factor on the price for a user who has done `harm` out of `total`, with jobs of `job_size`.
+    double pressure(double harm, double total, double job_size, double budget) const {
+        const double presumed = presumed_jobs * job_size;
+        const double over_aim = (harm / (aim * budget) + presumed_harm * presumed) / (total + presumed);
+        return std::clamp(over_aim * over_aim, lowest, 100.0);
+    }
+};
 
 /// A death is a nuisance of the same size whatever the job's, so it counts most for small jobs, up to `most`.
 double nuisance(double core_hours, double most, Resource resource, double own_reservation) {
@@ -28,25 +34,40 @@ double nuisance(double core_hours, double most, Resource resource, double own_re
 } // namespace
 
 double Prices::cost(double share, double dies, double dies_of_cut) const {
-    const double work_done = resource == Resource::time ? share : 0.093;
+    constexpr double work_before_a_memory_kill = 0.18; // of the requested time
+    const double work_done = resource == Resource::time ? share : work_before_a_memory_kill;
     const double rerun = std::max(1.0, 2 * share);
-    return share + (dies - dies_of_cut) * raise_helps * (rerun + failure) +
-           dies_of_cut * (rerun + cut_kill + lost_work * work_done);
+    // A job that would have died anyway loses no more work to a cut, but its death still counts as a kill.
+    const double kills = share < 1 ? dies : 0;
+    return share + (dies - dies_of_cut) * raise_helps * (rerun + failure) + kills * cut_kill +
+           dies_of_cut * (rerun + (lost_work + large_loss * work_done) * work_done);
 }
 
 Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget, int cuts_in_flight) {
+    constexpr Feedback on_kills{.aim = 0.3, .presumed_jobs = 6, .presumed_harm = 0.3, .lowest = 0.8};
+    constexpr Feedback on_work{.aim = 0.22, .presumed_jobs = 2, .presumed_harm = 2, .lowest = 0.6};
     const double own = reservation(job, resource, job.request[resource]);
     const double usual = ledger.habits[resource].reservation.value;
     const double helps = ledger.habits[resource].raise_helps();
-    // Cuts in flight stand or fall together.
-    const double strictness = 0.01 / kill_budget * (1 + cuts_in_flight / (18 + 1.8 * ledger.jobs));
-    const double kill = 1.3 * (usual > 0 ? usual / own : 1) + nuisance(54, 15, resource, own);
+    const double strictness = 0.01 / kill_budget;
+
+    const double adaptive_kill = 0.4 * (usual > 0 ? usual / own : 1) + nuisance(25, 6.5, resource, own);
+    const double kill =
+        adaptive_kill * on_kills.pressure(ledger.kills, ledger.jobs, 1, kill_budget) + nuisance(45, 6.5, resource, own);
+    // The weights learned memory from a single old machine.
+    const double distrust = resource == Resource::memory ? 4 : 1;
+    // Cuts in flight stand or fall together, before any price can answer.
+    const double crowding = std::pow(cuts_in_flight / 1.2, 2);
+    const double burst = crowding / (crowding + 1);
     const double work_per_job = (ledger.work + 1) / (ledger.jobs + 1);
+    const double work_at_stake = reservation(job, Resource::time, std::max(60.0, job.request[Resource::time]));
     return {.raise_helps = helps,
             .failure = nuisance(3000, 300, resource, own) * helps * helps,
-            .cut_kill = strictness * kill * pressure(ledger.kills, ledger.jobs, 50, kill_budget, 0.05),
+            .cut_kill = strictness * (distrust * kill + 6 * burst),
             .lost_work =
-                strictness * 4.5 * pressure(ledger.lost_work, ledger.work, 20 * work_per_job, kill_budget, 0.83),
+                strictness *
+                (1.5 * on_work.pressure(ledger.lost_work, ledger.work, work_per_job, kill_budget) + 1.2 * burst),
+            .large_loss = strictness * 50 * work_at_stake / (work_at_stake + ledger.work),
             .resource = resource};
 }
 
@@ -67,10 +88,9 @@ double cheapest_limit(const Forecast& forecast, const Prices& prices, double low
     double share = std::exp(first);
     for (size_t point = 0; point < chances.size(); ++point, share *= std::exp(grid_step)) {
         if (point == below) share = 1; // exactly
-        // Any death below the request is blamed on the cut, even of a job that would have died anyway.
-        const double dies_of_cut = point < below ? chances[point] : 0;
+        const double dies_of_cut = point < below ? chances[point] - chances[below] : 0;
         const double cost = prices.cost(share, chances[point], dies_of_cut);
-        if (cost >= best_cost || dies_of_cut > most_risk_to_cut) continue;
+        if (cost >= best_cost || (point < below && chances[point] > most_risk_to_cut)) continue;
         best_cost = cost;
         best_share = share;
     }

@@ -10,13 +10,15 @@ struct Prices {
     double failure = 0;     ///< such a death, besides its rerun
     double cut_kill = 0;    ///< a death below the request, besides its rerun
     double lost_work = 0;   ///< in addition, if that came after the whole requested time
+    double large_loss = 0;  ///< and by the square of that time, since one long run can use up a budget
     Resource resource = Resource::time;
 
-    /// Of a limit at this share of the request. `dies_of_cut` is the part of `dies` that a cut is blamed for.
+    /// Of a limit at this share of the request. `dies_of_cut` is the part of `dies` that the request would have spared.
     double cost(double share, double dies, double dies_of_cut) const;
 };
 
-/// Kills are dear for a new user, grow cheaper while the record stays below the budget, and dearer when it does not.
+/// Kills are dear for small jobs and in bursts, and lost work for a job that is large beside its owner's
+/// past work. Both grow cheaper while the record stays below the budget, and dearer when it does not.
 Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget, int cuts_in_flight);
 
 /// The limit between `lowest` and `highest` with the least expected cost; the request itself is a candidate.

@@ -21,17 +21,18 @@ double consult_experts(Choice& choice, ExpertBets& bets, const History& history,
     const Expert trusted = trusted_expert(history.track_record(), resource);
     const double networks = cheapest_limit(*choice.forecast, bets.prices, lowest, highest);
     bets.limits[0] = networks;
+    std::optional<Forecast> followed;
     for (const Expert expert : {Expert::largest_use, Expert::largest_share, Expert::high_percentile}) {
-        auto forecast = expert_forecast(expert, job, resource, relatives);
+        auto forecast = expert_forecast(expert, job, resource, relatives, choice.forecast->mixture);
         if (!forecast) {
             bets.limits = {};
             return networks;
         }
         bets.limits.at(static_cast<size_t>(expert)) = cheapest_limit(*forecast, bets.prices, lowest, highest);
-        if (expert != trusted) continue;
-        choice.forecast = std::move(forecast);
-        choice.expert = expert;
+        if (expert == trusted) followed = std::move(forecast);
     }
+    if (followed) choice.forecast = std::move(followed);
+    choice.expert = trusted;
     return bets.limits.at(static_cast<size_t>(trusted));
 }
 
@@ -56,8 +57,6 @@ void choose(Choice& choice, ExpertBets& bets, const History& history, const Job&
     bets = {.prices = prices_for(job, resource, ledger, rules.kill_budget, cuts_in_flight),
             .request = request,
             .stake = usual > 0 ? reservation(job, resource, request) / usual : 1};
-    // The forecast learned its caution from logs in which like jobs share only a name.
-    bets.prices.cut_kill /= std::clamp(2.0 * precedent.identical_runs, 1.0, 4.0);
     const double wanted =
         std::max(consult_experts(choice, bets, history, job, relatives, lowest, highest), precedent.proven_limit);
 

@@ -92,7 +92,7 @@ TEST_CASE("a run of failures raises the forecast of another, for that applicatio
     CHECK(failure() < broken - 0.2);
 }
 
-TEST_CASE("the outcome model with the best recent loss answers") {
+TEST_CASE("the outcome model with the best recent loss weighs most") {
     Habit habit;
     habit.complete(3, {Minutes(20), {500}});
     OutcomeForecast forecast = habit.size().wager.outcome;
@@ -100,7 +100,10 @@ TEST_CASE("the outcome model with the best recent loss answers") {
     forecast.contenders.fill({0.1F, 0.3F, 0.3F, 0.3F});
     forecast.contenders.at(static_cast<size_t>(Contender::naive_bayes)) = {0.97F, 0.01F, 0.01F, 0.01F};
     for (int i = 0; i < 50; ++i) learn_outcome(habit.history.track_record(), forecast, JobOutcome::completes);
-    CHECK(habit.size().wager.outcome.answered_by == Contender::naive_bayes);
+    forecast = habit.size().wager.outcome;
+    CHECK(forecast.answered_by == Contender::naive_bayes);
+    const Chances& leader = forecast.contenders.at(static_cast<size_t>(Contender::naive_bayes));
+    CHECK(forecast[JobOutcome::completes] == Approx(leader[0]).margin(0.02));
 }
 
 TEST_CASE("a simple expert takes over where its limits have cost less") {
@@ -119,6 +122,15 @@ TEST_CASE("kills grow dearer while a user is over the budget") {
         return prices_for(job, Resource::time, {.jobs = 1000, .kills = kills}, 0.01, 0).cut_kill;
     };
     CHECK(price(50) > 2 * price(5));
+}
+
+TEST_CASE("a cut is dearer in a burst, and for a job that dwarfs its owner's past work") {
+    const Job job = Habit().job;
+    const auto prices = [&](double work, int cuts_in_flight) {
+        return prices_for(job, Resource::time, {.jobs = 100, .work = work}, 0.01, cuts_in_flight);
+    };
+    CHECK(prices(1e7, 5).cut_kill > prices(1e7, 0).cut_kill);
+    CHECK(prices(1e4, 0).cost(0.5, 0.1, 0.1) > prices(1e7, 0).cost(0.5, 0.1, 0.1) + 0.5);
 }
 
 TEST_CASE("cores that will idle, or be too few, draw advice") {

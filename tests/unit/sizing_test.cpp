@@ -80,6 +80,16 @@ TEST_CASE("a job that runs to any limit it gets is not raised for ever") {
     CHECK(longest > habit.job.request.time);
 }
 
+TEST_CASE("timeouts known only by name raise nothing until more time has helped this user") {
+    Habit habit;
+    habit.job.identity = {"align"};
+    const bool has_helped = GENERATE(false, true);
+    if (has_helped) habit.run({Minutes(700), {500}}, Ending::completed, Resources{Minutes(1200), {8000}});
+    habit.job.identity = {"simulate"};
+    for (int i = 0; i < 2; ++i) habit.run({Minutes(600), {500}}, Ending::timeout);
+    CHECK((habit.size().limits.time > habit.job.request.time) == has_helped);
+}
+
 TEST_CASE("an array is sized for its worst task") {
     Habit habit;
     for (int array = 0; array < 6; ++array) {
@@ -99,7 +109,7 @@ TEST_CASE("an array is sized for its worst task") {
 
 TEST_CASE("the breaker holds cuts back in a burst and after a kill") {
     Habit habit;
-    habit.complete(10, {Minutes(20), {500}});
+    habit.complete(300, {Minutes(20), {500}});
     CHECK(habit.size(Mode::fit, 3).cut);
     CHECK_FALSE(habit.size(Mode::fit, 200).cut);
     const Resources cut = habit.size(Mode::fit).limits;
