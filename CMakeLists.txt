@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(sfit VERSION 0.1.0 LANGUAGES CXX)
 
 option(SFIT_TESTS "Build the tests and the tools for developers" OFF)
+option(SFIT_FUZZ "Build only the fuzzer, with Clang's sanitizers" OFF)
 option(SFIT_WARNINGS_AS_ERRORS "Fail on any compiler warning in sfit's own code" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -15,7 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The programs find their data at ../share/sfit, in the build folder as in an install.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# Libraries are linked statically: the wrapper starts faster, and an install needs only the C library.
+# Libraries are linked statically where that can be done.
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 REQUIRED COMPONENTS filesystem)
 find_package(Eigen3 3.3 REQUIRED NO_MODULE)
@@ -43,6 +44,11 @@ if(SFIT_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 add_link_options(-Wl,--gc-sections)
+if(SFIT_FUZZ)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link ${sanitizers})
+  add_link_options(${sanitizers})
+endif()
 
 # A library of every source file in the calling folder. Files are compiled in groups, which halves
 # a cold build; those that hold a heavy library (ALONE) are compiled by themselves.
@@ -63,4 +69,7 @@ add_subdirectory(share)
 add_subdirectory(man)
 if(SFIT_TESTS)
   add_subdirectory(tests)
+endif()
+if(SFIT_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

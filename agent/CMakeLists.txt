@@ -1,12 +1,16 @@
-sfit_library(sfit_agent EXCEPT build_model.cpp ALONE targets/http.cpp targets/s3.cpp)
-target_link_libraries(sfit_agent PUBLIC sfit_wrapper PRIVATE ${SQLITE_LIBRARY} ${ZLIB_LIBRARY} ${CMAKE_DL_LIBS}
-                                 PkgConfig::HTTPLIB OpenSSL::Crypto)
+sfit_library(sfit_agent EXCEPT build_model.cpp targets/http.cpp ALONE targets/s3.cpp)
+target_link_libraries(sfit_agent PUBLIC sfit_wrapper PRIVATE ${SQLITE_LIBRARY} ${ZLIB_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_executable(sfit main.cpp)
-target_compile_definitions(sfit PRIVATE SFIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sfit PRIVATE sfit_agent)
+add_library(sfit_http OBJECT targets/http.cpp)
+target_link_libraries(sfit_http PUBLIC PkgConfig::HTTPLIB OpenSSL::Crypto)
+
+add_library(sfit_main OBJECT main.cpp)
+target_compile_definitions(sfit_main PRIVATE SFIT_VERSION="${PROJECT_VERSION}")
 # Parsing a command line needs no speed, and optimising CLI11 is slow.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(sfit_main PRIVATE -O0)
+
+add_executable(sfit)
+target_link_libraries(sfit PRIVATE sfit_main sfit_agent sfit_http)
 install(TARGETS sfit DESTINATION bin)
 
 set(bash_completion ${PROJECT_BINARY_DIR}/share/bash-completion/completions)
@@ -19,5 +23,12 @@ install(FILES ${zsh_completion}/_sfit DESTINATION share/zsh/site-functions)
 
 if(SFIT_TESTS)
   add_executable(sfit-build-model build_model.cpp)
-  target_link_libraries(sfit-build-model PRIVATE sfit_agent)
+  target_link_libraries(sfit-build-model PRIVATE sfit_agent sfit_http)
+
+  # For the tarball. packaging/fetch-httplib supplies the library's single header.
+  add_executable(sfit-static EXCLUDE_FROM_ALL targets/http.cpp)
+  target_include_directories(sfit-static SYSTEM BEFORE PRIVATE ${PROJECT_BINARY_DIR}/httplib)
+  target_compile_definitions(sfit-static PRIVATE CPPHTTPLIB_OPENSSL_SUPPORT SFIT_STATIC)
+  target_compile_options(sfit-static PRIVATE -O0)
+  target_link_libraries(sfit-static PRIVATE sfit_main sfit_agent -static ssl crypto)
 endif()

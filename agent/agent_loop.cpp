@@ -59,7 +59,9 @@ public:
 
     int run() {
         while_waiting(this, [this] { static_cast<void>(lease_ && lease_->renew()); });
-        if (!take_post()) return 0;
+        const bool posted = take_post();
+        if (options_.background) remove_file(paths_.agent_starting());
+        if (!posted) return 0;
         for (auto last_success = Clock::now();;) {
             PollResult result{.has_work = true};
             Seconds patience = patience_with_slurm;
@@ -130,7 +132,7 @@ private:
             publish_snapshot(store, tools_.model, tools_.config);
         if (step.done < 1) return;
         settle_cuts(store, cuts);
-        tidy(store, now());
+        tidy(store, now(), tools_.config.most_runs);
         sync_until_.reset();
         next_sync_ = Clock::now() + sync_period;
     }
@@ -182,7 +184,7 @@ private:
 
 int run_agent(const StatePaths& paths, const AgentOptions& options) {
     make_folder(paths.folder);
-    if (options.background && Lease::holder(paths.agent_lease())) return 0;
+
     Agent agent(paths, options);
     return options.once ? agent.run_once() : options.sentinel ? agent.run_as_sentinel() : agent.run();
 }

@@ -23,9 +23,6 @@ void remove_older_than(const std::string& folder, Instant cutoff,
 }
 
 void prune_history(Database& database, Instant at) {
-    database.execute("DELETE FROM runs WHERE rowid IN (SELECT rowid FROM runs ORDER BY own, ended LIMIT max(0, (SELECT "
-                     "count(*) FROM runs) - ?))",
-                     most_runs);
     database.execute("DELETE FROM trips WHERE NOT open AND decided < ?", Instant(at - days(400)));
     if (database.execute("DELETE FROM submissions WHERE NOT open AND NOT cut AND changed < ?",
                          Instant(at - days(180))) == 0)
@@ -37,10 +34,23 @@ void prune_history(Database& database, Instant at) {
 
 } // namespace
 
-void tidy(Store& store, Instant at) {
+int prune_runs(Store& store, int most_runs) {
+    const auto count = [&] {
+        Query query = store.database().query("SELECT count(*) FROM runs");
+        query.next();
+        return query.integer();
+    };
+    const std::int64_t excess = count() - most_runs;
+    if (excess <= 0) return 0;
+    return store.database().execute(
+        "DELETE FROM runs WHERE rowid IN (SELECT rowid FROM runs ORDER BY own, ended LIMIT ?)", excess);
+}
+
+void tidy(Store& store, Instant at, int most_runs) {
     if (const auto last = store.instant("tidied"); last && std::chrono::abs(at - *last) < days(1)) return;
     Database& database = store.database();
     store.transact([&] {
+        prune_runs(store, most_runs);
         prune_history(database, at);
         store.set_instant("tidied", at);
     });

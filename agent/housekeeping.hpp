@@ -4,11 +4,12 @@
 
 namespace sfit {
 
-constexpr std::int64_t most_runs = 2'000'000;
+/// Drops other users' runs, and then the oldest, until `most_runs` are left. Returns how many went.
+int prune_runs(Store& store, int most_runs);
 
-/// Once a day: drops the oldest runs past `most_runs`, submissions closed half a year ago, and
-/// files that a killed process left behind.
-void tidy(Store& store, Instant at);
+/// Once a day: prunes the runs, and drops submissions closed half a year ago and files that a killed
+/// process left behind.
+void tidy(Store& store, Instant at, int most_runs);
 
 /// Once the log passes a mebibyte, renames it to NAME.old and points the output at a new one.
 void rotate_log(const std::string& path);

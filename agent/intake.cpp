@@ -65,7 +65,8 @@ std::vector<SubmissionRecord> read_spool(const StatePaths& paths, std::string_vi
 void drain_spool(Store& store) {
     constexpr size_t batch_size = 1000;
     const StatePaths& paths = store.paths();
-    require_private(paths.spool());
+    for (const std::string& folder : {paths.spool(), paths.saved(), paths.followed(), paths.trips()})
+        require_private(folder);
     const Words names = list_folder(paths.spool());
     std::vector<SubmissionRecord> children;
     for (size_t first = 0; first < names.size(); first += batch_size) {

@@ -61,12 +61,16 @@ void report_tally(const std::string& path, const LogTally& tally) {
 }
 
 JobLog load_job_log(const std::string& path, bool soft_limits) {
+    constexpr size_t most_jobs_in_memory = 10'000'000;
     std::vector<Run> runs;
     std::unordered_set<std::uint64_t> seen;
     const LogTally tally = read_job_log(path, soft_limits, [&](JobRecord&& record) {
         const auto ending = recorded_ending(record);
         const auto key = fingerprint(record.id) +
                          0x9e3779b97f4a7c15 * static_cast<std::uint64_t>(record.submitted.time_since_epoch().count());
+        if (runs.size() == most_jobs_in_memory)
+            throw Error("{} has over {} jobs, the most that this command holds; give it a part", path,
+                        most_jobs_in_memory);
         if (ending && seen.insert(key).second) runs.push_back(run_of(record, *ending, Seconds(0)));
     });
     report_tally(path, tally);

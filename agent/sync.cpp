@@ -86,7 +86,7 @@ std::int64_t sync_history(const Config& config, bool background) {
     }
     if (unpublished) publish_snapshot(*store, load_model(paths), config);
     settle_cuts(*store, cuts);
-    tidy(*store, now());
+    tidy(*store, now(), config.most_runs);
     return new_runs;
 }
 

@@ -142,7 +142,7 @@ std::string format_span(double seconds) {
 }
 
 std::string format_quantity(double amount) {
-    if (std::abs(amount) < 10) return fmt::format("{:g}", std::round(100 * amount) / 100);
+    if (std::abs(amount) < 9.95) return std::abs(amount) < 1e-4 ? "0" : fmt::format("{:.2g}", amount);
     std::string digits = fmt::format("{:.0f}", amount);
     for (auto at = std::ssize(digits) - 3; at > (amount < 0 ? 1 : 0); at -= 3)
         digits.insert(static_cast<size_t>(at), ",");

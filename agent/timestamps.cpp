@@ -38,8 +38,11 @@ Seconds TimestampReader::local_offset(Instant as_if_utc) {
 
 std::optional<Instant> TimestampReader::read(std::string_view text) {
     using namespace std::chrono;
-    if (all_digits(text))
-        return text.size() <= 10 ? std::optional(Instant(Seconds(*parse_integer(text)))) : std::nullopt;
+    if (all_digits(text)) {
+        // Seconds since 1970 have nine or ten digits; fewer are a spreadsheet's days, or a date without its dashes.
+        const bool plausible = text == "0" || text.size() == 9 || text.size() == 10;
+        return plausible ? std::optional(Instant(Seconds(*parse_integer(text)))) : std::nullopt;
+    }
     if (text.empty() || !is_digit(text[0])) {
         const std::string word = lower_case(text);
         return word.empty() || word == "unknown" || word == "none" || word == "n/a" ? std::optional(Instant{})

@@ -30,6 +30,7 @@ struct Config {
     Seconds longest_poll{30};
     Seconds sync_interval{120};
     int history_days = 90;
+    int most_runs = 2'000'000;
 };
 
 /// The site's file, then the user's. A mistake is an Error that names the file, the line and the key.

@@ -27,6 +27,7 @@ struct StatePaths {
     std::string trips() const { return folder + "/trips"; }
     std::string writer_lease() const { return folder + "/writer"; }
     std::string agent_lease() const { return folder + "/agent"; }
+    std::string agent_starting() const { return folder + "/agent-starting"; }
     std::string agent_log() const { return folder + "/agent.log"; }
     std::string last_sync() const { return folder + "/last-sync"; }
 };

@@ -66,6 +66,7 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"agent.shortest_poll", "", nullptr, [](Config& c, Value v) { c.shortest_poll = as_seconds(v, 1, 600); }},
     {"agent.longest_poll", "", nullptr, [](Config& c, Value v) { c.longest_poll = as_seconds(v, 1, 600); }},
     {"history.sync_interval", "", nullptr, [](Config& c, Value v) { c.sync_interval = as_seconds(v, 0, 604800); }},
+    {"history.max_runs", "", nullptr, [](Config& c, Value v) { c.most_runs = as_integer(v, 100, 100'000'000); }},
     {"history.days", "", nullptr, [](Config& c, Value v) { c.history_days = as_integer(v, 0, 3650); }},
 });
 // clang-format on

@@ -1,8 +1,8 @@
 #include "common/system.hpp"
 
 #include "common/error.hpp"
+#include "common/process.hpp"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include <climits>
@@ -49,9 +49,14 @@ std::vector<char*> pointers_to(const Words& words) {
     return pointers;
 }
 
+/// A static program cannot load the name service, such as LDAP, that a cluster's accounts are in.
 std::string user_name() {
-    const passwd* entry = getpwuid(getuid());
-    return entry != nullptr ? entry->pw_name : std::to_string(getuid());
+    static const std::string name = [] {
+        const char* program = access("/usr/bin/id", X_OK) == 0 ? "/usr/bin/id" : "id";
+        const Outcome outcome = run({.arguments = {program, "-un"}});
+        return outcome.succeeded() ? std::string(trim(outcome.output)) : std::to_string(getuid());
+    }();
+    return name;
 }
 
 std::string host_name() {

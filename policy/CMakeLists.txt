@@ -1,4 +1,7 @@
-sfit_library(sfit_policy ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp regression.cpp)
+if(SFIT_FUZZ)
+  set(not_needed learner.cpp refinement.cpp regression.cpp training.cpp)
+endif()
+sfit_library(sfit_policy EXCEPT ${not_needed} ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp regression.cpp)
 target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen)
 
 # Debian's tiny-dnn includes third_party/stb/*, which its package leaves out.

@@ -1,6 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp fuzz/subjects.cpp)
 add_executable(unit-tests ${sources})
-target_link_libraries(unit-tests PRIVATE sfit_agent)
+target_link_libraries(unit-tests PRIVATE sfit_agent sfit_http)
 target_compile_definitions(unit-tests PRIVATE CATCH_CONFIG_FAST_COMPILE SFIT_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 target_compile_options(unit-tests PRIVATE -O0)
 set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)

@@ -3,5 +3,10 @@ target_link_libraries(sfit_wrapper PUBLIC sfit_common)
 
 add_executable(sfit-sbatch main.cpp)
 target_link_libraries(sfit-sbatch PRIVATE sfit_wrapper)
-target_link_options(sfit-sbatch PRIVATE -static-libstdc++ -static-libgcc)
+# Loading shared libraries would be much of what the wrapper costs.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static CAN_LINK_STATICALLY)
+if(CAN_LINK_STATICALLY AND ZLIB_LIBRARY MATCHES "[.]a$")
+  target_link_options(sfit-sbatch PRIVATE -static)
+endif()
 install(TARGETS sfit-sbatch DESTINATION bin)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <optional>
@@ -20,5 +21,23 @@ template <typename Work> auto within(std::chrono::milliseconds deadline, Work wo
     thread.join();
     return result.get();
 }
+
+/// One deadline for several pieces of work together.
+class Patience {
+public:
+    explicit Patience(std::chrono::milliseconds total) : left_(total) {}
+
+    template <typename Work> auto spend_on(Work work) {
+        // Slow reading must not by itself lose a job's record, which takes no time on a sound file system.
+        constexpr std::chrono::milliseconds least{80};
+        const auto start = std::chrono::steady_clock::now();
+        auto result = within(std::max(left_, least), std::move(work));
+        left_ -= std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
+        return result;
+    }
+
+private:
+    std::chrono::milliseconds left_;
+};
 
 } // namespace sfit

@@ -6,16 +6,24 @@
 #include "common/system.hpp"
 #include "wrapper/sentinel.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 namespace sfit {
 namespace {
 
+/// Of the processes that try at once, one gets the turn; the next comes after `interval`, or once the file is gone.
+bool take_turn(const std::string& path, Seconds interval) {
+    if (const auto last = modified_at(path)) {
+        if (std::chrono::abs(now() - *last) < interval || std::remove(path.c_str()) != 0) return false;
+    }
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return file || errno != EEXIST;
+}
+
 void start_sync_if_due(const StatePaths& paths, Seconds interval) {
-    const auto last = modified_at(paths.last_sync());
-    if (inside_job() || (last && std::chrono::abs(now() - *last) < interval)) return;
-    replace_file(paths.last_sync(), "");
-    start_detached({"sync", "--background"}, paths.agent_log());
+    if (!inside_job() && take_turn(paths.last_sync(), interval))
+        start_detached({"sync", "--background"}, paths.agent_log());
 }
 
 } // namespace
@@ -58,8 +66,11 @@ void hand_over(const StatePaths& paths, const Config& config, const SubmissionRe
 }
 
 void start_agent(const StatePaths& paths) {
-    if (!inside_job() && !Lease::holder(paths.agent_lease()))
-        start_detached({"agent", "--background"}, paths.agent_log());
+    // An agent takes its lease, removes the file, and then reads the spool, so whoever finds either can rely on it.
+    while (!inside_job() && !Lease::holder(paths.agent_lease()) && take_turn(paths.agent_starting(), Seconds(10))) {
+        if (!Lease::holder(paths.agent_lease())) return start_detached({"agent", "--background"}, paths.agent_log());
+        remove_file(paths.agent_starting());
+    }
 }
 
 } // namespace sfit

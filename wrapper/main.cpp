@@ -8,6 +8,8 @@
 #include "wrapper/script_source.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,7 +18,18 @@
 namespace sfit {
 namespace {
 
-constexpr std::chrono::milliseconds state_deadline{900};
+/// Page faults are most of what the wrapper costs, so the memory for a snapshot is mapped in one call and reused.
+void prepare_heap() {
+    constexpr size_t usual_need = 900 << 10;
+
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 4 * usual_need);
+    mallopt(M_TRIM_THRESHOLD, 4 * usual_need);
+#ifdef MADV_POPULATE_WRITE
+    const std::unique_ptr<void, decltype(&std::free)> block(std::aligned_alloc(4096, usual_need), std::free);
+    madvise(block.get(), usual_need, MADV_POPULATE_WRITE);
+#endif
+}
 
 class Wrapper {
 public:
@@ -44,7 +57,7 @@ private:
         } catch (const std::exception& error) {
             aside = {reason::fault, error.what()};
         }
-        auto plan = within(state_deadline, [aside, submission = submission_] {
+        auto plan = patience_.spend_on([aside, submission = submission_] {
             return aside ? plan_to_stand_aside(*aside) : make_plan(*submission, environment());
         });
         plan_ = plan ? std::move(*plan)
@@ -120,7 +133,7 @@ private:
             auto saved =
                 record.watched ? std::optional(saved_job_of(*submission_, sbatch_, plan_.config)) : std::nullopt;
             const auto done =
-                within(state_deadline, [paths = *plan_.paths, config = plan_.config, record, saved = std::move(saved)] {
+                patience_.spend_on([paths = *plan_.paths, config = plan_.config, record, saved = std::move(saved)] {
                     hand_over(paths, config, record, saved);
                     return true;
                 });
@@ -148,6 +161,7 @@ private:
     }
 
     Words arguments_;
+    Patience patience_{std::chrono::milliseconds(900)}; ///< with the settings and the state
     SbatchRunner runner_;
     ScriptSource source_;
     std::shared_ptr<const Submission> submission_;
@@ -160,6 +174,7 @@ private:
 
 int main(int argc, char** argv) {
     try {
+        sfit::prepare_heap();
         sfit::Wrapper({argv + std::min(argc, 1), argv + argc}).run();
     } catch (const std::exception& error) {
         sfit::show_notes(sfit::Notes::always, {error.what()});

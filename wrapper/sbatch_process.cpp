@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstring>
+
 namespace sfit {
 namespace {
 
@@ -25,12 +27,32 @@ sigset_t watched_signals() {
     return signal_set({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM});
 }
 
-/// sbatch names itself in its messages by the first of these.
-Words argument_vector(const Words& arguments) {
-    Words words{"sbatch"};
-    words.insert(words.end(), arguments.begin(), arguments.end());
-    return words;
-}
+/// All that exec needs, made beforehand, since the child of a vfork() must not allocate.
+class Launch {
+public:
+    Launch(const RealSbatch& sbatch, const Words& arguments)
+        : path_(sbatch.path), arguments_(pointers_to(arguments)), variables_(pointers_to(sbatch.environment)) {
+        // sbatch names itself in its messages by this.
+        arguments_.insert(arguments_.begin(), const_cast<char*>("sbatch"));
+    }
+
+    [[noreturn]] void exec() const {
+        if (path_.empty()) {
+            write_all(STDERR_FILENO, "sfit-sbatch: cannot find the real sbatch on PATH; set SFIT_SBATCH to its path\n");
+            _exit(127);
+        }
+        execvpe(path_.c_str(), arguments_.data(), variables_.data());
+        const char* cause = std::strerror(errno);
+        for (const char* part : {"sfit-sbatch: cannot run ", path_.c_str(), ": ", cause, "\n"})
+            write_all(STDERR_FILENO, part);
+        _exit(126);
+    }
+
+private:
+    std::string path_;
+    std::vector<char*> arguments_;
+    std::vector<char*> variables_;
+};
 
 struct Pipe {
     Descriptor reader;
@@ -109,15 +131,8 @@ void SbatchRunner::restore_signals() {
 }
 
 void SbatchRunner::become(const RealSbatch& sbatch, const Words& arguments) {
-    if (sbatch.path.empty()) {
-        write_all(STDERR_FILENO, "sfit-sbatch: cannot find the real sbatch on PATH; set SFIT_SBATCH to its path\n");
-        _exit(127);
-    }
     restore_signals();
-    execvpe(sbatch.path.c_str(), pointers_to(argument_vector(arguments)).data(),
-            pointers_to(sbatch.environment).data());
-    write_all(STDERR_FILENO, "sfit-sbatch: cannot run " + sbatch.path + ": " + last_error() + "\n");
-    _exit(126);
+    Launch(sbatch, arguments).exec();
 }
 
 std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Words& arguments, bool hold_errors,
@@ -131,13 +146,15 @@ std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Wo
     sigprocmask(SIG_BLOCK, &watched, nullptr);
     static_cast<void>(signal(SIGCHLD, SIG_DFL));
 
-    const pid_t child = fork();
+    const Launch launch(sbatch, arguments);
+    const pid_t child = vfork(); // fork() would copy the snapshot's pages
     if (child < 0) return std::nullopt;
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); // the one signal that cannot be passed on
         dup2(output.writer.get(), STDOUT_FILENO);
         if (hold_errors) dup2(errors.writer.get(), STDERR_FILENO);
-        become(sbatch, arguments);
+        restore_signals();
+        launch.exec();
     }
     output.writer = Descriptor();
     errors.writer = Descriptor();

@@ -1,5 +1,6 @@
 #include "agent/commands/commands.hpp"
 #include "agent/console.hpp"
+#include "agent/housekeeping.hpp"
 #include "agent/intake.hpp"
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
@@ -76,8 +77,12 @@ int import_command(const ImportOptions& options) {
             status = 1;
         }
     }
+    store->transact([&] {
+        if (const int dropped = prune_runs(*store, config.most_runs); dropped > 0)
+            warn(fmt::format("the history keeps {} runs (history.max_runs), so {} were dropped", config.most_runs,
+                             dropped));
+    });
     try {
-
         SlurmCluster cluster(paths.saved());
         if (on_a_cluster(config)) refresh_site(*store, cluster, Minutes(30));
     } catch (const Error& error) {

@@ -30,9 +30,11 @@ std::int64_t other_failures(const Tally& tally) { return tally.ended(Ending::fai
 } // namespace
 
 std::string report_scope(const UsageReport& report) {
-    return fmt::format("{} job{}{}, from {} to {}", format_count(report.total.jobs), report.total.jobs == 1 ? "" : "s",
+    const std::string from = format_instant(report.from).substr(0, 10);
+    const std::string until = format_instant(report.until).substr(0, 10);
+    return fmt::format("{} job{}{}, {}", format_count(report.total.jobs), report.total.jobs == 1 ? "" : "s",
                        report.users > 1 ? fmt::format(" of {} users", report.users) : "",
-                       format_instant(report.from).substr(0, 10), format_instant(report.until).substr(0, 10));
+                       from == until ? "on " + from : fmt::format("from {} to {}", from, until));
 }
 
 std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {

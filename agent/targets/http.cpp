@@ -7,6 +7,7 @@
 #include "common/system.hpp"
 
 #include <httplib.h>
+#include <nss.h>
 
 #include <algorithm>
 #include <csignal>
@@ -80,6 +81,10 @@ std::string HttpRequest::query_text() const {
 HttpClient::HttpClient(Url url, const std::string& ca_file)
     : url_(std::move(url)), connection_(std::make_unique<Connection>(url_)) {
     static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+#ifdef SFIT_STATIC
+    // Any other name service is a shared library, of a C library that need not be ours.
+    [[maybe_unused]] static const int built_in_only = __nss_configure_lookup("hosts", "files dns");
+#endif
     if (!ca_file.empty() && !is_regular_file(ca_file)) throw Error("there is no certificate file {}", ca_file);
     httplib::Client& client = connection_->client;
     client.enable_server_certificate_verification(true);

@@ -97,8 +97,8 @@ class Account:
     def read(self, name):
         return (self.folder / name).read_text()
 
-    def configure(self, text="", agent=FAST_AGENT):
-        self.write("home/config.toml", f"{text}\n{agent}[history]\ndays = 1\n")
+    def configure(self, text="", agent=FAST_AGENT, history=""):
+        self.write("home/config.toml", f"{text}\n{agent}[history]\ndays = 1\n{history}\n")
 
     def script(self, body, *directives, retry=False, sfit="", file="job.sh"):
         lines = ["#!/bin/bash", f"#SBATCH -J {self.name}", *(f"#SBATCH {line}" for line in directives)]

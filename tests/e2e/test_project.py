@@ -1,4 +1,4 @@
-"""The install, the manual and the testbed."""
+"""The manual, completion and the testbed."""
 import os
 import re
 import subprocess
@@ -7,20 +7,6 @@ import sys
 import pytest
 
 from harness import REPOSITORY, ROOT
-
-
-def test_install_has_the_programs_the_model_and_the_manual(user):
-    prefix = user.folder / "prefix"
-    subprocess.run(["cmake", "--install", REPOSITORY / "build", "--prefix", prefix], check=True, capture_output=True)
-    for path in (
-        "bin/sfit-sbatch",
-        "share/man/man1/sfit.1",
-        "share/man/man1/sfit-sbatch.1",
-        "share/man/man5/sfit.toml.5",
-    ):
-        assert (prefix / path).stat().st_size > 1000
-    assert f'ExecStart="{prefix}/bin/sfit" agent' in (prefix / "share/systemd/user/sfit-agent.service").read_text()
-    assert user.out(prefix / "bin/sfit", "sync").startswith("learned")
 
 
 def test_manual_names_every_command_and_option(user):

@@ -1,0 +1,88 @@
+"""Each way to install sfit without root, with the checkout out of reach."""
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import REPOSITORY, hog
+
+
+def use_install(user, prefix):
+    user.env["PATH"] = f"{prefix}/bin:/usr/bin:/bin"
+
+
+def rescues_a_job(user, prefix):
+    for page in ("sfit", "sfit-sbatch", "sfit.toml"):
+        assert user.out("man", "--where", page).startswith(f"{prefix}/share/man/")
+    job = user.submit(user.script(hog(150), "--mem=100M -t 2", retry=True), program="sfit-sbatch")
+    entry = user.outcome(job)
+    assert (entry["state"], entry["attempt"]) == ("completed", 2)
+
+
+def package(pattern):
+    [path] = (REPOSITORY / "build/dist").glob(pattern)
+    return path
+
+
+@pytest.mark.parametrize("target", ["slurmrestd"], indirect=True)
+def test_tarball_needs_no_library_and_works_wherever_it_is_unpacked(user, target):
+    prefix = user.mkdir("my software")
+    subprocess.run(["tar", "-xf", package("*.tar.gz"), "-C", prefix, "--strip-components=1"], check=True)
+    for program in (prefix / "bin").iterdir():
+        assert not re.search("NEEDED|INTERP", user.out("readelf", "--dynamic", "--segments", program))
+    use_install(user, prefix)
+    rescues_a_job(user, prefix)
+    assert "reachable" in user.out("sfit", "targets")  # by name, and over TLS
+    assert "MIT License" in (prefix / "share/doc/sfit/LICENSE").read_text()
+
+
+@pytest.mark.slow
+def test_clone_builds_and_installs_under_a_prefix(user, tmp_path):
+    clone, prefix = tmp_path / "sfit", user.folder / "prefix"
+    for command in (
+        ["git", "-c", "safe.directory=*", "clone", f"file://{REPOSITORY}", clone],
+        ["cmake", "-S", clone, "-B", clone / "build", "-GNinja", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"],
+        ["cmake", "--build", clone / "build", "--parallel", "2"],
+        ["cmake", "--install", clone / "build", "--prefix", prefix],
+    ):
+        subprocess.run(command, check=True, env=os.environ | {"CCACHE_BASEDIR": str(clone)})
+    shutil.rmtree(clone)
+    use_install(user, prefix)
+    rescues_a_job(user, prefix)
+    assert f'ExecStart="{prefix}/bin/sfit" agent' in (prefix / "share/systemd/user/sfit-agent.service").read_text()
+
+
+def test_deb_names_its_libraries_and_its_module_file_puts_the_wrapper_before_sbatch(user):
+    root = user.mkdir("root")
+    subprocess.run(["dpkg-deb", "--extract", package("*.deb"), root], check=True)
+    assert "libcpp-httplib" in subprocess.check_output(["dpkg-deb", "--field", package("*.deb"), "Depends"], text=True)
+    user.env["PATH"] = "/usr/bin:/bin"
+    script = f"""source /usr/share/modules/init/bash; module use {root}/usr/share/modulefiles; module load sfit
+                 job=$(sbatch --parsable --hold --wrap true); echo $job; sfit why $job"""
+    job, story = user.out("bash", "-c", script).split("\n", 1)
+    user.jobs.append(job)
+    assert "submitted, asking for" in story
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("executor", ["--slurm", "--cluster"])
+def test_snakemake_runs_through_the_link_with_its_jobs_untouched(user, executor):
+    user.shell("ln -s $(which sfit-sbatch) $(mkdir link; echo link/sbatch)")
+    user.env |= {"PATH": f"{user.folder}/link:{user.env['PATH']}", "SFIT_MODE": "fit", "SFIT_RETRY": "1"}
+    user.env["USER"] = user.out("id", "-un").strip()
+    user.write(
+        "Snakefile",
+        "rule shout:\n  input: 'word'\n  output: 'WORD'\n  shell: 'tr a-z A-Z <word >WORD; echo $SLURM_JOB_ID >>jobs'\n"
+        "rule say:\n  output: 'word'\n  shell: 'echo hello >word; echo $SLURM_JOB_ID >>jobs'\n",
+    )
+    how = ["--slurm"] if executor == "--slurm" else ["--cluster", "sbatch --parsable --mem=1000 -t 5"]
+    resources = ["--default-resources", "mem_mb=1000", "runtime=5", "slurm_account=test", "slurm_partition=short"]
+    user.out("snakemake", "--jobs=1", *how, *resources)
+    assert user.read("WORD") == "HELLO\n"
+    for job in user.read("jobs").split():
+        [line] = user.attempts(job, "SubmitLine,ReqMem,Timelimit")
+        assert "--requeue" not in line and line.endswith("|1000M|00:05:00")
+    status = user.status()
+    assert (status["jobs"], status["stood_aside"]) == ([], {"workflow_manager": 2})

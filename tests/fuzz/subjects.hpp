@@ -1,0 +1,19 @@
+#pragma once
+
+#include "policy/text.hpp"
+
+#include <span>
+
+namespace sfit::test {
+
+/// A parser of ours, with the code that first uses what it gives. The fuzzer and the seeded tests share them.
+struct Subject {
+    const char* name;
+    /// Returns whether the input was accepted. Any exception is a finding.
+    bool (*try_input)(std::string_view input);
+    Words (*seeds)();
+};
+
+std::span<const Subject> subjects();
+
+} // namespace sfit::test
