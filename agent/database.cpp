@@ -3,10 +3,16 @@
 #include "common/error.hpp"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #include <utility>
 
 namespace sfit {
+namespace {
+
+constexpr const char* advice_on_damage = "; move it away, and `sfit sync` will start a new history";
+
+} // namespace
 
 Query::Query(Query&& other) noexcept
     : database_(other.database_), statement_(std::exchange(other.statement_, nullptr)), parameter_(other.parameter_),
@@ -64,11 +70,18 @@ void Database::execute_script(const std::string& sql) {
 
 bool Database::in_transaction() const { return sqlite3_get_autocommit(handle_) == 0; }
 
+void Database::require_whole_pages() {
+    Query page = query("PRAGMA page_size");
+    page.next();
+    struct stat status {};
+    if (stat(path_.c_str(), &status) == 0 && status.st_size % page.integer() != 0)
+        throw Error("{} is cut short{}", path_, advice_on_damage);
+}
+
 void Database::fail() const {
     const int code = sqlite3_errcode(handle_);
     const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
-    throw Error("{}: {}{}", path_, sqlite3_errmsg(handle_),
-                damaged ? "; move it away, and `sfit sync` will start a new history" : "");
+    throw Error("{}: {}{}", path_, sqlite3_errmsg(handle_), damaged ? advice_on_damage : "");
 }
 
 sqlite3_stmt* Database::prepare(const char* sql) {

@@ -77,6 +77,8 @@ public:
 
     void execute_script(const std::string& sql);
     bool in_transaction() const;
+    /// SQLite would read a last page that is cut short as zeros. Call it while a query keeps writers out.
+    void require_whole_pages();
     [[noreturn]] void fail() const;
 
 private:

@@ -74,6 +74,7 @@ JobLog load_job_log(const std::string& path, bool soft_limits) {
         if (ending && seen.insert(key).second) runs.push_back(run_of(record, *ending, Seconds(0)));
     });
     report_tally(path, tally);
+    if (runs.empty() && tally.skipped > 0) throw Error("{} has no job that can be read", path);
     return {std::move(runs), tally.machine_cpus};
 }
 

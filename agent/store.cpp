@@ -95,6 +95,7 @@ int Store::format_version() {
     Query query = database_.query("PRAGMA user_version");
     query.next();
     const auto version = static_cast<int>(query.integer());
+    database_.require_whole_pages();
     if (version > current_format || version < 0)
         throw Error("{} has format {}, from a later release of sfit; this one reads up to {}", paths_.history(),
                     version, current_format);

@@ -85,6 +85,7 @@ void SwfReader::feed(std::string_view line) {
     job.state = values[swf::status] == 1 ? "COMPLETED" : values[swf::status] == 5 ? "CANCELLED" : "FAILED";
     if (!soft_limits_ && job.limits.time > Seconds(0) && job.elapsed >= job.limits.time) job.state = "TIMEOUT";
     if (job.cpus == 0) job.started = {};
+    job.cpus = std::max(job.cpus, 1);
     sink_(std::move(job));
 }
 

@@ -129,6 +129,7 @@ void print_table(const std::vector<Words>& rows) {
 }
 
 std::string format_share(double part, double whole, int decimals) {
+    if (decimals == 0 && part > 0 && 200 * part < whole) return "<1%";
     return whole > 0 ? fmt::format("{:.{}f}%", 100 * part / whole, decimals) : "-";
 }
 

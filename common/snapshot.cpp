@@ -3,6 +3,7 @@
 #include "common/error.hpp"
 #include "common/fields.hpp"
 #include "common/files.hpp"
+#include "common/snapshot_check.hpp"
 
 #include <zlib.h>
 
@@ -106,8 +107,7 @@ Snapshot decode_snapshot(std::string_view bytes) {
     Codec<true> codec(body);
     Snapshot snapshot;
     codec.code(snapshot);
-    if (!snapshot.model.is_valid() || snapshot.history.jobs().size() != snapshot.history.traces().size())
-        throw Error("its parts do not fit");
+    if (!makes_sense(snapshot)) throw Error("its parts do not fit");
     return snapshot;
 }
 

@@ -14,7 +14,7 @@ sfit-sbatch - submit a Slurm job with its memory and time limits corrected
 forecasts the job's need from your past jobs, adds options that correct its
 limits, and runs the real sbatch. The script is never edited.
 
-Use it through *alias sbatch=sfit-sbatch*, or through a link named *sbatch*
+*sfit setup* puts it before sbatch: as an alias, or as a link named *sbatch*
 early on PATH, which scripts see too. It runs the next sbatch on PATH, which may
 be your site's own wrapper.
 
@@ -33,10 +33,11 @@ or be too few; it never changes those.
 	Raise a limit that is likely to be too low; say what a cut would save.
 
 *fit*
-	Also cut a limit that is far too high. Cuts aim to kill at most 1% of jobs,
-	so use this mode with retries. A job is cut only after two runs like it have
-	completed, only a few cuts are in flight at once, and a kill stops them until
-	six more runs complete.
+	Also cut a limit that is far too high. Cuts aim to kill at most 1% of all your
+	jobs and work; the risk for one job can be much higher, and *sfit explain* shows
+	it. So use this mode with retries. A job is cut only after two runs like it have
+	completed (one, once you have completed ten jobs), only a few cuts are in flight
+	at once, and a kill stops them until six more runs complete.
 
 A limit that you leave unstated is taken to be the site's default. Memory changes
 in the form that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*. No limit

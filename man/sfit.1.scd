@@ -87,8 +87,10 @@ submit should profit from one that has only just ended unwatched.
 
 Learn from saved logs: sacct's text, or the Standard Workload Format; plain or
 gzip; *-* for standard input. Importing twice changes nothing. Rows that cannot
-be read are counted, and the first are named with their line and column. Times
-without a zone are local.
+be read are counted, and the first are named with their line and column. Any
+delimiter, column order or unit that sacct can write will do, and dumps may be
+joined. Times are 2026-01-31T14:05:09 (local, unless they have a zone) or epoch
+seconds. A line may have 1 MiB.
 
 Forecasts use only your own jobs. A log of one user is taken to be yours; in a
 log of several, *--user* names you if your login name does not. *--soft-limits*

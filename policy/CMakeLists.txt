@@ -1,5 +1,5 @@
 if(SFIT_FUZZ)
-  set(not_needed learner.cpp refinement.cpp regression.cpp training.cpp)
+  set(not_needed feature_ranking.cpp learner.cpp refinement.cpp regression.cpp training.cpp)
 endif()
 sfit_library(sfit_policy EXCEPT ${not_needed} ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp regression.cpp)
 target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen)

@@ -21,7 +21,8 @@ std::optional<CpuForecast> forecast_cpu_use(const Job& job, const std::vector<Re
     if (busy.size() < fewest_runs) return std::nullopt;
     std::sort(busy.begin(), busy.end());
     CpuForecast forecast{.busy_cores = busy[busy.size() / 2]};
-    if (const int enough = static_cast<int>(std::ceil(busy.back() * 1.1 - 0.15)); std::max(enough, 1) * 2 <= job.cpus) {
+    if (const int enough = static_cast<int>(std::min(std::ceil(busy.back() * 1.1 - 0.15), 1e9));
+        std::max(enough, 1) * 2 <= job.cpus) {
         forecast.advice = CpuForecast::Advice::idle_cores;
         forecast.suggested_cpus = std::max(enough, 1);
     } else if (forecast.busy_cores > 1.3 * job.cpus) {

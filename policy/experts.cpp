@@ -34,7 +34,7 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
                      [](const auto& a, const auto& b) { return a.first > b.first; });
 
     // Most likely the job stays near that mark; otherwise it may need anything up to its request.
-    const auto mark = static_cast<float>(std::log(chosen->first));
+    const auto mark = static_cast<float>(std::clamp(std::log(chosen->first), -40.0, 40.0));
     constexpr float surprise = 0.02F;
     // A few runs cannot tell how often a family surprises, which the network has learned from many.
     constexpr float hedge = 0.35F;

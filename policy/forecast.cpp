@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 namespace sfit {
 namespace {
@@ -52,6 +53,9 @@ Forecast forecast_need(const Model& model, const Job& job, Resource resource, co
     NeedFeatures features = need_features(job, resource, relatives, ledger);
     Mixture mixture =
         mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary));
+    // A curve that is not a number would pass for no risk at all.
+    for (const auto& [weight, centre, width] : mixture.components())
+        if (!std::isfinite(weight + centre + width)) throw std::domain_error("the forecast is not a number");
     return {job.request[resource], std::move(mixture), std::move(features.anchors)};
 }
 

@@ -8,13 +8,14 @@
 namespace sfit {
 
 bool Network::has_shape(int inputs, int outputs) const {
-    const auto finite = [](const std::vector<float>& values, std::int64_t size) {
+    constexpr float largest_weight = 1000; // far above any that training gives, and far below overflow
+    const auto sound = [](const std::vector<float>& values, std::int64_t size) {
         return std::ssize(values) == size &&
-               std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); });
+               std::all_of(values.begin(), values.end(), [](float x) { return std::abs(x) < largest_weight; });
     };
     for (const Layer& layer : layers) {
-        if (layer.inputs != inputs || layer.outputs <= 0 || !finite(layer.biases, layer.outputs) ||
-            !finite(layer.weights, std::int64_t{layer.inputs} * layer.outputs))
+        if (layer.inputs != inputs || layer.outputs <= 0 || !sound(layer.biases, layer.outputs) ||
+            !sound(layer.weights, std::int64_t{layer.inputs} * layer.outputs))
             return false;
         inputs = layer.outputs;
     }

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <future>
 #include <optional>
 #include <thread>
 
 namespace sfit {
+
+/// Whether a thread may be stuck. exec() would then wait for it.
+inline std::atomic<bool> work_was_abandoned = false;
 
 /// Runs `work` on a thread, and abandons it at the deadline: a call into a hung file system cannot
 /// be interrupted. `work` must therefore own all that it uses. Its exceptions pass through.
@@ -16,6 +20,7 @@ template <typename Work> auto within(std::chrono::milliseconds deadline, Work wo
     std::thread thread(std::move(task));
     if (result.wait_for(deadline) != std::future_status::ready) {
         thread.detach();
+        work_was_abandoned = true;
         return std::nullopt;
     }
     thread.join();

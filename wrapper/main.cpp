@@ -157,6 +157,9 @@ private:
                     {.token = plan_.record.token, .aside_reason = std::string(why), .job = {.submitted = now()}});
         }
         source_.rewind();
+        if (work_was_abandoned)
+            if (const auto result = runner_.run(sbatch_, arguments_, false, [](const std::string& /*id*/) {}))
+                runner_.finish(*result);
         runner_.become(sbatch_, arguments_);
     }
 

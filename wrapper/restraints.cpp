@@ -27,7 +27,8 @@ std::string_view workflow_manager(const Submission& submission, const Words& env
     const std::string& script = submission.script;
     // Snakemake's Slurm executor may put a prefix and an underscore before the UUID.
     if (submission.get("comment").starts_with("rule_") || is_uuid(name.substr(name.rfind('_') + 1)) ||
-        contains(script, "\n# properties = {"))
+        contains(script, "\n# properties = {") || name.starts_with("snakejob.") ||
+        (contains(script, " -m snakemake ") && contains(script, " --target-jobs ")))
         return "Snakemake";
     if (name.starts_with("nf-") || base_name(submission.script_path) == ".command.run") return "Nextflow";
     if (contains(script, "SUBMITIT_EXECUTOR") || !value_in(environment, "SUBMITIT_EXECUTOR").empty()) return "submitit";

@@ -18,7 +18,8 @@ namespace {
 void cancel_on_target(Fleet& fleet, const Trip& trip, const std::string& job) {
     try {
         if (!trip.remote_id.empty() && !trip.ending) fleet.target(trip.target).cancel(trip.remote_id);
-        fmt::print("job {} is cancelled on {}\n", job, trip.target.name);
+        fmt::print("job {} is {} {}\n", job, trip.remote_id.empty() ? "withdrawn from" : "cancelled on",
+                   trip.target.name);
     } catch (const Error& error) {
         warn(fmt::format("job {} is not yet cancelled on {}: {}; the agent will keep trying", job, trip.target.name,
                          error.what()));

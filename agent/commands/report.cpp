@@ -35,7 +35,7 @@ std::vector<Run> runs_on_record(const ReportOptions& options, const Config& conf
         if (on_a_cluster(config)) sync_history(config, false);
         if (on_a_cluster(config) && options.all_users)
             others = everyones_runs(since.value_or(now() - std::chrono::days(config.history_days)));
-    } catch (const NoAnswer& error) {
+    } catch (const Error& error) {
         warn(fmt::format("the latest jobs may be missing: {}", error.what()));
     }
     std::vector<Run> runs = stored_runs(config, options.all_users);

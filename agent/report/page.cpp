@@ -23,6 +23,7 @@ body { font: 15px/1.45 system-ui, sans-serif; background: var(--page); color: va
 h1 { font-size: 24px; margin: 0 } h2 { font-size: 17px; margin: 0 0 2px } p { color: var(--faint); margin: 2px 0 10px }
 .cards, .plots { display: grid; gap: 10px; margin: 12px 0; grid-template-columns: repeat(auto-fit, minmax(155px, 1fr)) }
 .plots { grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
+.of-3 { grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)) }
 .cards > div, figure { background: var(--card); border-radius: 8px; padding: 10px 14px; margin: 0 }
 .cards b { display: block; font-size: 26px } .cards small { color: var(--faint); font-size: 12px; line-height: 1.3; display: block }
 svg { width: 100%; max-height: 330px; display: block } svg text { font-size: 11px; fill: var(--faint) }
@@ -50,10 +51,23 @@ const char* class_of(Tone tone) {
     return tone == Tone::good ? "good" : tone == Tone::poor ? "poor" : tone == Tone::bad ? "bad" : "";
 }
 
-std::string figure(std::string_view title, std::string_view caption, const std::string& svg,
-                   std::string_view otherwise) {
-    return fmt::format("<figure><h2>{}</h2><p>{}</p>{}</figure>\n", title, svg.empty() ? otherwise : caption, svg);
-}
+/// The plots, and a line for each that there is nothing to draw for.
+class Gallery {
+public:
+    void add(std::string_view title, std::string_view caption, const std::string& svg, std::string_view otherwise) {
+        if (svg.empty())
+            absences_ += fmt::format("<p>{}: {}</p>\n", title, otherwise);
+        else
+            figures_.push_back(fmt::format("<figure><h2>{}</h2><p>{}</p>{}</figure>", title, caption, svg));
+    }
+    std::string html() const {
+        return fmt::format("<div class=\"plots of-{}\">{}</div>\n{}", figures_.size(), join(figures_, "\n"), absences_);
+    }
+
+private:
+    Words figures_;
+    std::string absences_;
+};
 
 std::string table_html(const FamilyTable& table, std::span<const TableRow> rows) {
     std::string html = R"(<div class="table"><table><tr>)";
@@ -97,26 +111,27 @@ std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
         fmt::format("{}<h1>sfit report</h1><p>{}</p>\n<div class=\"cards\">", page_head, report_scope(report));
     for (const Headline& line : report_headlines(report.total, kill_budget))
         html += fmt::format(R"(<div>{}<b class="{}">{}</b><small>{}</small></div>)", line.label,
-                            class_of(line.figure.tone), line.figure.text, line.detail);
+                            class_of(line.figure.tone), escaped(line.figure.text), escaped(line.detail));
     html += "</div>\n";
     for (const std::string& caveat : report_caveats(report.total)) html += "<p>" + caveat + "</p>\n";
 
-    html += R"(<div class="plots">)";
+    Gallery gallery;
     for (const Resource resource : {Resource::memory, Resource::time}) {
         const bool is_time = resource == Resource::time;
-        html += figure(is_time ? "Time: request against use" : "Memory: request against use",
-                       fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
-                                   "Below the dashes, the request was too high.",
-                                   is_time ? "timeout" : "memory"),
-                       plot_use(runs, resource), "No job has both a request and its use on record.");
+        gallery.add(is_time ? "Time: request against use" : "Memory: request against use",
+                    fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
+                                "Below the dashes, the request was too high.",
+                                is_time ? "timeout" : "memory"),
+                    plot_use(runs, resource), "no job has both a request and its use on record.");
     }
-    html += figure("Failures over time",
-                   R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
-                   R"(<span class="other">■ other</span>)",
-                   plot_failures(runs), "No job failed.");
-    html += figure("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
-                   plot_calibration(calibration), "There are too few jobs to judge the forecasts by.");
-    html += "</div>\n<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that of "
+    gallery.add("Failures over time",
+                R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
+                R"(<span class="other">■ other</span>)",
+                plot_failures(runs), "no job failed.");
+    gallery.add("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
+                plot_calibration(calibration), "there are too few jobs to judge the forecasts by.");
+    html += gallery.html() +
+            "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that of "
             "completed "
             "jobs. Under each name is a header that would suit it.</p>\n";
     const FamilyTable table = family_table(report);

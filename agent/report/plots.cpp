@@ -105,13 +105,16 @@ std::string plot_use(const std::vector<Run>& runs, Resource resource) {
             points.push_back({run.job.request[resource], used, ran_out});
     }
     if (points.empty()) return {};
-    const auto scale_for = [&](double Point::*member) {
-        const auto range =
-            std::minmax_element(points.begin(), points.end(), [&](auto& a, auto& b) { return a.*member < b.*member; });
-        return LogScale(resource, (*range.first).*member, (*range.second).*member);
-    };
-    const LogScale across = scale_for(&Point::requested);
-    const LogScale up = scale_for(&Point::used);
+    std::vector<double> requests;
+    std::vector<double> uses;
+    for (const Point& point : points) {
+        requests.push_back(point.requested);
+        uses.push_back(point.used);
+    }
+    std::sort(requests.begin(), requests.end());
+    std::sort(uses.begin(), uses.end());
+    const LogScale across(resource, requests.front(), requests.back());
+    const LogScale up(resource, uses.front(), std::max(uses.back(), requests.back()));
     Canvas canvas({"asked for", across.ticks}, {"used", up.ticks});
     if (const double from = std::max(across.low(), up.low()), to = std::min(across.high(), up.high()); from < to)
         canvas.line("diagonal", across.place(from), up.place(from), across.place(to), up.place(to));
@@ -124,7 +127,8 @@ std::string plot_use(const std::vector<Run>& runs, Resource resource) {
     for (const auto& [dot, count] : dots) {
         const auto& [ran_out, column, row] = dot;
         canvas.dot(ran_out ? (resource == Resource::time ? "timeout" : "memory") : "completed", column / cells,
-                   row / cells, std::min(2.2 + 0.7 * std::log(count), 8.0), counted(count, "run"));
+                   row / cells, std::min((dots.size() < 50 ? 5 : 2.2) + 0.7 * std::log(count), 8.0),
+                   counted(count, "run"));
     }
     return canvas.finish();
 }

@@ -9,8 +9,10 @@
 namespace sfit {
 namespace {
 
-/// The far account's own settings must not change what Slurm prints, nor what is submitted.
+/// Slurm may be on PATH only in login shells. The far account's own settings must not change what it prints, nor what
+/// is submitted.
 constexpr std::string_view plain_slurm =
+    "command -v sbatch >/dev/null || . /etc/profile >/dev/null 2>&1\n"
     "unset $(env | sed -nE 's/^((SACCT|SQUEUE|SINFO|SCANCEL|SCONTROL)_[A-Z_0-9]*|SLURM_CLUSTERS)=.*/\\1/p') "
     "SFIT_RETRY\n"
     "unset SBATCH_ARRAY_INX SBATCH_CLUSTERS SBATCH_WAIT SBATCH_EXCLUSIVE\n";

@@ -25,7 +25,7 @@ def write_log(user, rows, header=HEADER):
 
 @pytest.fixture
 def small_log(user):
-    """Ten jobs that use a quarter of their memory, an hour of ten, and one core of four; two that die; four odd names."""
+    """Ten jobs that use 2G of 8G, an hour of ten and one core of four; two that die; four with odd names."""
     rows = [
         ["ann", "COMPLETED", *[START + 7200 * i] * 2, 3600, 600, 4, "8G", "2G", "1:00:00", f"map{i}"] for i in range(10)
     ]

@@ -29,17 +29,6 @@ void require(bool property, const char* what) {
 
 std::string data_file(const std::string& path) { return read_file(path_in(SFIT_SOURCE_FOLDER, path), 1 << 24).value(); }
 
-/// One layer each, so that a mutation is likely to hit the structure and not a weight.
-Model small_model() {
-    const auto network = [](int inputs, int outputs) {
-        const auto size = static_cast<size_t>(outputs);
-        return Network{
-            {{inputs, outputs, std::vector<float>(static_cast<size_t>(inputs) * size), std::vector<float>(size)}}};
-    };
-    return {network(pair_features, pair_outputs), network(summary_features, prior_outputs),
-            network(outcome_inputs, outcome_count)};
-}
-
 Job usual_job() {
     return {.identity = {"align", 1, 2, 3},
             .request = {Minutes(600), {8000}},
@@ -214,7 +203,11 @@ bool try_snapshot(std::string_view input) {
     }
     default_time(snapshot.site, {});
     ceilings_for(snapshot.site, {}, default_memory(snapshot.site, {}).value_or(MemoryLimit{}));
-    size_a_job(snapshot.model, snapshot.history, usual_job());
+    try {
+        size_a_job(snapshot.model, snapshot.history, usual_job());
+    } catch (const std::domain_error&) {
+        return false; // the wrapper stands aside
+    }
     return true;
 }
 
@@ -236,6 +229,16 @@ constexpr std::array all_subjects = std::to_array<Subject>({
 });
 
 } // namespace
+
+Model small_model() {
+    const auto network = [](int inputs, int outputs) {
+        const auto size = static_cast<size_t>(outputs);
+        return Network{
+            {{inputs, outputs, std::vector<float>(static_cast<size_t>(inputs) * size), std::vector<float>(size)}}};
+    };
+    return {network(pair_features, pair_outputs), network(summary_features, prior_outputs),
+            network(outcome_inputs, outcome_count)};
+}
 
 std::span<const Subject> subjects() { return all_subjects; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "policy/forecast.hpp"
 #include "policy/text.hpp"
 
 #include <span>
@@ -15,5 +16,8 @@ struct Subject {
 };
 
 std::span<const Subject> subjects();
+
+/// One layer each, so that a mutation is likely to hit the structure and not a weight.
+Model small_model();
 
 } // namespace sfit::test

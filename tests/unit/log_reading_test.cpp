@@ -1,4 +1,5 @@
 #include "agent/job_log.hpp"
+#include "agent/line_reader.hpp"
 #include "agent/site_query.hpp"
 #include "tests/unit/support.hpp"
 
@@ -66,6 +67,26 @@ TEST_CASE("a row that cannot be read is counted and named, and takes its job wit
           Words{"2: column Submit: \"01/02/2026 10:00\" is not a time such as 2026-01-31T14:05:09",
                 "4: column MaxRSS: \"1,5G\" is not a size such as 1.50G",
                 "5: the row has fewer than the header's 5 columns"});
+}
+
+TEST_CASE("a spreadsheet's number for a date is not taken for seconds since 1970") {
+    for (const std::string date : {"46095", "46095.41", "20260314"})
+        CHECK_THAT(read_log("JobID|Submit|Elapsed\n1|" + date + "|00:01\n").tally.problems.at(0),
+                   Contains("is not a time"));
+}
+
+TEST_CASE("dumps that overlap and are joined give each job once, as it ended") {
+    const TemporaryFolder folder;
+    replace_file(folder.path + "/log",
+                 "JobID|State|Submit|Elapsed\n1|FAILED|1767225600|00:05\n2|RUNNING|1767225660|00:10\n"
+                 "submit,jobid,state,elapsed\n1767225600,1,FAILED,00:05\n1767225660,2,COMPLETED,09:00\n");
+    const auto runs = read_runs(folder.path + "/log", false);
+    CHECK((runs.size() == 2 && runs.at(1).used.time == Minutes(9)));
+}
+
+TEST_CASE("a line past the limit is refused by its number") {
+    CHECK_THROWS_WITH(read_log("JobID|Elapsed\n" + std::string(LineReader::longest_line + (1 << 17), 'x')),
+                      Contains("log:2: the line is longer than"));
 }
 
 TEST_CASE("a log without run times is refused, with the command for a good one") {

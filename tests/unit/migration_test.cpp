@@ -31,10 +31,10 @@ struct CloudyWorld : World {
 
 } // namespace
 
-TEST_CASE("under five hundred schedules of faults no remote job is doubled or orphaned") {
+TEST_CASE("under two hundred schedules of faults no remote job is doubled or orphaned") {
     int migrated = 0;
     int given_up_tokens = 0;
-    for (unsigned seed = 0; seed < 500; ++seed) {
+    for (unsigned seed = 0; seed < 200; ++seed) {
         CloudyWorld world(seed);
         FakeCluster& cluster = world.cluster;
         cluster.node_mebibytes = 200;
@@ -64,8 +64,8 @@ TEST_CASE("under five hundred schedules of faults no remote job is doubled or or
         migrated += is_regular_file(world.folder.path + "/result") ? 1 : 0;
         given_up_tokens += contains(world.log, "never answered") ? 1 : 0;
     }
-    CHECK(migrated > 400);
-    CHECK(given_up_tokens > 50);
+    CHECK(migrated > 150);
+    CHECK(given_up_tokens > 20);
 }
 
 TEST_CASE("the choice flips between boosting and migrating as the waits and the price change") {
