@@ -40,7 +40,7 @@ given a _LOG_.
 
 Asked and used are medians, use is that of completed jobs, and a failure is counted
 by a job's first attempt. The header has a fifth more than any of these jobs
-needed, counting a kill as a need of a quarter more than its limit. The table shows *--top* 25 families, drops columns to fit the terminal, and is
+needed, and half as much again as any limit that killed one. The table shows *--top* 25 families, drops columns to fit the terminal, and is
 plain in a pipe or under *NO_COLOR*. The other forms have every family; *--html* writes
 one page with plots that needs no network.
 

@@ -279,8 +279,12 @@ Decision decide_recovery(const Model& model, const History& history, const Predi
     // Large memory means other nodes and other queues, so it is approached in steps unless a past job showed the need.
     const bool in_steps =
         *resource == Resource::memory && !shortfall.has_precedent() && failed.attempt + 1 < predicament.caps.attempts;
+    // A cut that killed says nothing against the request, so that comes next unless more is known to help.
+    const bool back_to_request = killed_by_cut(failed) && history.ledger().habits[*resource].raise_helps() < 0.15;
     for (Candidate& candidate : candidates) {
         if (in_steps && candidate.covers > std::max(request, 4 * bound)) break;
+
+        if (back_to_request && candidate.covers > std::max(request, candidates.front().covers)) break;
         // sfit always makes good its own cut, whatever it has learned of the family.
         if (killed_by_cut(failed))
             candidate.course.expected_cost = std::min(candidate.course.expected_cost, 0.99 * stop_cost);

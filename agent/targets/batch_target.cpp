@@ -113,7 +113,7 @@ public:
             command.insert(command.end(), {"--endpoint-url", url});
         command.insert(command.end(), {"s3", "cp", "--only-show-errors"});
         const Json no_metadata = Json::array({{{"name", "AWS_EC2_METADATA_DISABLED"}, {"value", "true"}}});
-        const std::string id =
+        std::string id =
             text_at(call("submitjob",
                          {{"jobName", remote_name(shipment.token)},
                           {"jobQueue", config_.queue},

@@ -79,6 +79,13 @@ TEST_CASE("an interrupted job runs again without a boost") {
     CHECK((job.decide().chosen.remedy == Remedy::same_again && job.decide().chosen.limits == job.job.request));
 }
 
+TEST_CASE("a job that a slight cut killed is retried, though that takes it past its request") {
+    TimedOut job;
+    job.predicament.venues = {venue("day", Minutes(6000))};
+    job.predicament.failed.granted.time = job.predicament.failed.used.time = Minutes(530);
+    CHECK(job.decide().chosen.limits.time > job.job.request.time);
+}
+
 TEST_CASE("a job that a cut killed gets at least its own request, whatever the cap on core-hours") {
     TimedOut job;
     job.predicament.failed.granted.time = job.predicament.failed.used.time = Minutes(30);
