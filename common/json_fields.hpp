@@ -7,6 +7,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <utility>
+
 namespace sfit {
 
 template <typename T> nlohmann::json json_of(const T& value) {
@@ -31,6 +33,17 @@ template <typename T> nlohmann::json json_of(const T& value) {
     }
 }
 
+/// The library would convert any number to any type, whether or not it fits.
+template <typename T> T checked_number(const nlohmann::json& json) {
+    if constexpr (std::is_floating_point_v<T>) {
+        if (json.is_number() && !(std::abs(json.get<double>()) > std::numeric_limits<T>::max())) return json.get<T>();
+    } else if (json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
+                                         : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>())) {
+        return json.get<T>();
+    }
+    throw Error("a number is out of range, or is none");
+}
+
 /// Members that the JSON lacks keep their values, so a record from an earlier release still loads.
 template <typename T> void load_json(const nlohmann::json& json, T& value) {
     if constexpr (HasFields<T>) {
@@ -41,12 +54,16 @@ template <typename T> void load_json(const nlohmann::json& json, T& value) {
     } else if constexpr (requires { value.has_value(); }) {
         value.reset();
         if (!json.is_null()) load_json(json, value.emplace());
-    } else if constexpr (std::is_same_v<T, std::string> || std::is_scalar_v<T>) {
+    } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, bool>) {
         json.get_to(value);
+    } else if constexpr (std::is_enum_v<T>) {
+        value = static_cast<T>(checked_number<int>(json));
+    } else if constexpr (std::is_scalar_v<T>) {
+        value = checked_number<T>(json);
     } else if constexpr (std::is_same_v<T, Mebibytes>) {
-        json.get_to(value.count);
+        value.count = checked_number<double>(json);
     } else if constexpr (std::is_same_v<T, Seconds> || std::is_same_v<T, Instant>) {
-        value = T(Seconds(json.get<std::int64_t>()));
+        value = T(Seconds(checked_number<std::int64_t>(json)));
     } else {
         if (!json.is_array()) throw Error("expected an array");
         value.clear();

@@ -20,11 +20,14 @@ std::vector<std::string_view> clauses_of(std::string_view text) {
     return clauses;
 }
 
-Words jobs_of(std::string_view job) {
+/// Ranges are spelled out while `room` lasts; one that is not stands for its whole array.
+Words jobs_of(std::string_view job, std::int64_t& room) {
     if (job.ends_with("_*")) job.remove_suffix(2);
     const size_t bracket = job.find("_[");
-    const auto indices = bracket == std::string_view::npos ? std::nullopt : parse_task_set(job.substr(bracket + 1));
-    if (!indices) return {std::string(job)};
+    const auto indices =
+        bracket == std::string_view::npos || room < 0 ? std::nullopt : parse_task_set(job.substr(bracket + 1));
+    if (indices) room -= std::ssize(*indices);
+    if (!indices || room < 0) return {std::string(job)};
     Words jobs;
     for (const int index : *indices) jobs.push_back(std::string(job.substr(0, bracket + 1)) + std::to_string(index));
     return jobs;
@@ -35,6 +38,7 @@ Words jobs_of(std::string_view job) {
 Dependency parse_dependency(std::string_view text) {
     Dependency dependency{.any_of = contains(text, "?")};
     if (text == "(null)") return dependency;
+    std::int64_t room = 100'000;
     for (std::string_view clause : clauses_of(text)) {
         const bool failed = clause.ends_with("(failed)");
         clause = clause.substr(0, clause.find('('));
@@ -42,7 +46,7 @@ Dependency parse_dependency(std::string_view text) {
         const std::string type =
             !clause.empty() && is_digit(clause[0]) ? "afterany" : lower_case(take_until(clause, ':'));
         for (const auto item : split(clause, ':'))
-            for (auto& job : jobs_of(item)) dependency.terms.push_back({type, std::move(job), failed});
+            for (auto& job : jobs_of(item, room)) dependency.terms.push_back({type, std::move(job), failed});
     }
     return dependency;
 }

@@ -18,7 +18,8 @@ constexpr std::int64_t largest_index = 4'000'000; // Slurm's greatest MaxArraySi
 std::optional<std::vector<int>> parse_task_set(std::string_view text) {
     text = text.substr(0, text.find('%'));
     if (take_prefix(text, "[")) text = text.substr(0, text.find(']'));
-    std::vector<int> indices;
+    std::vector<bool> chosen;
+    std::int64_t named = 0;
     for (std::string_view item : split(text, ',')) {
         std::string_view range = take_until(item, ':');
         const auto first = parse_integer(take_until(range, '-'));
@@ -26,11 +27,13 @@ std::optional<std::vector<int>> parse_task_set(std::string_view text) {
         const auto step = item.empty() ? 1 : parse_integer(item).value_or(0);
         if (!first || !last || *first > *last || *last > largest_index || step < 1 || step > largest_index)
             return std::nullopt;
-        for (auto index = *first; index <= *last; index += step) indices.push_back(static_cast<int>(index));
-        if (std::ssize(indices) > largest_index + 1) return std::nullopt;
+        if ((named += (*last - *first) / step + 1) > largest_index + 1) return std::nullopt;
+        chosen.resize(std::max(chosen.size(), static_cast<size_t>(*last) + 1));
+        for (auto index = *first; index <= *last; index += step) chosen[static_cast<size_t>(index)] = true;
     }
-    std::sort(indices.begin(), indices.end());
-    indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
+    std::vector<int> indices;
+    for (size_t index = 0; index < chosen.size(); ++index)
+        if (chosen[index]) indices.push_back(static_cast<int>(index));
     return indices;
 }
 

@@ -1,3 +1,4 @@
+#include "policy/dependency.hpp"
 #include "tests/fuzz/subjects.hpp"
 #include "tests/unit/support.hpp"
 
@@ -37,6 +38,17 @@ TEST_CASE("every parser either refuses a mutated input or gives something that m
         INFO(subject.name);
         CHECK((accepted > tries / 100 && accepted < tries));
     }
+}
+
+TEST_CASE("a dependency on millions of tasks is not spelled out") {
+    const auto terms = parse_dependency("afterok:7_[0-3000000]:8_[1-2]").terms;
+    CHECK((terms.size() == 2 && terms[0].job == "7_[0-3000000]"));
+}
+
+TEST_CASE("a number that does not fit its member is refused") {
+    for (const std::string number : {"1e38", "1.5", "4294967296", "null"})
+        CHECK_THROWS_WITH(parse_model(R"({"format":1,"pair":{"layers":[{"inputs":)" + number + "}]}}"),
+                          Contains("out of range"));
 }
 
 TEST_CASE("what the fuzzer has found stays mended") {
