@@ -86,7 +86,12 @@ def test_nothing_moves_without_the_opt_in_or_past_the_budget(user, target):
 
 @pytest.mark.parametrize("target", ["partition", *REMOTE], indirect=True)
 def test_remote_job_that_runs_out_of_memory_is_decided_on_again(user, target):
-    job = user.submit(outgrown(user, f"{hog(800, 3)} && echo done >result", "cloud output=result"))
+    target.configure('max_memory = "400M"')
+    body = f"until [ -e {user.folder}/go ]; do sleep 0.5; done; {hog(450, 3)} && echo done >result"
+    job = user.submit(outgrown(user, body, "cloud output=result"))
+    wait_for(lambda: "attempt 2 goes to far" in user.why(job), lambda: user.why(job))
+    target.configure()
+    user.write("go", "")
     entry = user.outcome(job, 240)
     assert entry["state"] == "completed" and entry["attempt"] >= 3, user.why(job)
     assert user.read("result") == "done\n"
