@@ -176,7 +176,7 @@ For *aws-batch*, with credentials from the standard variables and profile files:
 	How far back a sync reads.
 
 *max_runs* = 2000000
-	Past this many runs (about 350 MB), other users' and then the oldest are dropped.
+	Past this many runs (about 280 MB), other users' and then the oldest are dropped.
 
 *sync_interval* = 120
 	A submission starts a sync if the last began more than this many seconds ago.
