@@ -52,12 +52,13 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
     const auto jobs = static_cast<double>(total.jobs);
     const std::int64_t failures =
         total.ended(Ending::out_of_memory) + total.ended(Ending::timeout) + other_failures(total);
-    lines.push_back({"Failed at first",
-                     {format_share(static_cast<double>(failures), jobs)},
-                     fmt::format("{} out of memory, {} out of time, {} otherwise; {} more cancelled or interrupted",
-                                 format_count(total.ended(Ending::out_of_memory)),
-                                 format_count(total.ended(Ending::timeout)), format_count(other_failures(total)),
-                                 format_count(total.ended(Ending::cancelled) + total.ended(Ending::interrupted)))});
+    lines.push_back(
+        {"Failed at first",
+         {format_share(static_cast<double>(failures), static_cast<double>(total.jobs - total.ended(Ending::unknown)))},
+         fmt::format("{} out of memory, {} out of time, {} otherwise; {} more cancelled or interrupted",
+                     format_count(total.ended(Ending::out_of_memory)), format_count(total.ended(Ending::timeout)),
+                     format_count(other_failures(total)),
+                     format_count(total.ended(Ending::cancelled) + total.ended(Ending::interrupted)))});
     lines.push_back({"Rescued",
                      {format_count(total.rescued), total.rescued > 0 ? Tone::good : Tone::plain},
                      "ran out of something, and completed on a retry"});

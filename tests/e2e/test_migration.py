@@ -71,11 +71,12 @@ def test_nothing_moves_without_the_opt_in_or_past_the_budget(user, target):
     assert "no more memory is allowed" in user.outcome(unwilling)["outcome"]
     assert target.jobs() == []
 
-    array = user.submit("-a", "1-2", outgrown(user, "sleep 8"))
+    array = user.submit("-a", "1-2", outgrown(user, f"until [ -e {user.folder}/go ]; do sleep 0.5; done"))
     wait_for(lambda: "left of this month's budget" in user.why(array), lambda: user.why(array))
     assert user.status()["cloud"]["reserved"] == pytest.approx(0.18)
     refusal = user.run("sfit", "migrate", unwilling)
     assert refusal.returncode == 1 and "it could cost 0.18, and 0.020 is left" in refusal.stdout
+    user.write("go", "")
     user.outcome(array)
     assert user.status()["jobs"][-1]["tasks"] == {"completed": 1, "failed": 1}
 

@@ -77,6 +77,11 @@ def test_names_stay_text_in_a_spreadsheet_and_on_the_page(user, small_log):
     assert HOSTILE[1] in map(str.strip, texts)
 
 
+def test_report_claims_no_failure_rate_for_a_log_without_states(user):
+    shown = user.out("sfit", "report", write_log(user, [[60]], "JobID|ElapsedRaw"))
+    assert re.search("Failed at first +- ", shown) and "does not say how 1 job ended" in shown
+
+
 def test_report_counts_a_real_rescue(user):
     user.outcome(user.submit(user.script(hog(150), "--mem=100M -t 2", retry=True)))
     families = json.loads(user.out("sfit", "report", "--json"))["families"]
