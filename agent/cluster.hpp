@@ -14,6 +14,11 @@ public:
     using Error::Error;
 };
 
+/// The job, and not only one of its attempts. COMPLETING has not: a requeue then would wait out Slurm's two minutes.
+inline bool job_has_ended(std::string_view state) {
+    return is_final(state) && state != "REQUEUED" && state != "RESIZING";
+}
+
 /// One of the user's jobs, or array tasks, that the controller still holds.
 struct QueuedJob {
     std::string id;
@@ -37,8 +42,7 @@ struct QueuedJob {
     Mebibytes memory; ///< per node or per CPU, as it was asked for
 
     bool pending() const { return state == "PENDING"; }
-    /// COMPLETING has not: a requeue then would wait out Slurm's two minutes.
-    bool has_ended() const { return is_final(state) && state != "REQUEUED" && state != "RESIZING"; }
+    bool has_ended() const { return job_has_ended(state); }
 };
 using Queue = std::map<std::string, QueuedJob, std::less<>>;
 

@@ -54,6 +54,11 @@ bool Fleet::transfer(const std::string& token, const TargetConfig& config, std::
     return true;
 }
 
+bool Fleet::is_transferring(const std::string& token) const {
+    const auto running = transfers_.find(token);
+    return running != transfers_.end() && !is_ready(running->second);
+}
+
 bool Fleet::abandon_transfer(const std::string& token) {
     std::erase_if(transfers_, [&](const auto& entry) { return entry.first == token && is_ready(entry.second); });
     return !transfers_.contains(token);

@@ -22,6 +22,7 @@ public:
     /// Runs `work` on a thread of its own, so that a large file holds up no other job. Call it again until it
     /// returns true, or throws what the work threw.
     bool transfer(const std::string& token, const TargetConfig& config, std::function<void(RemoteTarget&)> work);
+    bool is_transferring(const std::string& token) const;
     /// Returns whether no transfer is under way any more.
     bool abandon_transfer(const std::string& token);
 

@@ -36,8 +36,10 @@ public:
             trip_.trouble.clear();
         } catch (const Declined& error) {
             if (committing_) throw;
-            if (has_left()) note_trouble(error.what());
-            if (!has_left()) turn_back(error.what(), true);
+            if (has_left())
+                note_trouble(error.what());
+            else
+                turn_back(error.what(), true);
         } catch (const std::runtime_error& error) {
             if (committing_) throw;
             note_trouble(error.what());
@@ -115,13 +117,14 @@ private:
     }
 
     bool stage() {
+        round_.eventful = true;
+        if (fleet_.is_transferring(trip_.token)) return false; // packing walks all the inputs
         const auto work = [shipment = shipment_of(round_, ref_, trip_.token, trip_.limits),
                            folder = controls()](RemoteTarget& far) {
             replace_file(path_in(folder, control::script), shipment.script);
             replace_file(path_in(folder, control::launcher), shipment.launcher);
             far.stage(shipment, folder);
         };
-        round_.eventful = true;
         return fleet_.transfer(trip_.token, config_, work) && enter(Leg::staged);
     }
 
@@ -225,8 +228,7 @@ private:
             return now() - trip_.missing_since >= time_to_vanish && enter(Leg::fetching);
         }
         trip_.missing_since = {};
-        const std::string& state = job->record.state;
-        if (is_final(state) && state != "REQUEUED" && state != "RESIZING") {
+        if (job_has_ended(job->record.state)) {
             trip_.ending = std::move(job->record);
             trip_.reason = job->reason;
             landing().clear();

@@ -48,7 +48,8 @@ void forget(Store& store, Fleet& fleet, const std::string& text) {
         }
     });
     const auto& tasks = job.watch.tasks;
-    if (std::all_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.concluded() && !task.may_migrate; }))
+    if (!job.watch.may_migrate() &&
+        std::all_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.concluded(); }))
         discard_saved_job(store.paths(), token);
     for (const Trip& trip : trips) cancel_on_target(fleet, trip, job.watch.id_of(*job.watch.find(trip.number)));
     if (!trips.empty()) return;

@@ -25,8 +25,6 @@ Cell amount_cell(Resource resource, double amount) {
     return {amount <= 0 ? "-" : resource == Resource::time ? format_span(amount) : format_amount(resource, amount)};
 }
 
-std::int64_t other_failures(const Tally& tally) { return tally.ended(Ending::failed); }
-
 } // namespace
 
 std::string report_scope(const UsageReport& report) {
@@ -51,13 +49,13 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
 
     const auto jobs = static_cast<double>(total.jobs);
     const std::int64_t failures =
-        total.ended(Ending::out_of_memory) + total.ended(Ending::timeout) + other_failures(total);
+        total.ended(Ending::out_of_memory) + total.ended(Ending::timeout) + total.ended(Ending::failed);
     lines.push_back(
         {"Failed at first",
          {format_share(static_cast<double>(failures), static_cast<double>(total.jobs - total.ended(Ending::unknown)))},
          fmt::format("{} out of memory, {} out of time, {} otherwise; {} more cancelled or interrupted",
                      format_count(total.ended(Ending::out_of_memory)), format_count(total.ended(Ending::timeout)),
-                     format_count(other_failures(total)),
+                     format_count(total.ended(Ending::failed)),
                      format_count(total.ended(Ending::cancelled) + total.ended(Ending::interrupted)))});
     lines.push_back({"Rescued",
                      {format_count(total.rescued), total.rescued > 0 ? Tone::good : Tone::plain},
@@ -115,7 +113,7 @@ FamilyTable family_table(const UsageReport& report) {
                       {format_quantity(tally.core_hours)},
                       failure_count(tally.ended(Ending::out_of_memory)),
                       failure_count(tally.ended(Ending::timeout)),
-                      failure_count(other_failures(tally)),
+                      failure_count(tally.ended(Ending::failed)),
                       tally.rescued > 0 ? Cell{format_count(tally.rescued), Tone::good} : Cell{"-"}},
                      family.suggestion.empty() ? "" : "#SBATCH " + join(family.suggestion, " ")};
         for (const Resource resource : {Resource::memory, Resource::time}) {
