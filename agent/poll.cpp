@@ -9,6 +9,7 @@
 #include "agent/requeueing.hpp"
 #include "agent/resubmitting.hpp"
 #include "agent/review.hpp"
+#include "agent/siblings.hpp"
 #include "agent/sightings.hpp"
 #include "agent/sync.hpp"
 #include "agent/watch_table.hpp"

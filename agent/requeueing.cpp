@@ -1,52 +1,15 @@
 #include "agent/requeueing.hpp"
 
 #include "agent/intake.hpp"
+#include "agent/job_updates.hpp"
 #include "agent/log_files.hpp"
 #include "agent/sightings.hpp"
 #include "common/error.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace sfit {
 namespace {
-
-/// What is still to be raised. Limits that the user has raised further stay.
-JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, const QueuedJob& job) {
-    JobUpdate update;
-    const MemoryLimit memory = memory_option(record, limits);
-    if (!record.fixed.memory && memory.form != MemoryForm::per_gpu && job.memory && job.memory < memory.size)
-        update.memory = memory;
-    if (!record.fixed.time && job.time_limit > Seconds(0) && job.time_limit < limits.time) update.time = limits.time;
-    return update;
-}
-
-/// Tasks that need the same change get it in one call.
-class Batches {
-public:
-    void add(TaskRef ref, const JobUpdate& update) {
-        auto& batch = batches_[update.arguments()];
-        batch.first = update;
-        batch.second.push_back(ref);
-    }
-
-    bool empty() const { return batches_.empty(); }
-
-    void send(Round& round, const std::function<void(TaskRef, const Reply&)>& on_answer) const {
-        for (const auto& entry : batches_) {
-            const TaskRefs& refs = entry.second.second;
-            round.store.require_lease();
-            const Reply reply = round.cluster.update(slurm_ids(refs), entry.second.first);
-            if (reply.kind == Reply::unknown) throw NoAnswer("scontrol update failed: {}", reply.text);
-            round.store.transact([&] {
-                for (const TaskRef ref : refs) on_answer(ref, reply);
-            });
-        }
-    }
-
-private:
-    std::map<Words, std::pair<JobUpdate, TaskRefs>> batches_;
-};
 
 void resume_watching(Round& round, TaskRef ref) {
     ref.task->state = TaskState::watching;
@@ -118,25 +81,6 @@ void give_up_on(Round& round, const TaskRefs& refs, const std::function<std::str
     });
 }
 
-/// The limit that enough of an array's tasks have been retried with, or zero.
-double siblings_limit(const Watch& watch, Resource resource) {
-    std::vector<double> raised;
-    size_t ended = 0;
-    for (const Task& task : watch.tasks) {
-        ended += task.attempt > 1 || task.concluded() ? 1U : 0U;
-        const double first =
-            watch.record.granted[resource] > 0 ? watch.record.granted[resource] : watch.record.job.request[resource];
-        // What was granted in another place may be more than this one has.
-        const bool same_place = task.partition.empty() && task.trip.empty();
-        if (task.attempt > 1 && same_place && task.state != TaskState::failed && task.limits[resource] > first &&
-            first > 0)
-            raised.push_back(task.limits[resource]);
-    }
-    if (raised.size() < 2 || raised.size() * 10 < ended) return 0;
-    std::sort(raised.begin(), raised.end());
-    return raised[raised.size() / 2];
-}
-
 } // namespace
 
 bool keep_logs(Round& round, TaskRef ref) {
@@ -157,7 +101,7 @@ bool keep_logs(Round& round, TaskRef ref) {
 void requeue_tasks(Round& round) {
     send_requeues(round);
 
-    Batches raises;
+    UpdateBatches raises;
     for (const TaskRef ref : pending_retries(round))
         if (const JobUpdate update = shortfall_of(round, ref);
             !update.arguments().empty() && !ref.task->update_answered)
@@ -169,8 +113,7 @@ void requeue_tasks(Round& round) {
     });
     if (!raises.empty()) round.read_queue();
 
-    // A refused update may be half applied, so the queue and not the reply tells.
-    Batches starts;
+    UpdateBatches starts;
     TaskRefs refused;
     for (const TaskRef ref : pending_retries(round)) {
         if (shortfall_of(round, ref).arguments().empty())
@@ -185,34 +128,6 @@ void requeue_tasks(Round& round) {
     });
     give_up_on(round, refused,
                [](TaskRef ref) { return fmt::format("Slurm refused the new limits ({})", ref.task->outcome); });
-}
-
-void raise_pending_siblings(Round& round) {
-    Batches raises;
-    for (Watch& watch : round.watches) {
-        if (watch.record.array.empty()) continue;
-        Resources wanted;
-        for (const Resource resource : all_resources) wanted.set(resource, siblings_limit(watch, resource));
-        for (Task& task : watch.tasks) {
-            const QueuedJob* job =
-                task.state == TaskState::watching && task.attempt == 1 && task.no_retry.empty() && task.target.empty()
-                    ? round.entry(watch, task)
-                    : nullptr;
-            if (job == nullptr || !job->pending() ||
-                (wanted.time <= task.limits.time && wanted.memory <= task.limits.memory))
-                continue;
-            const JobUpdate update = shortfall(watch.record, wanted, *job);
-            if (update.arguments().empty()) continue;
-            task.limits = {std::max(task.limits.time, wanted.time), std::max(task.limits.memory, wanted.memory)};
-            raises.add({&watch, &task}, update);
-        }
-    }
-    raises.send(round, [&](TaskRef ref, const Reply& reply) {
-        round.save(ref);
-        if (reply.kind == Reply::done)
-            round.tell(ref, fmt::format("raised to {} before it started, as its siblings needed",
-                                        describe_limits(ref.watch->record, ref.task->limits)));
-    });
 }
 
 bool never_starts(std::string_view reason) {

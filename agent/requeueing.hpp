@@ -8,9 +8,6 @@ namespace sfit {
 /// back, and only then lift Slurm's two-minute delay. No job is held, so a crash strands none.
 void requeue_tasks(Round& round);
 
-/// Gives an array's pending tasks the limits that their siblings turned out to need.
-void raise_pending_siblings(Round& round);
-
 /// Whether a job that is pending for this reason will be for ever.
 bool never_starts(std::string_view reason);
 

@@ -31,6 +31,7 @@ struct Task {
     Instant handled_submit; ///< of the last attempt that has been decided on
 
     Resources limits;      ///< of the present attempt, or of the one decided
+    Resources early_raise; ///< what its siblings needed, and Slurm is asked to give it before it starts
     int cpus = 0;          ///< if a retry has changed them
     std::string partition; ///< likewise
     double retry_core_hours = 0;

@@ -14,6 +14,7 @@ void fields(Task& x, auto&& f) {
     f("target", x.target); f("trip", x.trip); f("stand_in", x.stand_in); f("stand_in_refused", x.stand_in_refused);
     f("home_logs", x.home_logs); f("failed_targets", x.failed_targets); f("lost_submissions", x.lost_submissions);
     f("sent_by_hand_to", x.sent_by_hand_to); f("may_migrate", x.may_migrate); f("stand_in_sent", x.stand_in_sent);
+    f("early_raise", x.early_raise);
 }
 // clang-format on
 

@@ -135,7 +135,8 @@ under *stood_aside*, each reason for which the wrapper did.
 
 Tell the story of a job (*123*) or an array task (*123_4*): what changed at
 submission, how each attempt ended and on what evidence, the options that were
-weighed with their expected costs, and why the agent stopped.
+weighed with their expected costs, and why the agent stopped. Tasks to which the same
+thing happened share a line, which has the time of the first.
 
 ## sfit forget JOB...
 

@@ -19,22 +19,35 @@ void print_event(Instant at, const std::string& text) {
         fmt::print("{}{}\n", std::exchange(margin, std::string(23, ' ')), printable(line));
 }
 
-/// Tasks to which the same thing happened share a line.
+/// Tasks to which the same thing happened share a line, where that keeps each task's story in order.
 void print_events(const std::vector<Event>& events, const NamedJob& job) {
-    std::map<std::string, std::vector<int>> numbers;
-    for (const Event& event : events)
-        if (job.includes(event.number)) numbers[event.text].push_back(event.number);
+    struct Line {
+        const Event* first;
+        std::vector<int> tasks;
+    };
+    std::vector<Line> lines;
+    // Both count from one, so that zero is none.
+    std::map<std::string_view, size_t> last_line_saying;
+    std::map<int, size_t> last_line_of_task;
     for (const Event& event : events) {
         if (!job.includes(event.number)) continue;
         if (event.number < 0 || job.number) {
-            print_event(event.at, event.text);
-        } else if (auto group = numbers.extract(event.text)) {
-            std::vector<int>& tasks = group.mapped();
-            std::sort(tasks.begin(), tasks.end());
-            tasks.erase(std::unique(tasks.begin(), tasks.end()), tasks.end());
-            print_event(event.at,
-                        fmt::format("task{} {}: {}", tasks.size() > 1 ? "s" : "", format_task_set(tasks), event.text));
+            lines.push_back({&event});
+            continue;
         }
+        size_t& line = last_line_saying[event.text];
+        if (line <= last_line_of_task[event.number]) {
+            lines.push_back({&event});
+            line = lines.size();
+        }
+        lines[line - 1].tasks.push_back(event.number);
+        last_line_of_task[event.number] = line;
+    }
+    for (auto& [first, tasks] : lines) {
+        std::sort(tasks.begin(), tasks.end());
+        const std::string subject =
+            tasks.empty() ? "" : fmt::format("task{} {}: ", tasks.size() > 1 ? "s" : "", format_task_set(tasks));
+        print_event(first->at, subject + first->text);
     }
 }
 

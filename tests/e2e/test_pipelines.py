@@ -1,4 +1,6 @@
 """Arrays and dependents."""
+import re
+
 import pytest
 
 from harness import hog, wait_for
@@ -48,7 +50,28 @@ def test_pipeline_gives_the_right_result_unattended(site):
     retried = {int(path.name.split(".")[1]) for path in site.folder.glob("parts/log.*.attempt*")}
     assert retried and all(n % 10 < 3 for n in retried)
     assert 200 < ran.count("square") <= 200 + len(list(site.folder.glob("parts/log.*.attempt*")))
-    assert "as its siblings needed" in site.why(array) and len(retried) < 60
+
+
+def test_pending_tasks_get_what_their_siblings_needed_though_one_starts_meanwhile(user):
+    user.shim(
+        "scontrol",
+        r"""
+        if [[ $2 =~ ^JobId=([0-9]+)_\[2[-,] ]]; then
+            $real release "${BASH_REMATCH[1]}_2"
+            while [[ $(squeue -h -t pending -j "${BASH_REMATCH[1]}_2") ]]; do sleep 0.3; done
+        fi
+        exec $real "$@"
+        """,
+    )
+    array = stage(user, "map", hog(70), "--array=0-4", "--mem=50", "--hold")
+    user.out("scontrol", "release", f"{array}_[0-1]")
+    wait_for(lambda: "as its siblings needed" in user.why(array), lambda: user.why(array))
+    user.out("scontrol", "release", f"{array}_[3-4]")
+    assert user.outcome(array)["tasks"] == {"completed": 5}
+    story = user.why(array)
+    assert re.findall(r"tasks? (\S+): raised to", story) == ["3-4"]
+    assert story.index("task 2: attempt 1 ran out") < story.index("task 2: attempt 2 gets")
+    assert [user.show(f"{array}_{task}")["Restarts"] != "0" for task in range(5)] == [True] * 3 + [False] * 2
 
 
 def test_failed_tasks_are_requeued_in_one_call_and_aftercorr_follows(user):
