@@ -146,7 +146,7 @@ since *scancel* leaves no trace on one.
 
 ## sfit migrate JOB [--to NAME] [--dry-run]
 
-Move a watched job to the cheapest cloud target, or with *--to* to that one. It must
+Move a watched job to the cloud target NAME, or else to the cheapest. It must
 be pending, or have been given up on for lack of memory or time in the last week.
 It needs no *#SFIT cloud*, but keeps within the budget. *--dry-run* only shows each
 target's quote, or its reason to decline.
@@ -209,9 +209,10 @@ kill_invalid_depend from cancelling them at the first failure.
 
 # KEEPING THE AGENT ALIVE
 
-The agent leaves when nothing is left to watch, and any *sfit* command revives one
-that died with work to do. None is started inside a job or an *salloc* shell, so a
-job submitted there waits for an agent started outside. Where login nodes end processes at logout, use the
+The agent leaves when nothing is left to watch, and any *sfit* command but *doctor*
+and *completion* revives one that died with work to do. None is started inside a job
+or an *salloc* shell, so a job submitted there waits for an agent started outside.
+Where login nodes end processes at logout, use the
 systemd user unit (*systemctl --user enable --now sfit-agent*), or *sentinel* in
 *sfit.toml*(5).
 
@@ -222,7 +223,7 @@ _~/.config/sfit/config.toml_, _/etc/sfit/config.toml_
 
 _~/.local/state/sfit/CLUSTER/_
 	The history, and *agent.log*. An opted-in job's script and environment are
-	kept here, readable only by you, while a retry is possible.
+	kept here, readable only by you, while a retry or *sfit migrate* is possible.
 
 *XDG_CONFIG_HOME* and *XDG_STATE_HOME* move these, and *SFIT_HOME* replaces both.
 
