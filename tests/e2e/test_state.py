@@ -2,7 +2,6 @@
 import itertools
 import json
 import sqlite3
-import stat
 import subprocess
 
 import pytest
@@ -103,10 +102,8 @@ def test_state_is_private_whatever_the_umask(user, umask):
         f"umask {umask}; sfit sync >&2; SFIT_RETRY=1 sbatch --parsable -H --wrap true"
     ).stdout.split()
     wait_for(lambda: user.status()["agent"]["running"] and not list((user.state / "spool").iterdir()), "the agent")
-    paths = [user.state, *user.state.rglob("*")]
-    assert len(paths) > 10 and not [
-        path for path in paths if path.exists() and stat.S_IMODE(path.stat().st_mode) & 0o077
-    ]
+    modes = user.out("find", user.state, "-ignore_readdir_race", "-printf", "%m %p\n").splitlines()
+    assert len(modes) > 10 and not [line for line in modes if int(line.split()[0], 8) & 0o077]
 
 
 @pytest.mark.parametrize("entry", ["", "history.sqlite", "spool", "saved", "model.json"])

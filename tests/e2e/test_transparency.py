@@ -119,11 +119,15 @@ def test_wait_prints_the_id_at_once_and_exits_as_the_job_did(outgrown):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_signal_ends_sbatch_and_the_wrapper_alike(outgrown, number):
-    process = outgrown.start("env", "--default-signal", WRAPPER, "--wait", "--parsable", "job.sh")
+    def sbatch_runs():
+        return outgrown.run("pgrep", "-f", f"^([^ ]*/)?sbatch .*{outgrown.name}").returncode == 0
+
+    process = outgrown.start("env", "--default-signal", WRAPPER, "--wait", "--parsable", "-J", outgrown.name, "job.sh")
     outgrown.jobs.append(process.stdout.readline().strip())
+    assert sbatch_runs()
     process.send_signal(number)
     assert process.wait(30) == -number
-    wait_for(lambda: outgrown.run("pgrep", "-f", f"^sbatch .*{outgrown.name}").returncode == 1, "sbatch to end")
+    wait_for(lambda: not sbatch_runs(), "sbatch to end")
     assert outgrown.queued() == outgrown.jobs
 
 
