@@ -134,17 +134,21 @@ void consult_accounting(Round& round, std::vector<Sighting>& sightings) {
     const auto records = round.cluster.attempts_of({jobs.begin(), jobs.end()});
 
     std::map<std::string, std::vector<const JobRecord*>> by_id;
+    // Tasks that were cancelled before they started share one row, which may still name others too.
+    std::map<std::string, std::vector<const JobRecord*>> shared_by_id;
     for (const JobRecord& record : records) {
-        // Tasks that were cancelled before they started share one row.
         const size_t bracket = record.id.find('[');
         if (bracket == std::string::npos) by_id[record.id].push_back(&record);
         if (bracket == std::string::npos || record.state != "CANCELLED") continue;
         for (const int index : parse_task_set(record.id.substr(bracket)).value_or(std::vector<int>{}))
-            by_id[record.id.substr(0, bracket) + std::to_string(index)].push_back(&record);
+            shared_by_id[record.id.substr(0, bracket) + std::to_string(index)].push_back(&record);
     }
     for (Sighting& sighting : sightings) {
-        const auto& attempts = by_id[sighting.ref.task->slurm_id];
-        if (const JobRecord* attempt = latest_attempt(*sighting.ref.task, attempts)) sighting.attempt = *attempt;
+        const Task& task = *sighting.ref.task;
+        const JobRecord* attempt = latest_attempt(task, by_id[task.slurm_id]);
+        if (attempt == nullptr && sighting.queued == nullptr)
+            attempt = latest_attempt(task, shared_by_id[task.slurm_id]);
+        if (attempt != nullptr) sighting.attempt = *attempt;
     }
 }
 
