@@ -241,12 +241,14 @@ class Account:
                 found.append(int(process.name))
         return found
 
-    def kill_agents(self):
-        for pid in self.processes():
-            try:
+    def kill(self, *words):
+        for pid in self.processes(*words):
+            with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-            except ProcessLookupError:
-                pass
+
+    def kill_agents(self):
+        """Spares the `sfit status` that a test may be running meanwhile."""
+        self.kill("agent")
 
     def sibling(self):
         """Another account on the same cluster."""
@@ -256,6 +258,6 @@ class Account:
     def close(self):
         for sibling in self.siblings:
             sibling.close()
-        self.kill_agents()
+        self.kill()
         if self.jobs:
             self.run("scancel", "--quiet", *self.jobs)
