@@ -160,7 +160,7 @@ void SacctReader::read_common(Row& row) {
         row.elapsed = std::max(Seconds(0), row.ended - row.started);
     row.nodes = positive_count(table, Column::nodes);
     row.tasks = positive_count(table, Column::tasks);
-    row.cpus = positive_count(table, table.has(Column::cpus) ? Column::cpus : Column::requested_cpus);
+    row.cpus = positive_count(table, table.cell(Column::cpus).empty() ? Column::requested_cpus : Column::cpus);
     row.largest_task = size_of(table, Column::max_rss, table.cell(Column::max_rss), one_byte);
     row.all_tasks = tres_memory(table, Column::usage, one_byte);
     row.allocated_memory = tres_memory(table, Column::allocated_tres, {1});
@@ -173,6 +173,9 @@ JobRecord SacctReader::read_job(std::string_view id) {
     const SacctTable& table = *table_;
     JobRecord job;
     read_common(job);
+    // Taken as one CPU, a limit per CPU would come out too low.
+    if (table.has(Column::cpus) && table.cell(Column::cpus).empty() && table.cell(Column::requested_cpus).empty())
+        bad_cell(table, Column::cpus, "a whole number");
     job.id = id;
     job.raw_id = table.has(Column::raw_id) ? table.cell(Column::raw_id) : id;
     job.user = table.cell(Column::user);

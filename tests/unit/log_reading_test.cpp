@@ -69,6 +69,13 @@ TEST_CASE("a row that cannot be read is counted and named, and takes its job wit
                 "5: the row has fewer than the header's 5 columns"});
 }
 
+TEST_CASE("an empty CPU count is not taken for one") {
+    const Reading reading =
+        read_log("JobID|State|Elapsed|NCPUS|ReqCPUS|ReqMem\n1|FAILED|00:01|||500Mc\n2|FAILED|00:01||4|500Mc\n");
+    CHECK(reading.tally.problems == Words{"2: column NCPUS: \"\" is not a whole number"});
+    CHECK_THAT(reading.jobs, Contains("2000M") && !Contains("/500M"));
+}
+
 TEST_CASE("a spreadsheet's number for a date is not taken for seconds since 1970") {
     for (const std::string date : {"46095", "46095.41", "20260314"})
         CHECK_THAT(read_log("JobID|Submit|Elapsed\n1|" + date + "|00:01\n").tally.problems.at(0),
