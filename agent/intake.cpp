@@ -32,7 +32,7 @@ void note_failure_handlers(Store& store, const SubmissionRecord& child) {
 }
 
 void set_aside(const StatePaths& paths, const std::string& name, const Error& error) {
-    const std::string damaged = paths.folder + "/damaged";
+    const std::string damaged = paths.damaged();
     make_folder(damaged);
     static_cast<void>(std::rename(path_in(paths.spool(), name).c_str(), path_in(damaged, name).c_str()));
     warn(fmt::format("moved spool record {} to {}: {}", name, damaged, error.what()));

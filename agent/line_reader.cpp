@@ -54,7 +54,7 @@ std::optional<std::string_view> LineReader::next() {
     std::string_view line = std::string_view(buffer_).substr(position_, end - position_);
     position_ = std::min(buffer_.size(), end + (buffer_.compare(end, 2, "\r\n") == 0 ? 2 : 1));
     ++lines_;
-    take_prefix(line, "\xef\xbb\xbf");
+    take_prefix(line, byte_order_mark);
     return line;
 }
 

@@ -16,21 +16,17 @@ void resume_watching(Round& round, TaskRef ref) {
     round.save(ref);
 }
 
-bool awaits_requeue(const Round& round, TaskRef ref) {
-    const QueuedJob* job = round.entry(*ref.watch, *ref.task);
-    return job != nullptr && job->submitted == ref.task->handled_submit && job->has_ended();
-}
-
 /// scontrol would as readily kill a running job or revive a cancelled one, so the queue is read just before.
 void send_requeues(Round& round) {
     const TaskRefs claimed = round.tasks_in(TaskState::requeueing);
-    if (std::none_of(claimed.begin(), claimed.end(), [&](TaskRef ref) { return awaits_requeue(round, ref); })) return;
+    if (std::none_of(claimed.begin(), claimed.end(), [&](TaskRef ref) { return round.failed_entry(ref) != nullptr; }))
+        return;
     round.read_queue();
     note_cancelled_arrays(round, stopped_tasks(round));
     TaskRefs due;
     round.store.transact([&] {
         for (const TaskRef ref : claimed) {
-            if (!awaits_requeue(round, ref)) continue;
+            if (round.failed_entry(ref) == nullptr) continue;
             if (!ref.task->no_retry.empty())
                 round.conclude(ref, TaskState::failed, "not retried: " + ref.task->no_retry);
             else if (keep_logs(round, ref))

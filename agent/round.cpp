@@ -27,6 +27,11 @@ const QueuedJob* Round::entry(const Watch& watch, const Task& task) const {
                : nullptr;
 }
 
+const QueuedJob* Round::failed_entry(TaskRef ref) const {
+    const QueuedJob* job = entry(*ref.watch, *ref.task);
+    return job != nullptr && job->submitted == ref.task->handled_submit && job->has_ended() ? job : nullptr;
+}
+
 TaskRefs Round::tasks_in(TaskState state) {
     TaskRefs refs;
     for (Watch& watch : watches)

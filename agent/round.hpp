@@ -46,6 +46,9 @@ public:
     /// The task's job in the queue, unless its id now belongs to another job.
     const QueuedJob* entry(const Watch& watch, const Task& task) const;
 
+    /// Its job, if that is still the failed attempt which was last decided on, and so can be requeued.
+    const QueuedJob* failed_entry(TaskRef ref) const;
+
     TaskRefs tasks_in(TaskState state);
 
     void save(TaskRef ref);

@@ -21,6 +21,7 @@ struct StatePaths {
     std::string snapshot() const { return folder + "/snapshot"; }
     std::string model() const { return folder + "/model.json"; }
     std::string spool() const { return folder + "/spool"; }
+    std::string damaged() const { return folder + "/damaged"; }
     std::string saved() const { return folder + "/saved"; }
     std::string followed() const { return folder + "/followed"; }
     std::string cuts() const { return folder + "/cuts"; }

@@ -10,6 +10,9 @@ namespace sfit {
 
 using Words = std::vector<std::string>;
 
+/// Which some editors put at the start of a UTF-8 file.
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
 // Character classes are ASCII whatever the locale.
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }

@@ -59,11 +59,9 @@ void set_out_again(Round& round, TaskRef ref, const Trip& lost) {
 }
 
 void decide_again(Round& round, TaskRef ref, const Run& run, const Diagnosis& diagnosis) {
-    const QueuedJob* job = round.entry(*ref.watch, *ref.task);
-    const bool requeueable = job != nullptr && job->has_ended() && job->submitted == ref.task->handled_submit;
     ref.task->limits = run.granted;
     if (!ref.watch->record.appends_to_log) ref.task->logs = ref.task->home_logs;
-    decide_failures(round, {{ref, requeueable ? job : nullptr, run, diagnosis}});
+    decide_failures(round, {{ref, round.failed_entry(ref), run, diagnosis}});
 }
 
 } // namespace

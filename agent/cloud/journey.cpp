@@ -22,15 +22,16 @@ constexpr int most_lost_submissions = 3;
 /// One trip's next steps. Each returns whether another can follow at once.
 class Journey {
 public:
-    Journey(Round& round, Trip& trip) : round_(round), fleet_(*round.tools.fleet), trip_(trip), config_(trip.target) {
-        for (const TargetConfig& current : round.tools.config.targets)
-            if (current.name == config_.name && current.same_place(config_)) config_ = current;
+    Journey(Round& round, Trip& trip)
+        : round_(round), fleet_(*round.tools.fleet), trip_(trip),
+          config_(present_settings(trip, round.tools.config.targets)) {
         for (Watch& watch : round.watches)
             if (watch.record.token == trip.submission) ref_ = {&watch, watch.find(trip.number)};
     }
 
     /// Returns whether the target answered.
     bool go_on() {
+        const bool was_troubled = !trip_.trouble.empty();
         try {
             while (step()) trip_.trouble.clear();
             trip_.trouble.clear();
@@ -46,7 +47,9 @@ public:
         }
         const Instant since = trip_.trouble.empty() ? trip_.leg_began : trip_.troubled_since;
         trip_.next_look = now() + std::min<Seconds>((now() - since) / 10, Minutes(trip_.trouble.empty() ? 1 : 5));
-        if (trip_.leg != Leg::in_place) put_trip(round_.store, trip_);
+        // One in place is looked at in every poll, which costs nothing, unless there is trouble.
+        if (trip_.leg == Leg::in_place && trip_.trouble.empty()) trip_.next_look = {};
+        if (trip_.leg != Leg::in_place || was_troubled || !trip_.trouble.empty()) put_trip(round_.store, trip_);
         return trip_.trouble.empty();
     }
 

@@ -43,6 +43,13 @@ void fields(Trip& x, auto&& f) {
 
 std::string encode(const TargetConfig& config) { return to_cbor(config); }
 
+TargetConfig present_settings(const Trip& trip, const std::vector<TargetConfig>& targets) {
+    const auto found = std::find_if(targets.begin(), targets.end(), [&](const TargetConfig& target) {
+        return target.name == trip.target.name && target.same_place(trip.target);
+    });
+    return found != targets.end() ? *found : trip.target;
+}
+
 void put_trip(Store& store, const Trip& trip) {
     store.transact([&] {
         store.database().execute("INSERT OR REPLACE INTO trips VALUES (?,?,?,?,?,?,?)", trip.token, trip.target.name,

@@ -57,6 +57,9 @@ struct Trip {
     Instant next_look;
 };
 
+/// The config's settings for the trip's target, while they are for the same place; otherwise those that it left with.
+TargetConfig present_settings(const Trip& trip, const std::vector<TargetConfig>& targets);
+
 void put_trip(Store& store, const Trip& trip);
 /// Those longest due first.
 std::list<Trip> load_open_trips(Store& store);

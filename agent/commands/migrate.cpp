@@ -72,7 +72,7 @@ bool migrate_task(Round& round, TaskRef ref, const History& history, const Migra
         return best != nullptr;
     }
     const QueuedJob* job = round.entry(*ref.watch, task);
-    if (job != nullptr && !job->pending() && job->submitted != task.handled_submit) job = nullptr;
+    if (job != nullptr && !job->pending()) job = round.failed_entry(ref);
     task.sent_by_hand_to = options.target;
     depart(round, ref, *best, job, 0);
     fmt::print("job {} is on its way to {}: {}\n", id, best->target, describe_quote(ref.watch->record, *best));

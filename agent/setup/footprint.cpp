@@ -73,7 +73,7 @@ void Footprint::add_text(const std::string& path, const std::string& text, bool 
     const std::string old = before.value_or("");
     const std::string addition = at_start || old.empty() || old.ends_with('\n') ? text : "\n" + text;
     record({before ? Change::old_file : Change::new_file, path, addition});
-    const size_t start = old.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+    const size_t start = old.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
     write_users_file(path, std::string(old).insert(at_start ? start : old.size(), addition));
 }
 

@@ -24,10 +24,10 @@ Finding examine_folder(const StatePaths& paths) {
     if (statvfs(existing.c_str(), &space) == 0 && space.f_blocks > 0 &&
         static_cast<double>(space.f_bavail) * static_cast<double>(space.f_frsize) < least_free_bytes)
         return {"state folder", Finding::fault, "the disk of " + existing + " is full", "make room, " + elsewhere};
-    if (const size_t damaged = list_folder(paths.folder + "/damaged").size(); damaged > 0)
+    if (const size_t damaged = list_folder(paths.damaged()).size(); damaged > 0)
         return {"state folder", Finding::warning,
                 counted(static_cast<std::int64_t>(damaged), "submission") + " could not be read back",
-                "those jobs are not watched; delete " + paths.folder + "/damaged"};
+                "those jobs are not watched; delete " + paths.damaged()};
     return {"state folder", Finding::ok, paths.folder};
 }
 

@@ -14,7 +14,7 @@ void read_profile(std::map<std::string, std::string>& values, const char* path_v
     const std::string path = variable(path_variable).value_or(variable_or_empty("HOME") + "/.aws/" + file);
     const std::string text = is_regular_file(path) ? read_file(path, 1 << 20).value_or("") : "";
     std::string_view rest = text;
-    take_prefix(rest, "\xEF\xBB\xBF");
+    take_prefix(rest, byte_order_mark);
     bool inside = false;
     bool nested = false; // under a line such as "s3 ="
     for (const std::string_view raw : split(rest, '\n')) {

@@ -26,7 +26,7 @@ std::string read_token(const TargetConfig& config) {
         return {"$" + config.token_variable, variable_or_empty(config.token_variable.c_str())};
     }();
     std::string_view token = text;
-    take_prefix(token, "\xEF\xBB\xBF");
+    take_prefix(token, byte_order_mark);
     take_prefix(token = trim(token), "export ");
     take_prefix(token, "SLURM_JWT=");
     if (token.empty() || !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; }))

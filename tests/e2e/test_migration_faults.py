@@ -114,6 +114,15 @@ def test_expired_token_is_not_taken_for_a_lost_job(user, target, source):
     target.check_secrets()
 
 
+@pytest.mark.parametrize("target", ["slurmrestd"], indirect=True)
+def test_forget_reaches_the_target_with_its_present_settings(user, target):
+    job = waiting(user, "sleep 100")
+    user.out("sfit", "migrate", job)
+    wait_for(lambda: " on far\n" in user.why(job) and target.jobs() == ["RUNNING"], lambda: user.why(job))
+    target.configure(f'token_file = "{user.write("token", user.env.pop("SFIT_JWT"), 0o600)}"')
+    assert user.out("sfit", "forget", job) == f"job {job} is cancelled on far\n"
+
+
 @pytest.mark.parametrize("target", ["aws-batch"], indirect=True)
 def test_large_files_move_in_parts_despite_drops_and_expired_keys(user, target):
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"):
