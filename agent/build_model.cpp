@@ -27,7 +27,6 @@ void build_model(const Words& arguments) {
         if (auto examples = outcome_examples(runs, 2 * examples_per_set, seed); !examples.empty())
             outcome_sets.push_back(std::move(examples));
         for (const Resource resource : all_resources) {
-
             // Kills alone would teach that every job is killed.
             if (std::none_of(runs.begin(), runs.end(), [&](const Run& run) {
                     return run.granted[resource] > 0 && evidence_of(run, resource).kind == Evidence::Kind::measured;
@@ -39,7 +38,7 @@ void build_model(const Words& arguments) {
     }
     if (sets.empty() || outcome_sets.empty()) throw Error("the logs have no completed job with a limit");
     Progress progress("training");
-    Model model = train(untrained_model(seed), sets, {.weight_decay = 0.02F, .seed = seed},
+    Model model = train(untrained_model(seed), sets, {.weight_decay = 0.1F, .disguise = true, .seed = seed},
                         [&](double done) { progress.show(0.8 * done); });
     model.classifier =
         train(model.classifier, outcome_sets, {.learning_rate = 0.004F, .weight_decay = 0.3F, .seed = seed},

@@ -27,7 +27,17 @@ void fields(SavedJob& x, auto&& f) {
 
 namespace {
 
-constexpr int model_format = 1;
+constexpr int model_format = 2;
+
+/// Format 1 knew fewer of the summary's features, which come last. Weights of zero leave its forecasts as they were.
+void widen_inputs(Network& network) {
+    constexpr int added = 11;
+    if (network.layers.empty()) return;
+    Layer& first = network.layers.front();
+    if (first.inputs < 0 || first.inputs > pair_features) return;
+    first.inputs += added;
+    first.weights.resize(first.weights.size() + added * first.biases.size());
+}
 
 } // namespace
 
@@ -50,8 +60,13 @@ Model parse_model(std::string_view text) {
     Model model;
     try {
         const auto json = nlohmann::json::parse(text);
-        if (json.at("format") != model_format) throw Error("it is in a format that this release does not know");
+        const auto& format = json.at("format");
+        if (format != 1 && format != model_format) throw Error("it is in a format that this release does not know");
         load_json(json, model);
+        if (format == 1) {
+            widen_inputs(model.pair);
+            widen_inputs(model.prior);
+        }
     } catch (const nlohmann::json::exception& error) {
         throw Error("it is not a model: {}", printable(error.what()));
     }

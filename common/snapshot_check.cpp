@@ -39,7 +39,8 @@ bool sound_trace(const Trace& trace) {
 bool sound_ledger(const Ledger& ledger) {
     const auto sound_habits = [](const Habits& h) {
         return sound_mean(h.log_share) && sound_mean(h.reservation) && h.reservation.value >= 0 &&
-               all(std::array{h.near_limit, h.overran, h.ran_out, h.raise_failed}, sound_rate);
+               sound_mean(h.drift) && h.drift.value >= 0 &&
+               all(std::array{h.near_limit, h.overran, h.ran_out, h.raise_failed, h.leapt, h.large_debut}, sound_rate);
     };
     return sound_habits(ledger.habits.time) && sound_habits(ledger.habits.memory) &&
            all(ledger.failure_rates, sound_rate) &&

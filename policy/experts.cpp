@@ -37,8 +37,8 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
     const auto mark = static_cast<float>(std::clamp(std::log(chosen->first), -40.0, 40.0));
     constexpr float surprise = 0.02F;
     // A few runs cannot tell how often a family surprises, which the network has learned from many.
-    constexpr float hedge = 0.35F;
-    std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.14F},
+    constexpr float hedge = 0.3F;
+    std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.2F},
                                                {(1 - hedge) * surprise, mark / 2, 0.05F + std::abs(mark) / 8}};
     for (const auto& [weight, centre, width] : network.components())
         components.push_back({hedge * weight, centre, width});
@@ -49,7 +49,7 @@ Expert trusted_expert(const TrackRecord& record, Resource resource) {
     const auto& costs = record.expert_cost[resource];
     const auto best =
         std::min_element(costs.begin(), costs.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
-    const double lead = 0.07 + 0.1 / std::sqrt(1 + best->count);
+    const double lead = 0.01 + 0.05 / std::sqrt(1 + best->count);
     return best->value < costs[0].value * (1 - lead) ? static_cast<Expert>(best - costs.begin()) : Expert::network;
 }
 

@@ -49,8 +49,8 @@ std::vector<Forecast::Influence> Forecast::heaviest(size_t count) const {
 }
 
 Forecast forecast_need(const Model& model, const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                       const Ledger& ledger) {
-    NeedFeatures features = need_features(job, resource, relatives, ledger);
+                       const History& history) {
+    NeedFeatures features = need_features(job, resource, relatives, history);
     Mixture mixture =
         mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary));
     // A curve that is not a number would pass for no risk at all.

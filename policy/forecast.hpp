@@ -49,6 +49,6 @@ struct Forecast {
 
 /// The job must have a request for the resource.
 Forecast forecast_need(const Model& model, const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                       const Ledger& ledger);
+                       const History& history);
 
 } // namespace sfit

@@ -67,11 +67,11 @@ Trace trace_of(const Job& job) {
 
 void History::add(const Run& run) {
     constexpr Seconds shortest_for_cpu_use{30};
-    ledger_.add(run);
+    Trace trace = trace_of(run.job);
+    ledger_.add(run, twin_needs(trace));
     experience_.add(run);
     const std::string_view id = array_id(run.id);
     PastJob past{.id = std::string(id), .job = run.job};
-    Trace trace = trace_of(run.job);
     trace.id_key = key_of(fingerprint(id));
     bool first = true;
     if (run.attempt > 1 || id != run.id) {
@@ -101,6 +101,28 @@ void History::add(const Run& run) {
     jobs_.push_back(std::move(past));
     traces_.push_back(trace);
     if (jobs_.size() >= compacted_size + always_kept) compact();
+}
+
+PerResource<TwinNeeds> History::twin_needs(const Trace& own) const {
+    constexpr size_t recent = 400;
+    PerResource<TwinNeeds> needs;
+    int wanted = 5;
+    for (size_t at = traces_.size(); wanted > 0 && at-- > 0 && at + recent >= traces_.size();) {
+        const Trace& trace = traces_[at];
+        if (trace.family != own.family || trace.time_key != own.time_key || trace.size_key != own.size_key ||
+            trace.ended >= own.submitted)
+            continue;
+        bool telling = false;
+        for (const Resource resource : all_resources) {
+            const Evidence& need = jobs_[at].proof[resource].need;
+            if (need.kind < Evidence::Kind::killed) continue;
+            telling = true;
+            if (needs[resource].last <= 0) needs[resource].last = need.amount;
+            needs[resource].largest = std::max(needs[resource].largest, need.amount);
+        }
+        wanted -= telling ? 1 : 0;
+    }
+    return needs;
 }
 
 void History::note_retry(std::string_view id, const Resources& limits) {

@@ -86,6 +86,8 @@ public:
     }
 
 private:
+    PerResource<TwinNeeds> twin_needs(const Trace& own) const;
+
     std::vector<PastJob> jobs_;
     std::vector<Trace> traces_;
     Ledger ledger_;

@@ -27,6 +27,18 @@ void add_habits(Habits& habits, const Run& run, Resource resource) {
     if (run.granted[resource] > request && (overran || ran_out)) habits.raise_failed.add(ran_out ? 1 : 0, 30);
 }
 
+void compare_with_twins(Habits& habits, const Run& run, Resource resource, const TwinNeeds& twins) {
+    const double half_request = run.job.request[resource] / 2;
+    const Evidence need = evidence_of(run, resource);
+    if (run.attempt > 1 || half_request <= 0 || need.kind < Evidence::Kind::killed) return;
+    if (twins.last <= 0) {
+        habits.large_debut.add(need.amount > half_request ? 1 : 0, habit_memory);
+        return;
+    }
+    habits.drift.add(std::min(2.0, std::abs(std::log(need.amount / twins.last))), habit_memory / 2);
+    if (twins.largest < half_request) habits.leapt.add(need.amount > 2 * twins.largest ? 1 : 0, 2 * habit_memory);
+}
+
 } // namespace
 
 void FadingMean::add(double sample, double memory) {
@@ -41,8 +53,11 @@ double Habits::raise_helps() const {
     return (tries * (1 - raise_failed.value) + prior) / (tries + 1);
 }
 
-void Ledger::add(const Run& run) {
-    for (const Resource resource : all_resources) add_habits(habits[resource], run, resource);
+void Ledger::add(const Run& run, const PerResource<TwinNeeds>& twins) {
+    for (const Resource resource : all_resources) {
+        add_habits(habits[resource], run, resource);
+        compare_with_twins(habits[resource], run, resource, twins[resource]);
+    }
 
     if (const auto outcome = run.attempt == 1 ? outcome_as_requested(run) : std::nullopt)
         for (size_t kind = 1; kind < outcome_count; ++kind)

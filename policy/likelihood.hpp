@@ -6,20 +6,32 @@ namespace sfit {
 
 /// How a job turned out, as log(need / request).
 struct Observation {
+    enum class Need { near, above, below };
     float log_ratio = 0;
-    bool lower_bound = false; ///< the run was killed there
+    Need need = Need::near; ///< above, if the run was killed there
 };
 
-/// Minus the log of the chance of a ±4% band around a measured need, or of exceeding a lower bound.
+/// Minus the log of the observation's chance. Near means within 4%.
 double surprise(const Mixture& mixture, Observation observation);
 
-/// The derivatives of surprise(mixture_of(anchors, pair_output, prior_output)) by each output.
+/// One part of a forecast's loss.
+struct Question {
+    Observation answer;
+    float weight = 1;
+};
+
+/// What a forecast is marked on: the need itself, and, since limits are set in its upper tail, whether two
+/// cuts there would have held. `draw`, from 0 to 1, places them.
+std::vector<Question> questions_for(const Mixture& forecast, Observation observation, double draw);
+
+double loss(const Mixture& mixture, std::span<const Question> questions);
+
+/// The derivatives of loss(mixture_of(anchors, pair_output, prior_output), questions) by each output.
 struct OutputGradients {
     std::vector<float> pair;
     std::vector<float> prior;
-    double surprise = 0;
 };
 OutputGradients output_gradients(std::span<const Anchor> anchors, std::span<const float> pair_output,
-                                 std::span<const float> prior_output, Observation observation);
+                                 std::span<const float> prior_output, std::span<const Question> questions);
 
 } // namespace sfit

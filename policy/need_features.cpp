@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 namespace sfit {
 namespace {
@@ -83,6 +84,56 @@ std::vector<float> summarise(const Job& job, Resource resource, const std::vecto
                 : 0};
 }
 
+/// How the request compares with what its owner has lately asked for and needed, in any job.
+std::array<float, 4> standing_of(double request, Resource resource, std::span<const PastJob> jobs) {
+    constexpr size_t recent = 200;
+    constexpr double latest = 50;
+    double largest_request = request;
+    double largest_need = 0;
+    double asked = 0;
+    double asked_the_same = 0;
+    double known = 0;
+    double beyond_half = 0;
+    jobs = jobs.last(std::min(jobs.size(), recent));
+    for (auto past = jobs.rbegin(); past != jobs.rend(); ++past) {
+        const double past_request = past->job.request[resource];
+        largest_request = std::max(largest_request, past_request);
+        if (asked < latest) {
+            asked += 1;
+            asked_the_same += flag(past_request == request);
+        }
+        const Evidence& need = past->proof[resource].need;
+        if (need.kind < Kind::killed) continue;
+        largest_need = std::max(largest_need, need.amount);
+        known += 1;
+        beyond_half += flag(need.amount > request / 2);
+    }
+    return {log_ratio(request, largest_request) / 2, static_cast<float>(asked_the_same / (asked + 1)),
+            largest_need > 0 ? log_ratio(largest_need, request) / 2 : 0, log_of((beyond_half + 0.3) / (known + 1)) / 3};
+}
+
+/// Someone whose last job has only just failed is probably still debugging.
+std::array<float, 3> pace_of(Instant now, std::span<const Trace> traces) {
+    constexpr size_t recent = 200;
+    if (traces.empty()) return {};
+    const Trace& last = traces.back();
+    Instant submitted = last.submitted;
+    for (const Trace& trace : traces.last(std::min(traces.size(), recent)))
+        submitted = std::max(submitted, trace.submitted);
+    return {log_age(now, submitted), log_age(now, last.ended),
+            flag(last.ending == Ending::failed || last.ending == Ending::cancelled)};
+}
+
+/// Each is zero for a user who is as steady as most, or of whom nothing is known.
+std::array<float, 4> steadiness_of(const Habits& habits) {
+    const auto against = [](const FadingMean& mean, double usual) {
+        const double count = std::min(mean.count, 200.0);
+        return log_of((mean.value * count / usual + 2) / (count + 2)) / 2;
+    };
+    return {against(habits.leapt, 0.12), log_of(1 + std::min(habits.leapt.count, 200.0)) / 3,
+            against(habits.drift, 0.6), against(habits.large_debut, 0.25)};
+}
+
 } // namespace
 
 double scaled_need(const Job& job, const Relative& relative, Resource resource) {
@@ -96,7 +147,7 @@ double scaled_need(const Job& job, const Relative& relative, Resource resource) 
 }
 
 NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                           const Ledger& ledger) {
+                           const History& history) {
     const double request = job.request[resource];
     const auto request_of = [&](const PastJob& past) {
         return past.job.request[resource] > 0 ? past.job.request[resource] : request;
@@ -113,7 +164,14 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
             {log_ratio(need, request), log_ratio(need, request_of(*relative.past)), relative.past});
     }
     const Spread spread = spread_of(job, resource, telling, features.anchors);
-    features.summary = summarise(job, resource, telling, spread, ledger.habits[resource]);
+    const Habits& habits = history.ledger().habits[resource];
+    features.summary = summarise(job, resource, telling, spread, habits);
+    const auto append = [&](const auto& more) {
+        features.summary.insert(features.summary.end(), more.begin(), more.end());
+    };
+    append(standing_of(request, resource, history.jobs()));
+    append(pace_of(job.submitted, history.traces()));
+    append(steadiness_of(habits));
 
     const Resource other = resource == Resource::time ? Resource::memory : Resource::time;
     features.pairs.reserve(telling.size() * pair_features);
@@ -148,6 +206,21 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
             resource == Resource::time ? log_of(need.amount / 600) / 3 : 0};
         features.pairs.insert(features.pairs.end(), pair.begin(), pair.end());
         features.pairs.insert(features.pairs.end(), features.summary.begin(), features.summary.end());
+    }
+    return features;
+}
+
+NeedFeatures disguised(NeedFeatures features, const Disguise& disguise) {
+    enum Slot : size_t { is_memory, request, cpus, nameless }; // as summarise() starts
+    constexpr size_t own_features = pair_features - summary_features;
+    std::vector<float>& summary = features.summary;
+    const float log_time = summary[is_memory] > 0 ? 0 : disguise.log_time;
+    summary[request] += log_time / 2;
+    summary[cpus] += disguise.log_cpus / 4;
+    if (disguise.swap_naming) summary[nameless] = 1 - summary[nameless];
+    for (auto pair = features.pairs.begin(); pair != features.pairs.end(); pair += pair_features) {
+        pair[own_features - 1] += log_time / 3; // the relative's run time
+        std::copy(summary.begin(), summary.end(), pair + own_features);
     }
     return features;
 }

@@ -6,7 +6,7 @@
 
 namespace sfit {
 
-constexpr int summary_features = 19;
+constexpr int summary_features = 30;
 constexpr int pair_features = 20 + summary_features;
 
 /// Where a relative's use would put this job's need, as log(need / request).
@@ -28,6 +28,14 @@ double scaled_need(const Job& job, const Relative& relative, Resource resource);
 
 /// The job must have a request for the resource.
 NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                           const Ledger& ledger);
+                           const History& history);
+
+/// What the features would be at another site, where the same story plays out on another scale.
+struct Disguise {
+    float log_time = 0; ///< added to the log of every duration of a job
+    float log_cpus = 0;
+    bool swap_naming = false; ///< a job with a name has none, and the reverse
+};
+NeedFeatures disguised(NeedFeatures features, const Disguise& disguise);
 
 } // namespace sfit

@@ -63,9 +63,13 @@ bool runs_out_by_design(const std::vector<const Relative*>& kin, Resource resour
 }
 
 /// The script itself speaks for a job that the wrapper saw. Where there is only a name, one run may be another job's.
+bool is_known_by_script(const Job& job, const Relative& witness) {
+    return job.identity.invocation != 0 && witness.past->job.identity.invocation != 0;
+}
+
 bool is_convincing(const Job& job, Resource resource, const std::vector<const Relative*>& latest,
                    const Relative& witness, const Habits& habits) {
-    if (job.identity.invocation != 0 && witness.past->job.identity.invocation != 0) return true;
+    if (is_known_by_script(job, witness)) return true;
     const auto agrees = [&](size_t rank) { return rank < latest.size() && outgrew(job, *latest[rank], resource); };
     const Proof& proof = witness.past->proof[resource];
     if (proof.need.kind == Kind::killed && proof.sufficed == 0 && proof.retrying == 0) {
@@ -78,6 +82,17 @@ bool is_convincing(const Job& job, Resource resource, const std::vector<const Re
     // Under one name, a job that asks for less than the last did is mostly a smaller job.
     const bool asks_for_less = job.request[resource] < witness.past->job.request[resource];
     return !asks_for_less && agrees(1) && (latest.size() < 3 || agrees(2));
+}
+
+/// Whether a run under the same name, submitted after the witness ended, has fitted into what the job requests.
+bool is_outdated(const Job& job, Resource resource, const std::vector<Relative>& relatives, const Relative& witness) {
+    if (job.identity.name.empty() || is_known_by_script(job, witness)) return false;
+    return std::any_of(relatives.begin(), relatives.end(), [&](const Relative& relative) {
+        const PastJob& past = *relative.past;
+        return relative.kinship >= family_kinship && past.job.submitted > witness.past->ended &&
+               past.job.cpus == job.cpus && past.job.request[resource] == job.request[resource] &&
+               past.proof[resource].need.kind == Kind::measured && !outgrew(job, relative, resource);
+    });
 }
 
 /// How low a cut may go; the request itself where the family has not earned one.
@@ -126,6 +141,7 @@ Precedent precedent_for(const Job& job, Resource resource, const std::vector<Rel
     kin.resize(std::min<size_t>(kin.size(), 3));
     for (const Relative* relative : kin) {
         if (!outgrew(job, *relative, resource) || !is_convincing(job, resource, kin, *relative, habits)) break;
+        if (is_outdated(job, resource, relatives, *relative)) break;
         const double limit = limit_shown(job, *relative, resource);
         if (limit <= precedent.proven_limit) continue;
         precedent.proven_limit = limit;

@@ -44,30 +44,34 @@ double Prices::cost(double share, double dies, double dies_of_cut) const {
 }
 
 Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget, int cuts_in_flight) {
-    constexpr Feedback on_kills{.aim = 0.3, .presumed_jobs = 6, .presumed_harm = 0.3, .lowest = 0.8};
-    constexpr Feedback on_work{.aim = 0.22, .presumed_jobs = 2, .presumed_harm = 2, .lowest = 0.6};
+    constexpr Feedback on_kills{.aim = 0.23, .presumed_jobs = 6, .presumed_harm = 0.3, .lowest = 0.5};
+    constexpr Feedback on_work{.aim = 0.12, .presumed_jobs = 2, .presumed_harm = 2, .lowest = 1.1};
     const double own = reservation(job, resource, job.request[resource]);
     const double usual = ledger.habits[resource].reservation.value;
     const double helps = ledger.habits[resource].raise_helps();
     const double strictness = 0.01 / kill_budget;
 
-    const double adaptive_kill = 0.4 * (usual > 0 ? usual / own : 1) + nuisance(25, 6.5, resource, own);
+    const double adaptive_kill = 0.4 * std::pow(usual > 0 ? usual / own : 1, 2) + nuisance(35, 6.5, resource, own);
     const double kill =
-        adaptive_kill * on_kills.pressure(ledger.kills, ledger.jobs, 1, kill_budget) + nuisance(45, 6.5, resource, own);
+        adaptive_kill * on_kills.pressure(ledger.kills, ledger.jobs, 1, kill_budget) + nuisance(30, 6.5, resource, own);
     // The weights learned memory from a single old machine.
-    const double distrust = resource == Resource::memory ? 4 : 1;
+    const double distrust = resource == Resource::memory ? 2.5 : 1;
     // Cuts in flight stand or fall together, before any price can answer.
-    const double crowding = std::pow(cuts_in_flight / 1.2, 2);
+    const double crowding = std::pow(cuts_in_flight / 1.3, 2);
     const double burst = crowding / (crowding + 1);
     const double work_per_job = (ledger.work + 1) / (ledger.jobs + 1);
-    const double work_at_stake = reservation(job, Resource::time, std::max(60.0, job.request[Resource::time]));
+    const double duration = std::max(60.0, job.request[Resource::time]);
+    const double work_at_stake = reservation(job, Resource::time, duration);
+    // Starting again sets the owner of a long job back by days, and that of a short one by minutes.
+    const double setback = 0.06 + 0.94 * duration / (duration + 21 * 3600);
+    const double work = 2.5 * on_work.pressure(ledger.lost_work, ledger.work, work_per_job, kill_budget) + 3.3 * burst;
+    // A memory kill comes early, where it is the large losses that matter.
+    const double lateness = resource == Resource::memory ? 0.2 : 1;
     return {.raise_helps = helps,
             .failure = nuisance(3000, 300, resource, own) * helps * helps,
-            .cut_kill = strictness * (distrust * kill + 6 * burst),
-            .lost_work =
-                strictness *
-                (1.5 * on_work.pressure(ledger.lost_work, ledger.work, work_per_job, kill_budget) + 1.2 * burst),
-            .large_loss = strictness * 50 * work_at_stake / (work_at_stake + ledger.work),
+            .cut_kill = strictness * (distrust * kill + 2 * burst),
+            .lost_work = strictness * setback * lateness * work,
+            .large_loss = strictness * setback * 150 * work_at_stake / (work_at_stake + ledger.work),
             .resource = resource};
 }
 
@@ -88,8 +92,10 @@ double cheapest_limit(const Forecast& forecast, const Prices& prices, double low
     double share = std::exp(first);
     for (size_t point = 0; point < chances.size(); ++point, share *= std::exp(grid_step)) {
         if (point == below) share = 1; // exactly
-        const double dies_of_cut = point < below ? chances[point] - chances[below] : 0;
-        const double cost = prices.cost(share, chances[point], dies_of_cut);
+        // The budget is a share of the jobs that fit their request, so a cut's risk is taken among those.
+        const double dies_anyway = chances[std::max(point, below)];
+        const double dies_of_cut = (chances[point] - dies_anyway) / (1.0001 - dies_anyway);
+        const double cost = prices.cost(share, dies_anyway + dies_of_cut, dies_of_cut);
         if (cost >= best_cost || (point < below && chances[point] > most_risk_to_cut)) continue;
         best_cost = cost;
         best_share = share;

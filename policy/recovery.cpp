@@ -26,7 +26,7 @@ public:
         std::erase_if(relatives, [&](const Relative& relative) {
             return relative.past->proof[resource].need.kind == Evidence::Kind::killed;
         });
-        forecast_ = forecast_need(model, job, resource, relatives, history.ledger());
+        forecast_ = forecast_need(model, job, resource, relatives, history);
         const auto needs = history.experience().rescued_needs(job, resource);
         std::vector<Mixture::Component> components;
         components.reserve(needs.size());

@@ -61,8 +61,11 @@ Refinement refine(const Model& base, const Model& in_use, const std::vector<Run>
     if (!sets.empty()) {
         const Model refined =
             train(base, sets, schedule_for(4 * held.size()), [&](double done) { progress(0.9 * done); });
-        result.need = judge(held, in_use, refined,
-                            [](const Model& model, const Example& example) { return surprise(model, example); });
+        double usual_weight = 0;
+        for (const Example& example : held) usual_weight += example.weight / static_cast<double>(held.size());
+        result.need = judge(held, in_use, refined, [&](const Model& model, const Example& example) {
+            return example.weight / usual_weight * loss(model, example, in_use);
+        });
         if (result.need.won) result.model = {refined.pair, refined.prior, in_use.classifier};
     }
 

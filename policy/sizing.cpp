@@ -97,7 +97,7 @@ Sizing size_job(const Model& model, const History& history, const Job& job, cons
     for (const Resource resource : all_resources) {
         Choice& choice = sizing.choices[resource];
         if (!relatives.empty() && job.request[resource] > 0)
-            choice.forecast = forecast_need(model, job, resource, relatives, history.ledger());
+            choice.forecast = forecast_need(model, job, resource, relatives, history);
         if (choice.forecast) beyond_request[resource] = choice.forecast->chance_above(job.request[resource]);
         choose(choice, sizing.wager.bets[resource], history, job, resource, relatives, rules);
         if (choice.rationale == Rationale::oversized) {

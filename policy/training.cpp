@@ -39,17 +39,69 @@ std::vector<double> novelty_of(const std::vector<Run>& runs, const std::function
     return novelty;
 }
 
-/// Visits a random choice of at most about `limit` of the runs that teach something.
-void sample_timeline(const std::vector<Run>& runs, const std::function<bool(const Run&)>& teaches, size_t limit,
-                     std::uint64_t seed, const std::function<void(const Run&, const History&)>& visit) {
-    const auto novelty = novelty_of(runs, teaches);
+/// The root of each run's reservation, as a share of three times the mean and at most 1.
+std::vector<double> stakes_of(const std::vector<Run>& runs, const std::vector<double>& novelty) {
+    std::vector<double> stakes;
+    stakes.reserve(runs.size());
+    double total = 0;
+    double count = 0;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        const Job& job = runs[i].job;
+        stakes.push_back(reservation(job, Resource::time, std::max(60.0, job.request[Resource::time])));
+        if (novelty[i] == 0) continue;
+        total += stakes.back();
+        count += 1;
+    }
+    for (double& stake : stakes) stake = count > 0 ? std::sqrt(std::min(1.0, stake * count / (3 * total))) : 1;
+    return stakes;
+}
+
+/// Visits at most about `limit` runs, chosen at random by novelty and stake. Where all of a stake cannot be
+/// had by choosing, the rest is passed on as a weight.
+void sample_timeline(const std::vector<Run>& runs, const std::vector<double>& novelty,
+                     const std::vector<double>& stakes, size_t limit, std::uint64_t seed,
+                     const std::function<void(const Run&, const History&, double weight)>& visit) {
     const double thinning =
-        std::max(1.0, std::accumulate(novelty.begin(), novelty.end(), 0.0) / static_cast<double>(limit));
+        std::inner_product(novelty.begin(), novelty.end(), stakes.begin(), 0.0) / static_cast<double>(limit);
     std::mt19937_64 random(seed);
     size_t index = 0;
     walk_timeline(runs, [&](const Run& run, const History& history) {
-        if (uniform(random) * thinning < novelty[index++]) visit(run, history);
+        const double weight = std::max(thinning, stakes[index]);
+        if (uniform(random) * weight < novelty[index] * stakes[index]) visit(run, history, weight);
+        ++index;
     });
+}
+
+/// Draws a set's examples by their weights.
+class Lottery {
+public:
+    explicit Lottery(const Examples& set) : set_(&set) {
+        totals_.reserve(set.size());
+        for (const Example& example : set) totals_.push_back(example.weight + (totals_.empty() ? 0 : totals_.back()));
+    }
+
+    const Example& draw(std::mt19937_64& random) const {
+        const auto drawn = std::lower_bound(totals_.begin(), totals_.end(), uniform(random) * totals_.back());
+        return (*set_)[static_cast<size_t>(drawn - totals_.begin())];
+    }
+
+private:
+    const Examples* set_;
+    std::vector<double> totals_;
+};
+
+Disguise random_disguise(std::mt19937_64& random) {
+    // Bell-shaped, and typically a factor of two.
+    const auto offset = [&] {
+        double sum = -1.5;
+        for (int i = 0; i < 3; ++i) sum += uniform(random);
+        return static_cast<float>(1.4 * sum);
+    };
+    return {.log_time = offset(), .log_cpus = offset(), .swap_naming = uniform(random) < 0.5};
+}
+
+Mixture forecast_of(const Model& model, const NeedFeatures& features) {
+    return mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary));
 }
 
 Chances classify(const Network& classifier, const OutcomeExample& example) {
@@ -85,25 +137,28 @@ Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t l
         return run.job.request[resource] > 0 && (kind == Evidence::Kind::measured || kind == Evidence::Kind::killed);
     };
     Examples examples;
-    sample_timeline(runs, teaches, limit, seed, [&](const Run& run, const History& history) {
+    const auto novelty = novelty_of(runs, teaches);
+    const auto add = [&](const Run& run, const History& history, double weight) {
         const Evidence evidence = evidence_of(run, resource);
-        Example example{need_features(run.job, resource, history.relatives(run.job), history.ledger()),
+        Example example{need_features(run.job, resource, history.relatives(run.job), history),
                         {static_cast<float>(std::log(evidence.amount / run.job.request[resource])),
-                         evidence.kind == Evidence::Kind::killed}};
+                         evidence.kind == Evidence::Kind::killed ? Observation::Need::above : Observation::Need::near},
+                        weight};
         for (Anchor& anchor : example.features.anchors) anchor.past = nullptr;
         examples.push_back(std::move(example));
-    });
+    };
+    sample_timeline(runs, novelty, stakes_of(runs, novelty), limit, seed, add);
     return examples;
 }
 
 OutcomeExamples outcome_examples(const std::vector<Run>& runs, size_t limit, std::uint64_t seed) {
     OutcomeExamples examples;
-    sample_timeline(
-        runs, [](const Run& run) { return outcome_as_requested(run).has_value(); }, limit, seed,
-        [&](const Run& run, const History& history) {
-            examples.push_back(
-                {outcome_features(run.job, history.relatives(run.job), history).inputs, *outcome_as_requested(run)});
-        });
+    const auto novelty = novelty_of(runs, [](const Run& run) { return outcome_as_requested(run).has_value(); });
+    sample_timeline(runs, novelty, std::vector(runs.size(), 1.0), limit, seed,
+                    [&](const Run& run, const History& history, double /*weight*/) {
+                        examples.push_back({outcome_features(run.job, history.relatives(run.job), history).inputs,
+                                            *outcome_as_requested(run)});
+                    });
     return examples;
 }
 
@@ -118,6 +173,7 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
     std::mt19937_64 random(schedule.seed);
     Learner pair_learner(start.pair);
     Learner prior_learner(start.prior);
+    const std::vector<Lottery> lotteries(sets.begin(), sets.end());
     Model model = start;
     const float scale = 1.0F / static_cast<float>(schedule.batch);
     size_t drawn = 0;
@@ -125,10 +181,13 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
         Batch pairs;
         Batch priors;
         for (int i = 0; i < schedule.batch; ++i) {
-            const Examples& set = sets[drawn++ % sets.size()];
-            const auto& [features, observation] = set[random() % set.size()];
-            const auto gradients = output_gradients(features.anchors, model.pair.evaluate(features.pairs),
-                                                    model.prior.evaluate(features.summary), observation);
+            const Example& example = lotteries[drawn++ % sets.size()].draw(random);
+            const auto features = disguised(example.features, schedule.disguise ? random_disguise(random) : Disguise{});
+            const auto pair_output = model.pair.evaluate(features.pairs);
+            const auto prior_output = model.prior.evaluate(features.summary);
+            const auto questions = questions_for(mixture_of(features.anchors, pair_output, prior_output),
+                                                 example.observation, uniform(random));
+            const auto gradients = output_gradients(features.anchors, pair_output, prior_output, questions);
             for (size_t j = 0; j < features.anchors.size(); ++j)
                 pairs.add(std::span(features.pairs).subspan(j * pair_features, pair_features),
                           std::span(gradients.pair).subspan(j * pair_outputs, pair_outputs), scale, random);
@@ -167,11 +226,19 @@ Network train(const Network& classifier, const std::vector<OutcomeExamples>& set
     return learner.network();
 }
 
-double surprise(const Model& model, const Example& example) {
-    const NeedFeatures& features = example.features;
-    return surprise(
-        mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary)),
-        example.observation);
+double loss(const Model& model, const Example& example, const Model& examiner) {
+    return loss(forecast_of(model, example.features),
+                questions_for(forecast_of(examiner, example.features), example.observation, 0.5));
+}
+
+double mean_surprise(const Model& model, const Examples& examples) {
+    double total = 0;
+    double weights = 0;
+    for (const auto& [features, observation, weight] : examples) {
+        total += weight * surprise(forecast_of(model, features), observation);
+        weights += weight;
+    }
+    return total / weights;
 }
 
 double surprise(const Model& model, const OutcomeExample& example) {

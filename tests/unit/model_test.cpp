@@ -31,21 +31,74 @@ TEST_CASE("Eigen and tiny-dnn agree on the shipped network") {
 }
 
 TEST_CASE("the likelihood's gradients match finite differences") {
-    const Observation observation{-0.6F, GENERATE(false, true)};
+    using Need = Observation::Need;
+    const std::vector<Question> questions{{{-0.6F, GENERATE(Need::near, Need::above)}, 0.3F},
+                                          {{-0.2F, Need::below}, 0.5F}};
     const std::vector<Anchor> anchors{{-0.5F, -1.0F, nullptr}, {0.2F, -0.7F, nullptr}};
     auto pair = noise(size_t{2} * pair_outputs, 2);
     auto prior = noise(prior_outputs, 3);
-    const auto gradients = output_gradients(anchors, pair, prior, observation);
+    const auto gradients = output_gradients(anchors, pair, prior, questions);
     for (const auto& [outputs, expected] : {std::pair(&pair, &gradients.pair), std::pair(&prior, &gradients.prior)}) {
         for (size_t i = 0; i < outputs->size(); ++i) {
             (*outputs)[i] += 0.01F;
-            const double above = surprise(mixture_of(anchors, pair, prior), observation);
+            const double above = loss(mixture_of(anchors, pair, prior), questions);
             (*outputs)[i] -= 0.02F;
-            const double below = surprise(mixture_of(anchors, pair, prior), observation);
+            const double below = loss(mixture_of(anchors, pair, prior), questions);
             (*outputs)[i] += 0.01F;
             CHECK((*expected)[i] == Approx((above - below) / 0.02).margin(2e-3));
         }
     }
+}
+
+TEST_CASE("a forecast is marked on cuts in its upper tail, where the run can tell") {
+    using Need = Observation::Need;
+    const Mixture forecast({{1, -2, 0.1F}});
+    const auto answers = [](const Mixture& mixture, Observation observation) {
+        std::vector<Need> needs;
+        for (const Question& question : questions_for(mixture, observation, 0.5)) needs.push_back(question.answer.need);
+        return needs;
+    };
+    CHECK(answers(forecast, {-2}) == std::vector{Need::near, Need::below, Need::below});
+    CHECK(answers(forecast, {-1}) == std::vector{Need::near, Need::below, Need::above});
+    // Nobody knows whether a higher limit would have held for a run that was killed.
+    CHECK(answers(forecast, {-1, Need::above}) == std::vector{Need::above, Need::above});
+    CHECK(answers(Mixture({{1, 0.5F, 0.1F}}), {-1}) == std::vector{Need::near});
+}
+
+TEST_CASE("a disguise gives the features of the same story on another scale") {
+    const auto features = [](int stretch, int cpus) {
+        Habit habit;
+        habit.job.cpus = cpus;
+        habit.job.request.time *= stretch;
+        const Instant start = habit.job.submitted;
+        for (int i = 0; i < 3; ++i) {
+            habit.history.add({.id = std::to_string(i),
+                               .job = habit.job,
+                               .granted = habit.job.request,
+                               .used = {Minutes(stretch * (100 + i))},
+                               .ended = start + std::chrono::days(i + 1),
+                               .ending = Ending::completed});
+            habit.job.submitted += std::chrono::days(1);
+        }
+        habit.job.submitted += Minutes(5);
+        return need_features(habit.job, Resource::time, habit.history.relatives(habit.job), habit.history);
+    };
+    const NeedFeatures seen = disguised(features(1, 2), {.log_time = log_of(3), .log_cpus = log_of(4)});
+    CHECK_THAT(seen.pairs, Catch::Approx(features(3, 8).pairs).margin(1e-3F));
+    CHECK_THAT(seen.summary, Catch::Approx(features(3, 8).summary).margin(1e-3F));
+}
+
+TEST_CASE("the ledger tells a steady user from one whose jobs leap") {
+    const auto habits = [](int growth) {
+        Habit habit;
+        for (int i = 0, minutes = 1; i < 5; ++i, minutes *= growth) habit.run({Minutes(minutes), {500}});
+        return habit.history.ledger().habits.time;
+    };
+    CHECK(habits(1).leapt.count == 4);
+    CHECK(habits(1).leapt.value == 0);
+    CHECK(habits(1).drift.value == 0);
+    CHECK(habits(3).leapt.value == 1);
+    CHECK(habits(3).drift.value == Approx(std::log(3)));
 }
 
 TEST_CASE("a mixture's fast grid agrees with its exact tail") {
@@ -77,6 +130,25 @@ TEST_CASE("an example sees only the runs that had ended when its job was submitt
     walk_timeline({run(0, 100), run(10, 20), run(20, 30), run(50, 60), run(101, 102)},
                   [&](const Run& /*run*/, const History& history) { known.push_back(history.jobs().size()); });
     CHECK(known == std::vector<size_t>{0, 0, 0, 2, 4});
+}
+
+TEST_CASE("a model of format 1 forecasts as it did") {
+    const Model old = [] {
+        Model model = shipped_model();
+        for (const auto& [network, inputs] : {std::pair(&model.pair, 39), std::pair(&model.prior, 19)}) {
+            Layer& first = network->layers.front();
+            first.inputs = inputs;
+            first.weights.resize(static_cast<size_t>(inputs) * first.biases.size());
+        }
+        return model;
+    }();
+    std::string text = model_text(old);
+    const Model opened = parse_model(text.replace(text.find("\"format\":2"), 10, "\"format\":1"));
+    for (const auto network : {&Model::pair, &Model::prior}) {
+        const auto inputs = noise(static_cast<size_t>((opened.*network).layers.front().inputs), 4);
+        const std::vector known(inputs.begin(), inputs.begin() + (old.*network).layers.front().inputs);
+        CHECK_THAT((opened.*network).evaluate(inputs), Catch::Approx((old.*network).evaluate(known)).margin(1e-4F));
+    }
 }
 
 TEST_CASE("a damaged model is refused") {

@@ -90,6 +90,21 @@ TEST_CASE("timeouts known only by name raise nothing until more time has helped 
     CHECK((habit.size().limits.time > habit.job.request.time) == has_helped);
 }
 
+TEST_CASE("a kill known only by name is outdated by a later run that fitted") {
+    Habit habit;
+    const bool by_script = GENERATE(false, true);
+    if (!by_script) habit.job.identity = {"align"};
+    habit.run({Minutes(20), {8000}}, Ending::out_of_memory);
+    CHECK(habit.size().choices.memory.rationale == Rationale::outgrew);
+    const Job killed = habit.job;
+    habit.job.request.time = Minutes(300);
+    if (by_script) ++habit.job.identity.invocation;
+    habit.run({Minutes(20), {500}});
+    habit.job.identity = killed.identity;
+    habit.job.request = killed.request;
+    CHECK((habit.size().choices.memory.rationale == Rationale::outgrew) == by_script);
+}
+
 TEST_CASE("an array is sized for its worst task") {
     Habit habit;
     for (int array = 0; array < 6; ++array) {
