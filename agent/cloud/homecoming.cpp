@@ -140,8 +140,12 @@ void fall_through(Round& round, TaskRef ref, Trip& trip, const std::string& why,
     task.retry_core_hours -= trip.core_hours;
     if (last_chance) task.failed_targets.push_back(trip.target.name);
     round.tell(ref, fmt::format("it did not run on {}: {}", trip.target.name, why));
-    if (trip.withdrawn)
-        return round.conclude(ref, at_home ? TaskState::forgotten : TaskState::cancelled, task.no_retry);
+    if (trip.withdrawn) {
+        const QueuedJob* job = at_home ? round.entry(*ref.watch, task) : nullptr;
+        const bool lives_on = job != nullptr && !job->has_ended();
+        return round.conclude(ref, at_home ? TaskState::forgotten : TaskState::cancelled,
+                              task.no_retry + (lives_on ? "; it is still in the queue at home, unwatched" : ""));
+    }
     if (trip.vacated && !last_chance) return set_out_again(round, ref, before);
     if (trip.was_pending) {
         task.state = at_home ? TaskState::watching : TaskState::resubmitting;

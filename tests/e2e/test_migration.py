@@ -141,18 +141,38 @@ def test_forget_cancels_the_remote_job(user, target):
     target.wait_until_tidy()
 
 
-@pytest.mark.parametrize("target", ["ssh"], indirect=True)
-def test_cancelling_the_stand_in_cancels_the_remote_job(user, target):
-    job = waiting(user, "sleep 100")
-    user.out("sfit", "migrate", job)
-
+def cancel_stand_in(user, job):
     def stand_ins():
         return [
             row.split()[0] for row in user.out("squeue", "-h", "-o", "%i %k").splitlines() if f"job {job} is" in row
         ]
 
     user.out("scancel", *wait_for(stand_ins, "the stand-in"))
-    assert user.outcome(job)["state"] == "cancelled" and target.jobs() == ["CANCELLED"]
+
+
+@pytest.mark.parametrize("target", ["ssh"], indirect=True)
+def test_cancelling_the_stand_in_cancels_the_remote_job(user, target):
+    job = waiting(user, "sleep 100")
+    user.out("sfit", "migrate", job)
+    wait_for(lambda: target.jobs() == ["RUNNING"], lambda: user.why(job))
+    cancel_stand_in(user, job)
+    assert user.outcome(job)["state"] == "cancelled" and target.jobs() == ["CANCELLED"], user.why(job)
+
+
+@pytest.mark.parametrize("target", ["ssh"], indirect=True)
+def test_cancelling_the_stand_in_during_the_upload_leaves_the_job_at_home_and_says_so(user, target):
+    hold_uploads = "for _ in {1..600}; do [[ $1 != --server || -e $here/go ]] || sleep 0.2; done"
+    target.shim("rsync", f'{hold_uploads}\nexec "$real" "$@"')
+    job = waiting(user, "sleep 100")
+    user.out("sfit", "migrate", job)
+    cancel_stand_in(user, job)
+    wait_for(lambda: "its stand-in was cancelled" in user.why(job), lambda: user.why(job))
+    target.far.write("go", "")
+    entry = user.outcome(job)
+    assert entry["state"] == "forgotten" and target.jobs() == []
+    assert user.out("squeue", "-h", "-j", job, "-o", "%T").strip() == "PENDING"
+    assert "it is still in the queue at home" in entry["outcome"], user.why(job)
+    target.wait_until_tidy()
 
 
 @pytest.mark.parametrize("target", ["ssh"], indirect=True)
