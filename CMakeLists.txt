@@ -61,6 +61,17 @@ function(sfit_library name)
   set_source_files_properties(main.cpp ${_ALONE} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
+# A program of the agent's code and of object libraries that are built with -O0. The linker keeps the first
+# copy of each template, so these go last, or their slow copies would serve the whole program.
+function(sfit_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "UNOPTIMISED")
+  add_executable(${name})
+  foreach(library sfit_policy sfit_common sfit_wrapper sfit_agent ${_UNOPTIMISED})
+    target_sources(${name} PRIVATE $<TARGET_OBJECTS:${library}>)
+  endforeach()
+  target_link_libraries(${name} PRIVATE sfit_agent)
+endfunction()
+
 add_subdirectory(policy)
 add_subdirectory(common)
 add_subdirectory(wrapper)

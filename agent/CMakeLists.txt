@@ -9,8 +9,8 @@ target_compile_definitions(sfit_main PRIVATE SFIT_VERSION="${PROJECT_VERSION}")
 # Parsing a command line needs no speed, and optimising CLI11 is slow.
 target_compile_options(sfit_main PRIVATE -O0)
 
-add_executable(sfit)
-target_link_libraries(sfit PRIVATE sfit_main sfit_agent sfit_http)
+sfit_program(sfit UNOPTIMISED sfit_main)
+target_link_libraries(sfit PRIVATE sfit_http)
 install(TARGETS sfit DESTINATION bin)
 
 set(bash_completion ${PROJECT_BINARY_DIR}/share/bash-completion/completions)
@@ -26,9 +26,11 @@ if(SFIT_TESTS)
   target_link_libraries(sfit-build-model PRIVATE sfit_agent sfit_http)
 
   # For the tarball. packaging/fetch-httplib supplies the library's single header.
-  add_executable(sfit-static EXCLUDE_FROM_ALL targets/http.cpp)
-  target_include_directories(sfit-static SYSTEM BEFORE PRIVATE ${PROJECT_BINARY_DIR}/httplib)
-  target_compile_definitions(sfit-static PRIVATE CPPHTTPLIB_OPENSSL_SUPPORT SFIT_STATIC)
-  target_compile_options(sfit-static PRIVATE -O0)
-  target_link_libraries(sfit-static PRIVATE sfit_main sfit_agent -static ssl crypto)
+  add_library(sfit_static_http OBJECT EXCLUDE_FROM_ALL targets/http.cpp)
+  target_include_directories(sfit_static_http SYSTEM BEFORE PRIVATE ${PROJECT_BINARY_DIR}/httplib)
+  target_compile_definitions(sfit_static_http PRIVATE CPPHTTPLIB_OPENSSL_SUPPORT SFIT_STATIC)
+  target_compile_options(sfit_static_http PRIVATE -O0)
+  sfit_program(sfit-static UNOPTIMISED sfit_main sfit_static_http)
+  set_target_properties(sfit-static PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_link_libraries(sfit-static PRIVATE -static ssl crypto)
 endif()
