@@ -36,9 +36,13 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
     // Most likely the job stays near that mark; otherwise it may need anything up to its request.
     const auto mark = static_cast<float>(std::clamp(std::log(chosen->first), -40.0, 40.0));
     constexpr float surprise = 0.02F;
-    // A few runs cannot tell how often a family surprises, which the network has learned from many.
-    constexpr float hedge = 0.3F;
-    std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.2F},
+    // A few runs cannot tell how often a family surprises, which the network has learned from many. They tell
+    // still less of a request that the family has not yet run with.
+    const bool has_twin = std::any_of(relatives.begin(), relatives.end(), [&](const Relative& relative) {
+        return relative.twin && relative.past->proof[resource].need.kind == Evidence::Kind::measured;
+    });
+    const float hedge = has_twin ? 0.22F : 0.5F;
+    std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.28F},
                                                {(1 - hedge) * surprise, mark / 2, 0.05F + std::abs(mark) / 8}};
     for (const auto& [weight, centre, width] : network.components())
         components.push_back({hedge * weight, centre, width});
@@ -49,7 +53,7 @@ Expert trusted_expert(const TrackRecord& record, Resource resource) {
     const auto& costs = record.expert_cost[resource];
     const auto best =
         std::min_element(costs.begin(), costs.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
-    const double lead = 0.01 + 0.05 / std::sqrt(1 + best->count);
+    const double lead = 0.02 + 0.05 / std::sqrt(1 + best->count);
     return best->value < costs[0].value * (1 - lead) ? static_cast<Expert>(best - costs.begin()) : Expert::network;
 }
 

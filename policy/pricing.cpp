@@ -12,16 +12,15 @@ constexpr double grid_step = std::numbers::ln2 / 6;
 
 /// What the price of one kind of harm follows.
 struct Feedback {
-    double aim;           ///< as a share of the budget; well inside it, since harm comes in bursts
-    double presumed_jobs; ///< every user starts with a record of so many jobs,
-    double presumed_harm; ///< at this multiple of the aim
-    double lowest;
+    double aim;       ///< as a share of the budget; well inside it, since harm comes in bursts
+    double steepness; ///< of the log of the price, by the share of the budget that is spent
+    double lowest = 0;
 
-    /// The factor on the price for a user who has done `harm` out of `total`, with jobs of `job_size`.
-    double pressure(double harm, double total, double job_size, double budget) const {
-        const double presumed = presumed_jobs * job_size;
-        const double over_aim = (harm / (aim * budget) + presumed_harm * presumed) / (total + presumed);
-        return std::clamp(over_aim * over_aim, lowest, 100.0);
+    /// The factor on the price, one at the aim, for a user who has done `harm` out of `total`. A `cushion`
+    /// of more jobs or work, taken to be at the aim, steadies a short record.
+    double pressure(double harm, double total, double cushion, double budget) const {
+        const double over_aim = (harm / budget - aim * total) / (total + cushion);
+        return std::clamp(std::exp(steepness * over_aim), lowest, 100.0);
     }
 };
 
@@ -44,34 +43,38 @@ double Prices::cost(double share, double dies, double dies_of_cut) const {
 }
 
 Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget, int cuts_in_flight) {
-    constexpr Feedback on_kills{.aim = 0.23, .presumed_jobs = 6, .presumed_harm = 0.3, .lowest = 0.5};
-    constexpr Feedback on_work{.aim = 0.12, .presumed_jobs = 2, .presumed_harm = 2, .lowest = 1.1};
+    constexpr Feedback on_kills{.aim = 0.6, .steepness = 2.5};
+    constexpr Feedback on_work{.aim = 0.53, .steepness = 20, .lowest = 0.45};
+    const bool is_memory = resource == Resource::memory;
     const double own = reservation(job, resource, job.request[resource]);
     const double usual = ledger.habits[resource].reservation.value;
     const double helps = ledger.habits[resource].raise_helps();
     const double strictness = 0.01 / kill_budget;
-
-    const double adaptive_kill = 0.4 * std::pow(usual > 0 ? usual / own : 1, 2) + nuisance(35, 6.5, resource, own);
-    const double kill =
-        adaptive_kill * on_kills.pressure(ledger.kills, ledger.jobs, 1, kill_budget) + nuisance(30, 6.5, resource, own);
-    // The weights learned memory from a single old machine.
-    const double distrust = resource == Resource::memory ? 2.5 : 1;
     // Cuts in flight stand or fall together, before any price can answer.
-    const double crowding = std::pow(cuts_in_flight / 1.3, 2);
+    const double crowding = std::pow(cuts_in_flight / 2.4, 2);
     const double burst = crowding / (crowding + 1);
-    const double work_per_job = (ledger.work + 1) / (ledger.jobs + 1);
+
+    const double adaptive_kill = 0.4 * std::pow(usual > 0 ? usual / own : 1, 2) + nuisance(65, 3.7, resource, own);
+    const double kill = adaptive_kill * on_kills.pressure(ledger.kills, ledger.jobs, 2, kill_budget) +
+                        nuisance(150, 1.8, resource, own);
+    // The weights learned memory from a single old machine.
+    const double distrust = is_memory ? 9 : 1;
+
     const double duration = std::max(60.0, job.request[Resource::time]);
     const double work_at_stake = reservation(job, Resource::time, duration);
     // Starting again sets the owner of a long job back by days, and that of a short one by minutes.
-    const double setback = 0.06 + 0.94 * duration / (duration + 21 * 3600);
-    const double work = 2.5 * on_work.pressure(ledger.lost_work, ledger.work, work_per_job, kill_budget) + 3.3 * burst;
-    // A memory kill comes early, where it is the large losses that matter.
-    const double lateness = resource == Resource::memory ? 0.2 : 1;
+    const double setback = 0.04 + 0.96 * duration / (duration + 75 * 3600);
+    // One loss may be bad luck, where several are a pattern.
+    const double telling_loss = ledger.lost_work * ledger.kills / (ledger.kills + 0.5);
+    const double work = 14 * on_work.pressure(telling_loss, ledger.work, 2 * work_at_stake, kill_budget) + 6.5 * burst;
+    const double exposure =
+        10 * work_at_stake / (work_at_stake + ledger.work) + 28 * cuts_in_flight * work_at_stake / (ledger.work + 1);
     return {.raise_helps = helps,
             .failure = nuisance(3000, 300, resource, own) * helps * helps,
-            .cut_kill = strictness * (distrust * kill + 2 * burst),
-            .lost_work = strictness * setback * lateness * work,
-            .large_loss = strictness * setback * 150 * work_at_stake / (work_at_stake + ledger.work),
+            .cut_kill = strictness * (distrust * kill + 1.7 * burst),
+            // A memory kill comes early, where it is the large losses that matter.
+            .lost_work = strictness * setback * (is_memory ? 0.03 : 1) * work,
+            .large_loss = strictness * setback * (is_memory ? 0.3 : 1) * exposure,
             .resource = resource};
 }
 

@@ -17,8 +17,8 @@ struct Prices {
     double cost(double share, double dies, double dies_of_cut) const;
 };
 
-/// Kills are dear for small jobs and in bursts, and lost work for a job that is large beside its owner's
-/// past work. Both grow cheaper while the record stays below the budget, and dearer when it does not.
+/// Kills are dear for small jobs and in bursts, and lost work where the job and the cuts in flight are large beside
+/// their owner's past work. Both are cheap while the record is well inside the budget, and rise steeply as it nears it.
 Prices prices_for(const Job& job, Resource resource, const Ledger& ledger, double kill_budget, int cuts_in_flight);
 
 /// The limit between `lowest` and `highest` with the least expected cost; the request itself is a candidate.

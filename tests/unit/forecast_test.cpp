@@ -124,13 +124,41 @@ TEST_CASE("kills grow dearer while a user is over the budget") {
     CHECK(price(50) > 2 * price(5));
 }
 
-TEST_CASE("a cut is dearer in a burst, and for a job that dwarfs its owner's past work") {
+TEST_CASE("lost work grows dear before the budget is spent, and sooner after several losses than after one") {
+    const Job job = Habit().job;
+    const auto price = [&](double lost_share, double kills) {
+        const Ledger ledger{.jobs = 1000, .kills = kills, .work = 1e8, .lost_work = lost_share * 1e8};
+        return prices_for(job, Resource::time, ledger, 0.01, 0).lost_work;
+    };
+    CHECK(price(0.003, 5) == price(0, 0));
+    CHECK(price(0.009, 5) > 50 * price(0, 0));
+    CHECK(price(0.007, 5) > 5 * price(0.007, 1));
+    CHECK(price(1000, 5) == price(0.02, 5));
+}
+
+TEST_CASE("a cut is dearer in a burst, and for jobs that dwarf their owner's past work") {
     const Job job = Habit().job;
     const auto prices = [&](double work, int cuts_in_flight) {
         return prices_for(job, Resource::time, {.jobs = 100, .work = work}, 0.01, cuts_in_flight);
     };
     CHECK(prices(1e7, 5).cut_kill > prices(1e7, 0).cut_kill);
-    CHECK(prices(1e4, 0).cost(0.5, 0.1, 0.1) > prices(1e7, 0).cost(0.5, 0.1, 0.1) + 0.5);
+    CHECK(prices(1e4, 0).large_loss > 100 * prices(1e7, 0).large_loss);
+    CHECK(prices(1e5, 5).cost(0.5, 0.1, 0.1) > prices(1e7, 5).cost(0.5, 0.1, 0.1) + 0.1);
+}
+
+TEST_CASE("a simple expert leaves more to the network for a request that the family has not run with") {
+    Habit habit;
+    habit.complete(6, {Minutes(20), {500}});
+    const Mixture runs_long({{1, 0, 0.02F}});
+    const auto risk_at_half = [&] {
+        return expert_forecast(Expert::largest_use, habit.job, Resource::time, habit.history.relatives(habit.job),
+                               runs_long)
+            .value()
+            .chance_above(habit.job.request[Resource::time] / 2);
+    };
+    CHECK(risk_at_half() < 0.25);
+    habit.job.cpus *= 4;
+    CHECK(risk_at_half() > 0.45);
 }
 
 TEST_CASE("cores that will idle, or be too few, draw advice") {
