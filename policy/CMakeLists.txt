@@ -2,7 +2,7 @@ if(SFIT_FUZZ)
   set(not_needed feature_ranking.cpp learner.cpp refinement.cpp regression.cpp training.cpp)
 endif()
 sfit_library(sfit_policy EXCEPT ${not_needed} ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp regression.cpp)
-target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen)
+target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen Threads::Threads)
 
 # Debian's tiny-dnn includes third_party/stb/*, which its package leaves out.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/shim/third_party)

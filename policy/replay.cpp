@@ -3,6 +3,9 @@
 #include "policy/kinship.hpp"
 #include "policy/replay_loop.hpp"
 
+#include <algorithm>
+#include <future>
+#include <map>
 #include <unordered_map>
 
 namespace sfit {
@@ -65,6 +68,23 @@ private:
     std::unordered_map<size_t, double> retry_core_hours_;
 };
 
+/// The indices of the runs, in at most `count` parts of about equal size. Each user's are all in one.
+std::vector<std::vector<size_t>> parts_by_user(const std::vector<Run>& runs, size_t count) {
+    std::map<std::string_view, std::vector<size_t>> by_user;
+    for (size_t index = 0; index < runs.size(); ++index) by_user[runs[index].user].push_back(index);
+    std::multimap<size_t, std::vector<size_t>, std::greater<>> largest_first;
+    for (auto& [user, indices] : by_user) largest_first.emplace(indices.size(), std::move(indices));
+
+    std::vector<std::vector<size_t>> parts(std::max<size_t>(1, std::min(count, by_user.size())));
+    for (const auto& [size, indices] : largest_first) {
+        auto& smallest = *std::min_element(parts.begin(), parts.end(),
+                                           [](const auto& a, const auto& b) { return a.size() < b.size(); });
+        smallest.insert(smallest.end(), indices.begin(), indices.end());
+    }
+    for (auto& part : parts) std::sort(part.begin(), part.end());
+    return parts;
+}
+
 } // namespace
 
 std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rules) {
@@ -72,9 +92,24 @@ std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rul
 }
 
 std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
-                              const std::function<void(double)>& progress) {
-    SfitDecider decider(model, rules);
-    return run_replay(decider, runs, progress);
+                              const std::function<void(double)>& progress, size_t threads) {
+    std::vector<Decisions> decisions(runs.size());
+    const auto replay_part = [&](const std::vector<size_t>& part, const std::function<void(double)>& report) {
+        std::vector<Run> own;
+        own.reserve(part.size());
+        for (const size_t index : part) own.push_back(runs[index]);
+        SfitDecider decider(model, rules);
+        auto decided = run_replay(decider, own, report);
+        for (size_t i = 0; i < part.size(); ++i) decisions[part[i]] = std::move(decided[i]);
+    };
+    const auto parts = parts_by_user(runs, threads);
+    std::vector<std::future<void>> others;
+    // With no launch policy named, a part that can get no thread waits for this one.
+    for (size_t i = 1; i < parts.size(); ++i)
+        others.push_back(std::async([&, i] { replay_part(parts[i], [](double /*done*/) {}); }));
+    replay_part(parts[0], progress);
+    for (auto& other : others) other.get();
+    return decisions;
 }
 
 } // namespace sfit

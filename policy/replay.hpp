@@ -33,9 +33,10 @@ struct Trial {
 Trial try_limits(const Run& logged, const Resources& limits);
 
 /// Runs usable_runs() through the wrapper's and the agent's policy in a closed loop: each decision
-/// sees only what Slurm would have shown of the attempts that had ended. `progress` gets 0 to 1.
+/// sees only what Slurm would have shown of the attempts that had ended. `progress` gets 0 to 1, on the
+/// caller's thread. Users share no history, so the number of `threads` changes no decision.
 std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
-                              const std::function<void(double)>& progress);
+                              const std::function<void(double)>& progress, size_t threads = 1);
 
 std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs);
 

@@ -11,7 +11,9 @@
 #include "policy/scoring.hpp"
 #include "policy/timeline.hpp"
 
+#include <algorithm>
 #include <fstream>
+#include <thread>
 
 namespace sfit {
 namespace {
@@ -90,7 +92,10 @@ int replay_command(const ReplayOptions& options) {
     const Model model = options.model.empty() ? load_model(std::nullopt) : read_model(options.model);
     const auto decisions = [&] {
         Progress progress("replaying");
-        return replay(model, runs, rules, [&](double done) { progress.show(done); });
+        constexpr unsigned most_threads = 4; // a login node is shared
+        return replay(
+            model, runs, rules, [&](double done) { progress.show(done); },
+            std::min(std::thread::hardware_concurrency(), most_threads));
     }();
     if (!options.decisions.empty()) write_decisions(options.decisions, runs, decisions);
 
@@ -101,7 +106,6 @@ int replay_command(const ReplayOptions& options) {
                             {"", "PREVENTED", "KILLS", "WORK", "REMOVED", "REMOVED"},
                             score_row(fmt::format("sfit, {} mode", name_of(rules.mode)), score)};
     for (const Baseline baseline : all_baselines) {
-
         const Score theirs = score_limits(runs, replay(baseline, runs));
         baselines[std::string(name_of(baseline))] = score_json(theirs);
         rows.push_back(score_row(label_of(baseline), theirs));

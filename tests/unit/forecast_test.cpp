@@ -28,11 +28,24 @@ std::vector<Run> invented_log(int count) {
     return runs;
 }
 
-std::vector<Decisions> replayed(const std::vector<Run>& runs) {
-    return replay(shipped_model(), runs, {.mode = Mode::fit, .retry = true}, [](double /*done*/) {});
+std::vector<Decisions> replayed(const std::vector<Run>& runs, size_t threads = 1) {
+    return replay(
+        shipped_model(), runs, {.mode = Mode::fit, .retry = true}, [](double /*done*/) {}, threads);
 }
 
 } // namespace
+
+TEST_CASE("a replay decides the same on any number of threads") {
+    auto runs = invented_log(300);
+    for (size_t i = 0; i < runs.size(); i += 5) runs[i].user = "c";
+    const auto alone = replayed(runs);
+    const size_t threads = GENERATE(0U, 2U, 8U);
+    const auto shared = replayed(runs, threads);
+    REQUIRE(shared.size() == runs.size());
+    for (size_t i = 0; i < runs.size(); ++i)
+        REQUIRE((shared[i].attempts == alone[i].attempts && shared[i].chances == alone[i].chances));
+    CHECK(replayed({}, threads).empty());
+}
 
 TEST_CASE("no decision in a replay changes with what had not yet ended") {
     auto runs = invented_log(400);
