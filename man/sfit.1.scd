@@ -102,7 +102,7 @@ Show what sfit would have done to the jobs of a log, or of your own history:
 failures prevented, new kills and slack removed, beside the requests as they were
 and three simple rules. Each decision sees only the attempts that had ended. The
 first 30% of jobs are not scored, and the model is never one that *sfit train*
-fitted to your history.
+fitted to your history. A log of several users is replayed on up to four cores.
 
 *--retry* retries the jobs that are killed. *--soft-limits* says that the log's site
 let jobs use more than they asked for. *--decisions* _FILE_ writes a CSV row for
