@@ -111,9 +111,12 @@ private:
         reload_settings();
         const auto store = Store::try_open_to_write(paths_, Seconds(30));
         if (!store) return {.has_work = true, .trouble = "another sfit process is writing to the history"};
+        drain_spool(*store);
+        const bool watching = has_watched_work(*store);
         PollResult result = poll_once(*store, tools_);
         try {
-            if (result.trouble.empty()) keep_history(*store);
+            // An agent that only checks changed jobs leaves the history to the wrapper's syncs.
+            if (result.trouble.empty() && (watching || !options_.background)) keep_history(*store);
         } catch (const NoAnswer& error) {
             result.trouble = error.what();
         }
@@ -180,11 +183,31 @@ private:
     std::mt19937 random_{std::random_device{}()};
 };
 
+/// Looks at the queue until no changed job is pending, or a minute has passed since the last was submitted.
+int run_check(const StatePaths& paths) {
+    constexpr Seconds duration{60};
+    SlurmCluster cluster(paths.saved());
+    const Toolkit tools{.cluster = cluster, .config = load_config(), .log = log_line};
+    // The wrapper writes its record and then looks at the lease; the reverse order here misses none.
+    do {
+        auto lease = Lease::try_acquire(paths.check_lease());
+        remove_file(paths.check_starting());
+        if (!lease) break;
+        bool pending = true;
+        for (auto until = Clock::now() + duration; pending && Clock::now() < until && lease->renew();) {
+            if (spool_needs_agent(paths)) until = Clock::now() + duration;
+            pending = check_once(*Store::open_to_write(paths), tools);
+            if (pending) std::this_thread::sleep_for(std::min(tools.config.shortest_poll, Seconds(5)));
+        }
+    } while (spool_needs_agent(paths));
+    return 0;
+}
+
 } // namespace
 
 int run_agent(const StatePaths& paths, const AgentOptions& options) {
     make_folder(paths.folder);
-
+    if (options.check) return run_check(paths);
     Agent agent(paths, options);
     return options.once ? agent.run_once() : options.sentinel ? agent.run_as_sentinel() : agent.run();
 }
@@ -201,6 +224,9 @@ void revive_agent() {
         if (store = Store::try_open_to_write(paths, Seconds(0)); !store) return;
         drain_spool(*store);
         post_missing_sentinels(*store, cluster, config, true);
+        const auto watches = load_open_watches(*store);
+        if (std::any_of(watches.begin(), watches.end(), [](const Watch& watch) { return watch.record.changed(); }))
+            start_check(paths);
     } catch (const Error&) {
         // The command that is running reports what is wrong with the settings or the state.
     }

@@ -8,6 +8,7 @@ struct AgentOptions {
     bool once = false;
     bool stay = false;       ///< even with nothing to watch
     bool sentinel = false;   ///< inside a sentinel job
+    bool check = false;      ///< only for a minute, and only that changed jobs can start
     bool background = false; ///< started by sfit itself, with its output going to the log
 };
 

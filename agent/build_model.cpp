@@ -29,7 +29,7 @@ void build_model(const Words& arguments) {
         for (const Resource resource : all_resources) {
             // Kills alone would teach that every job is killed.
             if (std::none_of(runs.begin(), runs.end(), [&](const Run& run) {
-                    return run.granted[resource] > 0 && evidence_of(run, resource).kind == Evidence::Kind::measured;
+                    return run.granted[resource] > 0 && evidence_of(run, resource).measured;
                 }))
                 continue;
             sets.push_back(need_examples(runs, resource, examples_per_set, seed));

@@ -1,18 +1,12 @@
 #pragma once
 
-#include "common/error.hpp"
 #include "common/records.hpp"
+#include "common/slurm_command.hpp"
 #include "policy/accounting.hpp"
 
 #include <map>
 
 namespace sfit {
-
-/// Slurm did not answer, so nothing is known yet.
-class NoAnswer : public Error {
-public:
-    using Error::Error;
-};
 
 /// The job, and not only one of its attempts. COMPLETING has not: a requeue then would wait out Slurm's two minutes.
 inline bool job_has_ended(std::string_view state) {
@@ -40,8 +34,16 @@ struct QueuedJob {
     Instant ended;
     Seconds time_limit{0};
     Mebibytes memory; ///< per node or per CPU, as it was asked for
+    Mebibytes total_memory;
+    int cpus = 1;
+    int nodes = 1;
+    std::string account;
 
     bool pending() const { return state == "PENDING"; }
+    bool held_by_user() const {
+        return reason == "JobHeldUser" || contains(reason, "requeued in held state") ||
+               contains(reason, "requeued_in_held_state");
+    }
     bool has_ended() const { return job_has_ended(state); }
 };
 using Queue = std::map<std::string, QueuedJob, std::less<>>;
@@ -51,7 +53,9 @@ struct JobUpdate {
     std::optional<MemoryLimit> memory;
     std::optional<Seconds> time;
     std::optional<std::string> partition;
+    std::optional<std::string> qos;
     std::optional<std::string> dependency;
+    std::optional<Placement> cpus; ///< to take back those that Slurm added for its memory
     bool start_soon = false;
 
     /// As scontrol's arguments.
@@ -74,11 +78,11 @@ public:
 
     virtual Site site() = 0;
     virtual Queue queue() = 0;
-    /// Every attempt, each job's in order.
-    virtual std::vector<JobRecord> attempts_of(const Words& job_ids) = 0;
+    /// Every attempt, each job's in order. Only Slurm 25.05 and later know a SLUID.
+    virtual std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) = 0;
     virtual std::vector<JobRecord> attempts_between(Instant from, Instant until) = 0;
 
-    virtual Reply requeue(const Words& ids) = 0;
+    virtual Reply requeue(const Words& ids, bool hold) = 0;
     virtual Reply update(const Words& ids, const JobUpdate& update) = 0;
     virtual Reply release(const Words& ids) = 0;
     virtual Reply cancel(const Words& ids) = 0;

@@ -9,6 +9,7 @@
 #include "policy/task_set.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 namespace sfit {
@@ -39,10 +40,13 @@ void set_aside(const StatePaths& paths, const std::string& name, const Error& er
 }
 
 /// Slurm's totals count the CPUs and nodes that it worked out; the wrapper's are its own estimate.
-double wrapper_scale(const JobRecord& attempt, const SubmissionRecord& record) {
+double wrapper_scale(const JobRecord& attempt, const SubmissionRecord& record, Mebibytes asked) {
+    // Past MaxMemPerCPU the same total is spread over more CPUs, and a filter may put it in another form.
+    if (std::abs(attempt.limits.memory.count - asked.count) <= attempt.requested_cpus) return 1;
     const int slurm_units =
         record.memory_form == MemoryForm::per_cpu ? attempt.requested_cpus : attempt.requested_nodes;
-    if (record.memory_form == MemoryForm::per_gpu || record.fixed.memory || !record.job.request.memory ||
+    if (record.memory_form == MemoryForm::per_gpu || record.fixed.memory ||
+        (record.job.unstated.memory && !record.changed(Resource::memory)) || !record.job.request.memory ||
         slurm_units <= 0)
         return 1;
     return static_cast<double>(record.placement.units(record.memory_form)) / slurm_units;
@@ -120,24 +124,29 @@ void complete_request(SubmissionRecord& record, const Site& site) {
     request.memory = memory->size * record.placement.units(memory->form);
 }
 
-Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record,
-                      const Site& site) {
+Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
+                      Mebibytes asked) {
     complete_request(record, site);
-    Run run = run_of(attempt, ending, site.memory_sampling);
-    const double scale = wrapper_scale(attempt, record);
+    Run run = run_of(attempt, ending, site.memory);
+    const double scale = wrapper_scale(attempt, record, asked);
     run.granted.memory = run.granted.memory * scale;
-    run.used.memory = run.used.memory * scale;
+    run.peak = run.peak * scale;
     run.id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
     run.attempt = 1 + earlier_attempts(store, record.token, run.id, attempt.submitted);
     run.job.identity = record.job.identity;
     const bool given_more_cpus = record.scales_with_cpus && run.attempt > 1 && attempt.requested_cpus > record.job.cpus;
     if (!given_more_cpus) run.job.cpus = record.job.cpus;
     // Its memory per CPU is then no guide to what the job needs as submitted.
-    run.memory_undersampled = run.memory_undersampled || (given_more_cpus && scale != 1);
+    run.peak.partial = run.peak.partial || (given_more_cpus && scale != 1);
+    run.job.unstated = record.job.unstated;
+    const auto first = run.attempt > 1 ? first_run(store, record.token, run.id) : std::nullopt;
     for (const Resource resource : all_resources) {
+        double request = record.job.request[resource];
+        // What the site gave a job that stated nothing is its request, whatever the wrapper expected.
+        if (record.job.unstated[resource] && !record.changed(resource))
+            request = first ? first->job.request[resource] : run.granted[resource];
         // A limit that the site's submit filter or the user lowered is not a cut of ours.
-        const double request = record.job.request[resource];
-        const bool cut = record.granted[resource] > 0 && record.granted[resource] < request;
+        const bool cut = record.changed(resource) && record.granted[resource] < request;
         if (request > 0 && (cut || request < run.granted[resource])) run.job.request.set(resource, request);
     }
     return run;
@@ -163,8 +172,9 @@ std::optional<SubmissionRecord> RunIntake::submission_of(const JobRecord& attemp
 
 bool RunIntake::add(const JobRecord& attempt, Ending ending, bool own) {
     if (const auto record = own ? submission_of(attempt) : std::nullopt)
-        return store_run(store_, run_of_submission(store_, attempt, ending, *record, site_), {.token = record->token});
-    Run run = run_of(attempt, ending, site_.memory_sampling);
+        return store_run(store_, run_of_submission(store_, attempt, ending, *record, site_, record->granted.memory),
+                         {.token = record->token});
+    Run run = run_of(attempt, ending, site_.memory);
     if (const auto earlier = restarts_.extract(attempt.id)) run.attempt += earlier.mapped();
     if (may_have_restarted(attempt.state)) restarts_[attempt.id] = run.attempt;
     return store_run(store_, run, {.own = own});

@@ -19,8 +19,10 @@ std::map<std::string, std::int64_t> all_asides(const StatePaths& paths);
 /// Fills in the limits that the user left to the site, if the wrapper did not know the site yet.
 void complete_request(SubmissionRecord& record, const Site& site);
 
-/// The run, with what only the wrapper knew: the script, and the user's own request.
-Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site);
+/// The run, with what only the wrapper knew: the script, and the user's own request. `asked` is the memory that
+/// sfit asked Slurm to give this attempt.
+Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
+                      Mebibytes asked);
 
 /// Stores accounting records as runs, each joined to its submission if there is one.
 class RunIntake {

@@ -12,12 +12,12 @@
 
 namespace sfit {
 
-std::optional<Ending> recorded_ending(const JobRecord& record) {
+std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting) {
     const bool dated = record.submitted != Instant{};
     if (record.placeholder || contains(record.id, "[") || (dated && record.started == Instant{})) return std::nullopt;
     if (record.state.empty())
         return record.ended != Instant{} || !dated ? std::optional(Ending::unknown) : std::nullopt;
-    const Ending ending = ending_of(record);
+    const Ending ending = ending_of(record, accounting);
     if (ending == Ending::unknown || (ending == Ending::cancelled && record.elapsed == Seconds(0))) return std::nullopt;
     return ending;
 }
@@ -56,7 +56,11 @@ void report_tally(const std::string& path, const LogTally& tally) {
     if (tally.skipped > 0) warn(fmt::format("{}: skipped {}", path, counted(tally.skipped, "row")));
     if (!tally.missing_columns.empty())
         warn(fmt::format("{} lacks {}, so it teaches less", path, join(tally.missing_columns, ", ")));
-    if (tally.skipped > 0 || !tally.missing_columns.empty())
+    if (tally.steps_without_tasks > 0)
+        warn(
+            fmt::format("{} lacks NTasks for {}, whose MaxRSS is only one task's; no memory is cut on those jobs' word",
+                        path, counted(tally.steps_without_tasks, "step")));
+    if (tally.skipped > 0 || !tally.missing_columns.empty() || tally.steps_without_tasks > 0)
         warn("this writes a good file:\n  " + good_sacct_command());
 }
 
@@ -71,7 +75,7 @@ JobLog load_job_log(const std::string& path, bool soft_limits) {
         if (runs.size() == most_jobs_in_memory)
             throw Error("{} has over {} jobs, the most that this command holds; give it a part", path,
                         most_jobs_in_memory);
-        if (ending && seen.insert(key).second) runs.push_back(run_of(record, *ending, Seconds(0)));
+        if (ending && seen.insert(key).second) runs.push_back(run_of(record, *ending, {.soft_limits = soft_limits}));
     });
     report_tally(path, tally);
     if (runs.empty() && tally.skipped > 0) throw Error("{} has no job that can be read", path);

@@ -8,7 +8,7 @@
 namespace sfit {
 
 /// How an attempt ended, from accounting alone. Nothing if it never started or has not ended.
-std::optional<Ending> recorded_ending(const JobRecord& record);
+std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting = {});
 
 /// Reads a saved log: sacct's text or SWF, plain or gzip, told apart by content. Shows progress.
 LogTally read_job_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);

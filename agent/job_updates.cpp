@@ -2,13 +2,40 @@
 
 namespace sfit {
 
-JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, const QueuedJob& job) {
+Resources limits_of(const SubmissionRecord& record, const QueuedJob& job) {
+    // Slurm may count more CPUs or nodes than the wrapper could, so in the same form it is the size that compares.
+    const int slurm_units = record.memory_form == MemoryForm::per_cpu ? job.cpus : job.nodes;
+    const bool same_form = !job.total_memory ||
+                           (record.memory_form != MemoryForm::per_gpu && job.total_memory == job.memory * slurm_units);
+    return {job.time_limit, same_form ? job.memory * record.placement.units(record.memory_form) : job.total_memory};
+}
+
+Demand demand_of(const SubmissionRecord& record, const QueuedJob& job) {
+    Demand demand = record.demand(limits_of(record, job));
+    demand.placement.partitions = job.partition;
+    if (!job.qos.empty()) demand.placement.qos = job.qos;
+    if (!job.account.empty()) demand.placement.account = job.account;
+    return demand;
+}
+
+JobUpdate update_to(const SubmissionRecord& record, const Resources& limits, PerResource<bool> chosen,
+                    const QueuedJob& job) {
     JobUpdate update;
-    const MemoryLimit memory = memory_option(record, limits);
-    if (!record.fixed.memory && memory.form != MemoryForm::per_gpu && job.memory && job.memory < memory.size)
-        update.memory = memory;
-    if (!record.fixed.time && job.time_limit > Seconds(0) && job.time_limit < limits.time) update.time = limits.time;
+    if (chosen.time) update.time = limits.time;
+    if (chosen.memory) update.memory = record.memory_option(limits);
+    if (chosen.memory && limits.memory < job.total_memory && job.cpus > record.placement.cpus &&
+        !record.placement.exclusive)
+        update.cpus = record.placement;
     return update;
+}
+
+JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, const QueuedJob& job) {
+    const Resources own = limits_of(record, job);
+    PerResource<bool> lacking;
+    for (const Resource resource : all_resources)
+        lacking[resource] = !record.fixed[resource] && own[resource] > 0 && own[resource] < limits[resource] - 1e-3;
+    lacking.memory = lacking.memory && record.memory_form != MemoryForm::per_gpu;
+    return update_to(record, limits, lacking, job);
 }
 
 void UpdateBatches::add(TaskRef ref, const JobUpdate& update) {

@@ -4,6 +4,16 @@
 
 namespace sfit {
 
+/// The job's limits in the wrapper's terms, whatever form Slurm or a filter has given its memory.
+Resources limits_of(const SubmissionRecord& record, const QueuedJob& job);
+
+/// The job where Slurm has put it, with the limits that it has.
+Demand demand_of(const SubmissionRecord& record, const QueuedJob& job);
+
+/// Sets the chosen limits, and takes back any CPUs that Slurm added for more memory than that.
+JobUpdate update_to(const SubmissionRecord& record, const Resources& limits, PerResource<bool> chosen,
+                    const QueuedJob& job);
+
 /// What is still to be raised. Limits that the user has raised further stay.
 JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, const QueuedJob& job);
 

@@ -23,6 +23,20 @@ Signature::Meaning meaning_named(const std::string& name) {
     throw Error("expected incurable, allocation_failure, memory_kill or time_kill");
 }
 
+void set_signature_key(Signature& signature, const TomlEntry& entry) {
+    const Words keys{"signature.name", "signature.text", "signature.meaning", "signature.advice"};
+    if (entry.key == keys[0])
+        signature.name = as_text(entry.value);
+    else if (entry.key == keys[1])
+        signature.texts = as_texts(entry.value);
+    else if (entry.key == keys[2])
+        signature.meaning = meaning_named(as_text(entry.value));
+    else if (entry.key == keys[3])
+        signature.advice = as_text(entry.value);
+    else
+        throw Error("unknown key{}", suggestion(entry.key, keys));
+}
+
 } // namespace
 
 Model read_model(const std::string& path) {
@@ -48,26 +62,8 @@ Model load_model(const std::optional<StatePaths>& paths) {
 }
 
 std::vector<Signature> parse_signatures(std::string_view toml, const std::string& file_name) {
-    std::map<int, Signature> by_line;
-    for_each_entry(toml, file_name, [&](const TomlEntry& entry) {
-        const Words keys{"signature.name", "signature.text", "signature.meaning", "signature.advice"};
-        if (entry.table_line == 0) throw Error("expected it under [[signature]]");
-        Signature& signature = by_line[entry.table_line];
-        if (entry.key == keys[0])
-            signature.name = as_text(entry.value);
-        else if (entry.key == keys[1])
-            signature.texts =
-                std::holds_alternative<Words>(entry.value) ? as_list(entry.value) : Words{as_text(entry.value)};
-        else if (entry.key == keys[2])
-            signature.meaning = meaning_named(as_text(entry.value));
-        else if (entry.key == keys[3])
-            signature.advice = as_text(entry.value);
-        else
-            throw Error("unknown key{}", suggestion(entry.key, keys));
-    });
     std::vector<Signature> signatures;
-    for (auto& [line, signature] : by_line) {
-        std::erase(signature.texts, "");
+    for (auto& [line, signature] : read_tables<Signature>(toml, file_name, "signature", set_signature_key)) {
         if (signature.name.empty() || signature.texts.empty())
             throw Error("{}:{}: a signature needs a name and a text", file_name, line);
         signatures.push_back(std::move(signature));
@@ -91,27 +87,6 @@ std::vector<Signature> load_signatures() {
     // Without Slurm's own phrases, a job stopped at its limit would pass for one that had finished.
     if (signatures.empty()) throw Error("{}/signatures.toml is missing; install sfit again", share_folder());
     return signatures;
-}
-
-Site stored_site(Store& store) {
-    const auto bytes = store.value("site");
-    return bytes ? decode<Site>(*bytes) : Site{};
-}
-
-bool refresh_site(Store& store, Cluster& cluster, Seconds max_age) {
-    const auto learned = store.instant("site_learned");
-    if (learned && std::chrono::abs(cluster.now() - *learned) < max_age) return false;
-    const Site before = stored_site(store);
-    const Site site = cluster.site();
-    if (!before.cluster.empty() && before.cluster != site.cluster)
-        throw OtherCluster("{} belongs to cluster {}, but this is {}; set `cluster` in each one's "
-                           "/etc/sfit/config.toml, or use a different SFIT_HOME",
-                           store.paths().folder, before.cluster, site.cluster);
-    store.transact([&] {
-        store.set_value("site", encode(site));
-        store.set_instant("site_learned", cluster.now());
-    });
-    return encode(site) != encode(before);
 }
 
 bool snapshot_is_usable(const StatePaths& paths) {

@@ -25,6 +25,8 @@ std::optional<std::string> value_for(char mark, size_t width, const PatternValue
     case 'n':
     case 't': return padded("0");
     case 'N': return values.host;
+    case 'r': return values.restarts ? std::optional(padded(std::to_string(*values.restarts))) : std::nullopt;
+    case 'S': return values.sluid.empty() ? std::nullopt : std::optional(values.sluid);
     case 's': return "batch";
     case 'u': return values.user;
     case 'x': return values.name;
@@ -69,8 +71,13 @@ std::string expand_pattern(std::string_view pattern, const PatternValues& values
 
 Words log_paths(const SubmissionRecord& record, const JobRecord& attempt) {
     const StepRecord* batch = attempt.batch_step();
-    const PatternValues values{attempt.id, attempt.raw_id, record.job.identity.name, attempt.user,
-                               batch != nullptr ? batch->node_list : attempt.node_list};
+    const PatternValues values{attempt.id,
+                               attempt.raw_id,
+                               record.job.identity.name,
+                               attempt.user,
+                               batch != nullptr ? batch->node_list : attempt.node_list,
+                               attempt.restarts,
+                               attempt.sluid};
     const std::string fallback = record.array.empty() ? "slurm-%j.out" : "slurm-%A_%a.out";
     Words paths;
     for (const std::string& pattern :

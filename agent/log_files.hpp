@@ -5,6 +5,9 @@
 
 namespace sfit {
 
+/// That which first filled in %r and %S.
+constexpr int first_release_naming_attempts = 2511;
+
 /// What Slurm puts in place of the % marks of an --output pattern.
 struct PatternValues {
     std::string id; ///< 123 or 123_4
@@ -12,6 +15,8 @@ struct PatternValues {
     std::string name;
     std::string user;
     std::string host;
+    std::optional<int> restarts; ///< nothing for a Slurm that leaves %r as it is
+    std::string sluid;           ///< likewise empty for %S
 };
 std::string expand_pattern(std::string_view pattern, const PatternValues& values);
 

@@ -9,7 +9,8 @@ struct LogTally {
     std::int64_t skipped = 0;
     Words problems; ///< the first few, each with its line
     Words missing_columns;
-    std::int64_t machine_cpus = 0; ///< if the log states them
+    std::int64_t steps_without_tasks = 0; ///< with a peak, but not the number of tasks that had one
+    std::int64_t machine_cpus = 0;        ///< if the log states them
 
     void skip(std::int64_t line, std::string_view problem) {
         constexpr size_t most_problems = 5;

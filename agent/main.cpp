@@ -3,6 +3,7 @@
 #include "agent/commands/commands.hpp"
 #include "agent/completion.hpp"
 #include "agent/console.hpp"
+#include "agent/state_folder.hpp"
 #include "common/error.hpp"
 #include "common/files.hpp"
 #include "common/moments.hpp"
@@ -18,6 +19,7 @@ namespace sfit {
 namespace {
 
 constexpr int usage_status = 2;
+constexpr const char* soft_limits_help = "The log's site did not enforce limits, so a job may have used more";
 
 /// A process that outlives its shell must not keep the submission's directory busy.
 void leave_directory() {
@@ -111,7 +113,8 @@ private:
         auto* report =
             command("report", "Show what jobs asked for and used, and what sfit has done",
                     "sfit report --since 30d --html report.html", [this] { return report_command(report_); });
-        report->add_option("LOG", report_.log, own)->type_name("FILE");
+        auto* log = report->add_option("LOG", report_.log, own)->type_name("FILE");
+        report->add_flag("--soft-limits", report_.soft_limits, soft_limits_help)->needs(log);
         report->add_option("--since", report_.since, "Only jobs that ended after a date, or within a span such as 30d")
             ->check([](const std::string& text) {
                 return parse_moment(text, now(), Toward::past)
@@ -172,18 +175,19 @@ private:
                                "sfit import jobs.sacct.gz", [this] { return import_command(import_); });
         import->add_option("FILE", import_.files, "The logs; - is standard input")->type_name("FILE")->required();
         import->add_option("--user", import_.user, "Your name in a log of several users");
-        import->add_flag("--soft-limits", import_.soft_limits, "The site of an SWF log did not enforce time limits");
+        import->add_flag("--soft-limits", import_.soft_limits, soft_limits_help);
+        import->add_flag("--no-page-cache", import_.no_page_cache,
+                         "The log's MaxRSS leaves out page cache, so it shows a need");
     }
 
     void add_model_commands() {
-        const std::string soft = "The log's site did not enforce limits, so a job may have used more";
         auto* replay = command("replay", "Show what sfit would have done to a log's jobs, or to yours",
                                "sfit replay --mode fit --retry", [this] { return replay_command(replay_); });
         replay->add_option("LOG", replay_.log, "A saved log; by default, your history")->type_name("FILE");
         replay->add_option("--mode", replay_.mode, "By default, the configured one")
             ->check(CLI::IsMember({"advise", "protect", "fit"}));
         replay->add_flag("--retry", replay_.retry, "Retry the jobs that are killed");
-        replay->add_flag("--soft-limits", replay_.soft_limits, soft);
+        replay->add_flag("--soft-limits", replay_.soft_limits, soft_limits_help);
         replay->add_option("--decisions", replay_.decisions, "Write each attempt's limits to this CSV file")
             ->type_name("FILE");
         replay->add_option("--model", replay_.model, "Use this model file")->type_name("FILE");
@@ -194,7 +198,7 @@ private:
                               [this] { return train_command(train_); });
         auto* log = train->add_option("LOG", train_.log, "A saved log; by default, your history")->type_name("FILE");
         train->add_flag("--all-users", train_.all_users, "Train on the whole cluster's accounting")->excludes(log);
-        train->add_flag("--soft-limits", train_.soft_limits, soft)->needs(log);
+        train->add_flag("--soft-limits", train_.soft_limits, soft_limits_help)->needs(log);
         train->add_option("--output", train_.output, "Write the model here, and leave your own as it is")
             ->type_name("FILE");
     }
@@ -202,11 +206,14 @@ private:
     void add_watching_commands() {
         auto* agent = command("agent", "Watch opted-in jobs in the foreground", "sfit agent --once", [this] {
             agent_.background = background_;
-            return run_agent(state_paths(load_config()), agent_);
+            const Config config = load_config();
+            find_cluster(config);
+            return run_agent(state_paths(config), agent_);
         });
         auto* once = agent->add_flag("--once", agent_.once, "Poll once and leave");
         agent->add_flag("--stay", agent_.stay, "Keep running when nothing is left to watch")->excludes(once);
         agent->add_flag("--background", background_)->group("");
+        agent->add_flag("--check", agent_.check)->group("");
         agent->add_flag("--sentinel", agent_.sentinel)->group("");
 
         auto* status = command("status", "List watched jobs and the agent's heartbeat", "sfit status --json",

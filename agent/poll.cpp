@@ -11,6 +11,7 @@
 #include "agent/review.hpp"
 #include "agent/siblings.hpp"
 #include "agent/sightings.hpp"
+#include "agent/start_check.hpp"
 #include "agent/sync.hpp"
 #include "agent/watch_table.hpp"
 #include "common/spool.hpp"
@@ -30,7 +31,8 @@ bool is_awaited(const Watch& watch, const JobIds& awaited) {
            });
 }
 
-void close_finished_watches(Round& round, const JobIds& waiting, const JobIds& awaited) {
+void close_finished_watches(Round& round, const JobIds& waiting, const JobIds& awaited,
+                            const std::set<std::string>& unstarted) {
     std::vector<SubmissionRecord> cuts;
     round.store.transact([&] {
         for (const Watch& watch : round.watches) {
@@ -38,6 +40,7 @@ void close_finished_watches(Round& round, const JobIds& waiting, const JobIds& a
             if (!std::all_of(watch.tasks.begin(), watch.tasks.end(),
                              [](const Task& task) { return task.concluded() && !task.notice_due; }))
                 continue;
+            if (!record.watched && unstarted.contains(record.token)) continue;
             if (!watch.may_migrate()) discard_saved_job(round.store.paths(), record.token);
             const auto stand_in_may_come = [&](const Task& task) {
                 return round.cluster.now() - task.stand_in_sent < late_arrival;
@@ -94,20 +97,34 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
         post_stand_ins(round);
         tend_trips(round);
         if (round.learned || site_changed) publish_snapshot(store, tools.model, tools.config);
+        const auto unstarted = check_starts(round);
         requeue_tasks(round);
         resubmit_tasks(round);
         raise_pending_siblings(round);
-        cancel_stuck_retries(round);
         for (const Watch& watch : round.watches) publish_successors(store.paths(), watch);
         const auto waiting = tend_dependents(round);
         send_notices(round);
         const JobIds awaited = awaited_parents(round.queue);
-        close_finished_watches(round, waiting, awaited);
+        close_finished_watches(round, waiting, awaited, unstarted);
         result.settled = is_settled(round, awaited);
     });
     result.eventful = round.eventful;
     result.has_work = has_open_work(store);
     return result;
+}
+
+bool check_once(Store& store, const Toolkit& tools) {
+    drain_spool(store);
+    Round round(store, tools);
+    round.read_queue();
+    note_queue(round);
+    const auto unstarted = check_starts(round);
+    store.transact([&] {
+        for (const Watch& watch : round.watches)
+            if (!watch.record.needs_watching() && !unstarted.contains(watch.record.token))
+                set_open(store, watch.record.token, false, round.cluster.now());
+    });
+    return !unstarted.empty();
 }
 
 } // namespace sfit

@@ -16,4 +16,7 @@ struct PollResult {
 /// the number of jobs.
 PollResult poll_once(Store& store, const Toolkit& tools);
 
+/// Only the part of a poll that undoes changes which keep a job from starting. Returns whether any is still pending.
+bool check_once(Store& store, const Toolkit& tools);
+
 } // namespace sfit

@@ -7,6 +7,7 @@
 #include "common/error.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -14,6 +15,12 @@ namespace {
 void resume_watching(Round& round, TaskRef ref) {
     ref.task->state = TaskState::watching;
     round.save(ref);
+}
+
+/// Without the usual delay, a requeued job could start before it has its new limits.
+bool needs_hold(const Round& round, TaskRef ref) {
+    constexpr Seconds time_for_updates{60};
+    return ref.watch->record.expedited || round.site.requeue_delay < time_for_updates;
 }
 
 /// scontrol would as readily kill a running job or revive a cancelled one, so the queue is read just before.
@@ -27,6 +34,7 @@ void send_requeues(Round& round) {
     round.store.transact([&] {
         for (const TaskRef ref : claimed) {
             if (round.failed_entry(ref) == nullptr) continue;
+            ref.task->held = needs_hold(round, ref);
             if (!ref.task->no_retry.empty())
                 round.conclude(ref, TaskState::failed, "not retried: " + ref.task->no_retry);
             else if (keep_logs(round, ref))
@@ -34,11 +42,16 @@ void send_requeues(Round& round) {
         }
     });
     if (due.empty()) return;
-    round.store.require_lease();
-    const Reply reply = round.cluster.requeue(slurm_ids(due));
-    if (reply.kind == Reply::unknown) throw NoAnswer("scontrol requeue failed: {}", reply.text);
-    // A job whose requeue was refused is tried again at each poll, and as a new job once it is purged.
-    if (reply.kind == Reply::refused) round.tools.log("scontrol requeue: " + reply.text);
+    for (const bool hold : {false, true}) {
+        TaskRefs refs = due;
+        std::erase_if(refs, [&](TaskRef ref) { return ref.task->held != hold; });
+        if (refs.empty()) continue;
+        round.store.require_lease();
+        const Reply reply = round.cluster.requeue(slurm_ids(refs), hold);
+        if (reply.kind == Reply::unknown) throw NoAnswer("scontrol requeue failed: {}", reply.text);
+        // A job whose requeue was refused is tried again at each poll, and as a new job once it is purged.
+        if (reply.kind == Reply::refused) round.tools.log("scontrol requeue: " + reply.text);
+    }
     round.read_queue();
 }
 
@@ -59,6 +72,12 @@ TaskRefs pending_retries(Round& round) {
 JobUpdate shortfall_of(const Round& round, TaskRef ref) {
     const QueuedJob& job = *round.entry(*ref.watch, *ref.task);
     JobUpdate update = shortfall(ref.watch->record, ref.task->limits, job);
+    const Resources own = limits_of(ref.watch->record, job);
+    const Task& task = *ref.task;
+    PerResource<bool> too_high;
+    for (const Resource resource : all_resources)
+        too_high[resource] = task.blocked[resource] > task.limits[resource] && own[resource] >= task.blocked[resource];
+    if (too_high.time || too_high.memory) return update_to(ref.watch->record, task.limits, too_high, job);
     if (ref.task->partition.empty() || ref.task->partition == job.partition) return update;
     update.partition = ref.task->partition;
     // The new partition may allow less time than the job has.
@@ -67,13 +86,23 @@ JobUpdate shortfall_of(const Round& round, TaskRef ref) {
     return update;
 }
 
-void give_up_on(Round& round, const TaskRefs& refs, const std::function<std::string(TaskRef)>& why) {
-    if (refs.empty()) return;
-    round.store.require_lease();
-    if (const Reply reply = round.cluster.cancel(slurm_ids(refs)); reply.kind != Reply::done)
-        throw NoAnswer("scancel failed: {}", reply.text);
+void start_retries(Round& round, const TaskRefs& refs) {
+    UpdateBatches starts;
+    TaskRefs held;
+    for (const TaskRef ref : refs) {
+        starts.add(ref, {.start_soon = true});
+        if (ref.task->held) held.push_back(ref);
+    }
+    starts.send(round, [](TaskRef /*ref*/, const Reply& /*reply*/) {});
+    release_or_replace(round, held);
     round.store.transact([&] {
-        for (const TaskRef ref : refs) round.conclude(ref, TaskState::failed, "its retry was cancelled: " + why(ref));
+        for (const TaskRef ref : refs) {
+            if (ref.task->state != TaskState::requeueing) continue;
+            ref.task->outcome.clear();
+            ref.task->held = false;
+            if (std::exchange(ref.task->blocked, {}) == Resources{}) round.tell(ref, "requeued");
+            resume_watching(round, ref);
+        }
     });
 }
 
@@ -109,39 +138,50 @@ void requeue_tasks(Round& round) {
     });
     if (!raises.empty()) round.read_queue();
 
-    UpdateBatches starts;
-    TaskRefs refused;
+    TaskRefs ready;
     for (const TaskRef ref : pending_retries(round)) {
         if (shortfall_of(round, ref).arguments().empty())
-            starts.add(ref, {.start_soon = true});
+            ready.push_back(ref);
         else if (ref.task->update_answered)
-            refused.push_back(ref);
+            replace_job(round, ref,
+                        fmt::format("Slurm did not take the new limits{}",
+                                    ref.task->outcome.empty() ? "" : " (" + ref.task->outcome + ")"));
     }
-    starts.send(round, [&](TaskRef ref, const Reply& /*reply*/) {
-        ref.task->outcome.clear();
-        resume_watching(round, ref);
-        round.tell(ref, "requeued");
-    });
-    give_up_on(round, refused,
-               [](TaskRef ref) { return fmt::format("Slurm refused the new limits ({})", ref.task->outcome); });
+    start_retries(round, ready);
 }
 
-bool never_starts(std::string_view reason) {
-    const bool per_job_limit = (reason.starts_with("QOSMax") || reason.starts_with("AssocMax")) &&
-                               (contains(reason, "PerJob") || contains(reason, "PerNode"));
-    return per_job_limit || reason == "BadConstraints" || reason == "PartitionTimeLimit" || reason == "MaxMemPerLimit";
+void give_up_on(Round& round, const TaskRefs& refs, const std::function<std::string(TaskRef)>& why) {
+    if (refs.empty()) return;
+    round.store.require_lease();
+    if (const Reply reply = round.cluster.cancel(slurm_ids(refs)); reply.kind != Reply::done)
+        throw NoAnswer("scancel failed: {}", reply.text);
+    round.store.transact([&] {
+        for (const TaskRef ref : refs) round.conclude(ref, TaskState::failed, "its retry was cancelled: " + why(ref));
+    });
 }
 
-void cancel_stuck_retries(Round& round) {
-    TaskRefs stuck;
-    for (const TaskRef ref : round.tasks_in(TaskState::watching)) {
-        const QueuedJob* job =
-            ref.task->attempt > 1 || !ref.task->target.empty() ? round.entry(*ref.watch, *ref.task) : nullptr;
-        if (job != nullptr && job->pending() && never_starts(job->reason)) stuck.push_back(ref);
-    }
-    give_up_on(round, stuck, [&](TaskRef ref) {
-        return fmt::format("Slurm would never start it ({})", round.entry(*ref.watch, *ref.task)->reason);
+void replace_job(Round& round, TaskRef ref, const std::string& why) {
+    ref.task->state = TaskState::replacing;
+    ref.task->outcome.clear();
+    round.store.transact([&] {
+        round.save(ref);
+        round.tell(ref, why + ", so it is to be a new job");
     });
+}
+
+void release_or_replace(Round& round, const TaskRefs& held) {
+    if (held.empty()) return;
+    round.store.require_lease();
+    const Reply reply = round.cluster.release(slurm_ids(held));
+    if (reply.kind == Reply::unknown) throw NoAnswer("scontrol release failed: {}", reply.text);
+    if (reply.kind == Reply::done) return;
+    round.read_queue();
+    for (const TaskRef ref : held) {
+        const QueuedJob* job = round.entry(*ref.watch, *ref.task);
+        if (job == nullptr || !job->pending() || !job->held_by_user()) continue;
+        ref.task->cannot_hold = true;
+        replace_job(round, ref, fmt::format("Slurm refused to release it ({})", reply.text));
+    }
 }
 
 } // namespace sfit

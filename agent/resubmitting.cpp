@@ -6,6 +6,7 @@
 #include "common/error.hpp"
 #include "common/spool.hpp"
 #include "common/system.hpp"
+#include "policy/pending_reason.hpp"
 #include "policy/task_set.hpp"
 
 #include <algorithm>
@@ -38,16 +39,24 @@ void adopt(Round& round, const TaskRefs& refs, const std::string& job_id, Instan
 }
 
 /// An array goes in whole, so that its tasks see the same COUNT, MIN and MAX as before; those that
-/// are not needed are cancelled while it is held.
-Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const Task& task) {
-    Words options{"--hold",
-                  "--parsable",
+/// are not needed are cancelled while it is held. Where a job cannot be held, only the needed ones go in.
+Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const TaskRefs& refs) {
+    const Task& task = *refs[0].task;
+    Words options{"--parsable",
                   "--requeue",
                   "--begin=now",
                   "--dependency=",
                   "--job-name=" + record.job.identity.name,
                   "--comment=" + marked_comment(saved.comment, task.mark)};
-    const MemoryLimit memory = memory_option(record, task.limits);
+    std::vector<int> numbers;
+    for (const TaskRef ref : refs) numbers.push_back(ref.task->number);
+    const size_t throttle = std::min(record.array.find('%'), record.array.size());
+    if (!task.cannot_hold)
+        options.insert(options.begin(), "--hold");
+    else if (task.number >= 0)
+        options.push_back("--array=" + format_task_set(numbers) + record.array.substr(throttle));
+    if (record.expedited) std::erase(options, "--requeue");
+    const MemoryLimit memory = record.memory_option(task.limits);
     if (memory.size && !record.fixed.memory)
         options.push_back(fmt::format("--{}={}", option_name(memory.form), format_memory_option(memory.size)));
     if (task.limits.time > Seconds(0) && !record.fixed.time)
@@ -57,12 +66,73 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
     return options;
 }
 
-std::string obstacle(const SubmissionRecord& record, const std::optional<SavedJob>& saved) {
-    if (!saved) return "the controller has forgotten it, and its script was not saved";
-    const bool uses_array_id = contains(saved->script.value_or(join(saved->options, " ")), "SLURM_ARRAY_JOB_ID");
-    if (!record.array.empty() && uses_array_id)
-        return "the controller has forgotten it, and a new job would change its SLURM_ARRAY_JOB_ID";
+std::string obstacle(const SubmissionRecord& record, const std::optional<SavedJob>& saved, const Task& task) {
+    if (!saved) return "it would have to be a new job, and its script was not saved";
+    const std::string script = saved->script.value_or(join(saved->options, " "));
+    Words changing{"SLURM_ARRAY_JOB_ID"};
+    if (task.cannot_hold)
+        changing.insert(changing.end(), {"SLURM_ARRAY_TASK_COUNT", "SLURM_ARRAY_TASK_MIN", "SLURM_ARRAY_TASK_MAX"});
+    for (const std::string& name : changing)
+        if (!record.array.empty() && contains(script, name))
+            return "it would have to be a new job, which would change its " + name;
     return {};
+}
+
+/// Slurm may have refused only the size of the boost, so the next poll tries a smaller one.
+void take_refusal(Round& round, const TaskRefs& refs, const std::string& complaint) {
+    const SubmissionRecord& record = refs[0].watch->record;
+    Demand demand = record.demand(refs[0].task->limits);
+    if (!refs[0].task->partition.empty()) demand.placement.partitions = refs[0].task->partition;
+    PerResource<Bounds> bounds = ceilings_for(round.site, demand).bounds;
+    round.store.transact([&] {
+        for (const TaskRef ref : refs) {
+            Task& task = *ref.task;
+            // A filter that would have routed a smaller job is not bound by this partition.
+            for (const Resource resource : all_resources)
+                if (round.site.has_filter && bounds[resource].ceiling <= task.outgrown[resource])
+                    bounds[resource].ceiling = task.limits[resource];
+            const auto lower =
+                contains(complaint, "MaxSubmit") ? std::nullopt : step_down(task.limits, task.outgrown, bounds);
+            if (!lower) {
+                give_up(round, {ref}, "Slurm refused it: " + complaint);
+                continue;
+            }
+            task.limits = *lower;
+            task.mark.clear();
+            round.save(ref);
+            round.tell(ref,
+                       fmt::format("Slurm refused it ({}), so it gets {}", complaint, describe_limits(record, *lower)));
+        }
+    });
+}
+
+/// A new job is submitted only once the old one is seen to be cancelled before it ran.
+void cancel_replaced_jobs(Round& round) {
+    const TaskRefs refs = round.tasks_in(TaskState::replacing);
+    if (refs.empty()) return;
+    round.read_queue();
+    Words pending;
+    for (const TaskRef ref : refs)
+        if (const QueuedJob* job = round.entry(*ref.watch, *ref.task); job != nullptr && job->pending())
+            pending.push_back(job->id);
+    if (!pending.empty()) {
+        round.store.require_lease();
+        if (const Reply reply = round.cluster.cancel(pending); reply.kind != Reply::done)
+            throw NoAnswer("scancel failed: {}", reply.text);
+        round.read_queue();
+    }
+    round.store.transact([&] {
+        for (const TaskRef ref : refs) {
+            const QueuedJob* job = round.entry(*ref.watch, *ref.task);
+            if (job != nullptr && job->pending()) continue;
+            const bool never_ran = job != nullptr && job->state == "CANCELLED" && job->started >= job->ended;
+            ref.task->state = never_ran ? TaskState::resubmitting : TaskState::watching;
+            ref.task->mark.clear();
+            ref.task->held = false;
+            ref.task->blocked = {};
+            round.save(ref);
+        }
+    });
 }
 
 void submit(Round& round, TaskRefs refs) {
@@ -73,7 +143,7 @@ void submit(Round& round, TaskRefs refs) {
     } catch (const Error& error) {
         return give_up(round, refs, error.what());
     }
-    if (const std::string why = obstacle(record, saved); !why.empty()) return give_up(round, refs, why);
+    if (const std::string why = obstacle(record, saved, *refs[0].task); !why.empty()) return give_up(round, refs, why);
 
     // The tasks share one submission, and so the largest of their limits.
     Resources limits;
@@ -91,9 +161,9 @@ void submit(Round& round, TaskRefs refs) {
     });
     if (refs.empty()) return;
     const Instant submitted = round.cluster.now();
-    const Reply reply = round.cluster.submit(*saved, overrides_for(record, *saved, *refs[0].task));
+    const Reply reply = round.cluster.submit(*saved, overrides_for(record, *saved, refs));
     if (reply.kind == Reply::done) adopt(round, refs, reply.text, submitted);
-    if (reply.kind == Reply::refused) give_up(round, refs, "Slurm refused it: " + reply.text);
+    if (reply.kind == Reply::refused) take_refusal(round, refs, reply.text);
     round.eventful = true;
 }
 
@@ -111,7 +181,10 @@ bool settle_doubt(Round& round, const TaskRefs& refs) {
             round.save(ref);
         }
     });
-    return round.cluster.now() - refs[0].task->missing_since >= late_arrival;
+    if (round.cluster.now() - refs[0].task->missing_since < late_arrival) return false;
+    // A job that was not held may have run, and been forgotten.
+    if (refs[0].task->cannot_hold) give_up(round, refs, "Slurm did not say whether it took the new job");
+    return !refs[0].task->cannot_hold;
 }
 
 /// Jobs with our mark that no task wants: late arrivals, stand-ins, and the spare tasks of a new array.
@@ -146,19 +219,17 @@ void release_new_jobs(Round& round) {
         if (const Reply reply = round.cluster.cancel(unwanted); reply.kind != Reply::done)
             throw NoAnswer("scancel failed: {}", reply.text);
     }
-    Words held;
+    TaskRefs held;
     for (const TaskRef ref : refs) {
         const QueuedJob* job = round.entry(*ref.watch, *ref.task);
-        if (job != nullptr && job->pending() && ref.task->no_retry.empty()) held.push_back(job->id);
+        if (job != nullptr && job->pending() && ref.task->no_retry.empty() && !ref.task->cannot_hold)
+            held.push_back(ref);
     }
-    if (!held.empty()) {
-        round.store.require_lease();
-        if (const Reply reply = round.cluster.release(held); reply.kind != Reply::done)
-            throw NoAnswer("scontrol release failed: {}", reply.text);
-    }
+    release_or_replace(round, held);
     if (refs.empty()) return;
     round.store.transact([&] {
         for (const TaskRef ref : refs) {
+            if (ref.task->state != TaskState::releasing) continue;
             ref.task->state = TaskState::watching;
             ref.task->mark.clear();
             round.save(ref);
@@ -169,10 +240,11 @@ void release_new_jobs(Round& round) {
 } // namespace
 
 void resubmit_tasks(Round& round) {
+    cancel_replaced_jobs(round);
     // A paid task must get no more than was reserved for it, so it goes by itself.
-    std::map<std::tuple<Watch*, std::string, std::string, int, std::string>, TaskRefs> groups;
+    std::map<std::tuple<Watch*, std::string, std::string, int, bool, std::string>, TaskRefs> groups;
     for (const TaskRef ref : round.tasks_in(TaskState::resubmitting))
-        groups[{ref.watch, ref.task->mark, ref.task->partition, ref.task->cpus,
+        groups[{ref.watch, ref.task->mark, ref.task->partition, ref.task->cpus, ref.task->cannot_hold,
                 ref.task->target.empty() ? "" : ref.task->trip}]
             .push_back(ref);
     for (auto& [key, refs] : groups) {

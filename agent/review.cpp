@@ -50,8 +50,7 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
                          (queued == nullptr || queued->submitted == attempt->submitted);
     const Words logs = current ? log_paths(ref.watch->record, *attempt) : Words{};
     const Diagnosis diagnosis =
-        current ? diagnose(*attempt, read_log_tails(logs), round.tools.signatures, round.site.limits_address_space)
-                : Diagnosis{};
+        current ? diagnose(*attempt, read_log_tails(logs), round.tools.signatures, round.site.memory) : Diagnosis{};
     if (diagnosis.ending == Ending::unknown) {
         if (queued == nullptr && missing_for(round, ref, round.site.has_accounting ? lost_after : Seconds(0)))
             round.conclude(ref, TaskState::forgotten, "left the queue, and accounting does not say how it ended");
@@ -59,13 +58,15 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
     }
 
     const SubmissionRecord& record = ref.watch->record;
-    const Run run = run_of_submission(round.store, *attempt, diagnosis.ending, record, round.site);
-    if (attempt->started != Instant{} && diagnosis.ending != Ending::cancelled)
+    const Run run =
+        run_of_submission(round.store, *attempt, diagnosis.run_ending(), record, round.site, task.limits.memory);
+    if (attempt->started != Instant{} && run.ending != Ending::cancelled)
         round.learned |= store_run(round.store, run, {.token = record.token, .diagnosed = true});
     settle_in_place(round, ref, *attempt, diagnosis.ending);
     const std::string ending =
-        fmt::format("attempt {} {}, after {}", task.attempt, diagnosis.summary, format_duration(run.used.time));
+        fmt::format("attempt {} {}, after {}", task.attempt, diagnosis.summary, format_duration(run.elapsed));
     task.limits = run.granted;
+    task.step_killed = diagnosis.ending == Ending::completed && diagnosis.step_ending;
     if (diagnosis.ending == Ending::completed || diagnosis.ending == Ending::cancelled) {
         round.conclude(ref, diagnosis.ending == Ending::completed ? TaskState::completed : TaskState::cancelled,
                        diagnosis.advice.empty() ? ending : ending + "; " + diagnosis.advice);

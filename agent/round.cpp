@@ -50,6 +50,14 @@ void Round::tell(TaskRef ref, const std::string& text) {
     eventful = true;
 }
 
+void Round::tell(const Watch& watch, const std::string& text) {
+    store.transact([&] { add_event(store, watch.record.token, {-1, cluster.now(), text}); });
+    tools.log(fmt::format("job {}: {}",
+                          watch.record.job_id.empty() ? printable(watch.record.job.identity.name) : watch.record.job_id,
+                          text));
+    eventful = true;
+}
+
 void Round::conclude(TaskRef ref, TaskState state, const std::string& outcome) {
     ref.task->state = state;
     ref.task->outcome = outcome;
@@ -65,7 +73,8 @@ void Round::conclude(TaskRef ref, TaskState state, const std::string& outcome) {
 TaskState retry_state(const SubmissionRecord& record, const Task& task, const QueuedJob* queued,
                       const Resources& limits) {
     // scontrol cannot change --mem-per-gpu.
-    return queued != nullptr && (record.memory_form != MemoryForm::per_gpu || limits.memory == task.limits.memory)
+    return queued != nullptr && queued->requeueable &&
+                   (record.memory_form != MemoryForm::per_gpu || limits.memory == task.limits.memory)
                ? TaskState::requeueing
                : TaskState::resubmitting;
 }

@@ -34,7 +34,7 @@ public:
     Store& store;
     const Toolkit& tools;
     Cluster& cluster;
-    const Site site;
+    Site site;
     std::vector<Watch> watches;
     std::list<Trip> trips;
     Queue queue;
@@ -54,6 +54,8 @@ public:
     void save(TaskRef ref);
     /// Adds an entry to the job's story; lines after its first are details.
     void tell(TaskRef ref, const std::string& text);
+    /// The same, for the whole submission.
+    void tell(const Watch& watch, const std::string& text);
     void conclude(TaskRef ref, TaskState state, const std::string& outcome);
 };
 

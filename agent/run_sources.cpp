@@ -3,6 +3,7 @@
 #include "agent/console.hpp"
 #include "agent/job_log.hpp"
 #include "agent/run_table.hpp"
+#include "agent/site_query.hpp"
 #include "agent/slurm_cluster.hpp"
 #include "common/system.hpp"
 #include "policy/timeline.hpp"
@@ -11,8 +12,6 @@
 
 namespace sfit {
 
-bool on_a_cluster(const Config& config) { return !config.cluster.empty() || local_cluster_name() != "default"; }
-
 std::vector<Run> stored_runs(const Config& config, bool everyone) {
     const auto store = Store::open_to_read(state_paths(config));
     if (!store) return {};
@@ -20,14 +19,16 @@ std::vector<Run> stored_runs(const Config& config, bool everyone) {
 }
 
 std::vector<Run> everyones_runs(Instant from) {
+    SlurmCluster cluster("");
+    const MemoryAccounting accounting = parse_site({ask_slurm({"scontrol", "show", "config"})}).memory;
     constexpr std::chrono::days window{1};
     std::map<std::pair<std::string, Instant>, Run> runs; // a job that spans midnight is in two windows
     Progress progress("reading accounting");
     const Instant until = now();
     for (Instant end = until + Seconds(1); end > from; end -= window) {
-        for (const JobRecord& record : everyones_attempts_between(std::max<Instant>(from, end - window), end))
-            if (const auto ending = recorded_ending(record))
-                runs.try_emplace({record.id, record.submitted}, run_of(record, *ending, Seconds(0)));
+        for (const JobRecord& record : cluster.everyones_attempts_between(std::max<Instant>(from, end - window), end))
+            if (const auto ending = recorded_ending(record, accounting))
+                runs.try_emplace({record.id, record.submitted}, run_of(record, *ending, accounting));
         progress.show(static_cast<double>((until - end).count()) / static_cast<double>((until - from).count() + 1));
     }
     std::vector<Run> list;

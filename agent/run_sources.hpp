@@ -4,9 +4,6 @@
 
 namespace sfit {
 
-/// Whether there is a cluster to ask. Without a slurm.conf, Slurm's commands would search the network for one.
-bool on_a_cluster(const Config& config);
-
 /// Every attempt in the history that is the user's own, or anyone's, in the order in which they ended.
 std::vector<Run> stored_runs(const Config& config, bool everyone);
 

@@ -17,7 +17,11 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin);
 /// How many attempts at this task were submitted before `submitted`.
 int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted);
 
+std::optional<Run> first_run(Store& store, const std::string& token, const std::string& id);
 std::optional<Run> latest_run(Store& store, const std::string& token, const std::string& id);
+
+/// Of the job or all of its tasks, in the order in which they ended.
+std::vector<Run> runs_of_submission(Store& store, const std::string& token, const std::string& job_id);
 
 /// How many of the latest runs a History is built from.
 constexpr std::int64_t runs_considered = 30000;

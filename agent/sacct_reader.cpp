@@ -79,7 +79,7 @@ void read_state(const SacctTable& table, Row& row) {
 
 } // namespace
 
-std::string good_sacct_command() { return fmt::format("sacct -D -P --noconvert -S now-90days -o {}", sacct_fields); }
+std::string good_sacct_command() { return fmt::format("sacct -D -P --noconvert -S now-7days -o {}", sacct_fields); }
 
 std::string_view tres_value(std::string_view list, std::string_view name) {
     while (!list.empty()) {
@@ -188,6 +188,7 @@ JobRecord SacctReader::read_job(std::string_view id) {
     job.requested_nodes = static_cast<int>(count_of(table, Column::requested_nodes, 0));
     job.limits = {duration_of(table, table.has(Column::time_limit) ? Column::time_limit : Column::time_limit_raw),
                   requested_memory(table, job)};
+    job.sluid = table.cell(Column::sluid);
     job.cpu_time = duration_of(table, Column::total_cpu);
     job.placeholder =
         job.name == "allocation" && table.has(Column::time_limit) && table.cell(Column::time_limit).empty();
@@ -213,6 +214,10 @@ void SacctReader::read_row(std::int64_t line) {
         StepRecord step;
         read_common(step);
         step.name = step_name.starts_with('b') ? "batch" : step_name.starts_with('e') ? "extern" : step_name;
+        // A script is one task, and so is a step with one CPU.
+        if (table_->cell(Column::tasks).empty() && !step.is_script() && table_->cell(Column::cpus) != "1")
+            step.tasks = 0;
+        tally_.steps_without_tasks += step.tasks == 0 && step.largest_task && !step.all_tasks ? 1 : 0;
         job_->steps.push_back(std::move(step));
     } catch (const Error& error) {
         // Without this step the job's peak could be too low, and a cut made from it would kill.

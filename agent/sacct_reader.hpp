@@ -14,7 +14,7 @@ constexpr std::string_view sacct_fields =
     "JobID,JobIDRaw,User,Partition,State,ExitCode,Submit,Start,End,Elapsed,Timelimit,ReqMem,ReqCPUS,ReqNodes,"
     "NCPUS,NNodes,NTasks,MaxRSS,TRESUsageInTot,AllocTRES,TotalCPU,NodeList,JobName";
 
-/// The command that writes a log with all that sfit can use.
+/// The command that writes a log with all that sfit can use. Many sites refuse a longer span of time.
 std::string good_sacct_command();
 
 /// Turns sacct's text into job records, each with its steps.

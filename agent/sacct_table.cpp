@@ -8,7 +8,7 @@ namespace {
 constexpr std::array<std::string_view, static_cast<size_t>(Column::count)> column_names{
     "JobID", "JobIDRaw", "User",       "JobName",   "Partition",      "State",     "ExitCode", "Submit",   "Start",
     "End",   "Elapsed",  "ElapsedRaw", "Timelimit", "TimelimitRaw",   "ReqMem",    "ReqCPUS",  "ReqNodes", "ReqTRES",
-    "NCPUS", "NNodes",   "NTasks",     "MaxRSS",    "TRESUsageInTot", "AllocTRES", "TotalCPU", "NodeList"};
+    "NCPUS", "NNodes",   "NTasks",     "MaxRSS",    "TRESUsageInTot", "AllocTRES", "TotalCPU", "NodeList", "SLUID"};
 
 std::optional<Column> column_named(const std::string& lowered) {
     if (lowered == "alloccpus") return Column::cpus;

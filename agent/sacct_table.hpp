@@ -34,6 +34,7 @@ enum class Column {
     allocated_tres,
     total_cpu,
     node_list,
+    sluid,
     count
 };
 std::string_view name_of(Column column);

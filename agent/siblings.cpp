@@ -8,17 +8,21 @@ namespace sfit {
 namespace {
 
 /// The limit that enough of an array's tasks have been retried with, or zero.
-double siblings_limit(const Watch& watch, Resource resource) {
+double siblings_limit(const Round& round, const Watch& watch, Resource resource) {
     std::vector<double> raised;
     size_t ended = 0;
+    const bool may_block = !round.site.limits_known || round.site.partitions.empty() || round.site.has_filter;
     for (const Task& task : watch.tasks) {
         ended += task.attempt > 1 || task.concluded() ? 1U : 0U;
         const double first =
             watch.record.granted[resource] > 0 ? watch.record.granted[resource] : watch.record.job.request[resource];
         // What was granted in another place may be more than this one has.
         const bool same_place = task.partition.empty() && task.trip.empty();
-        if (task.attempt > 1 && same_place && task.state != TaskState::failed && task.limits[resource] > first &&
-            first > 0)
+        // Where some limit cannot be read, only a retry that has started shows that Slurm allows as much.
+        const QueuedJob* job = task.state == TaskState::watching ? round.entry(watch, task) : nullptr;
+        const bool started = task.state == TaskState::completed || (job != nullptr && !job->pending());
+        if (task.attempt > 1 && same_place && (started || (task.state != TaskState::failed && !may_block)) &&
+            task.limits[resource] > first && first > 0)
             raised.push_back(task.limits[resource]);
     }
     if (raised.size() < 2 || raised.size() * 10 < ended) return 0;
@@ -40,7 +44,7 @@ bool changes(const JobUpdate& update, Resource resource) {
 /// Commits the intent, and adds to `raises` what Slurm has yet to answer.
 void plan_raises(Round& round, Watch& watch, UpdateBatches& raises) {
     Resources wanted;
-    for (const Resource resource : all_resources) wanted.set(resource, siblings_limit(watch, resource));
+    for (const Resource resource : all_resources) wanted.set(resource, siblings_limit(round, watch, resource));
     for (Task& task : watch.tasks) {
         const QueuedJob* job = untried_job(round, watch, task);
         if (job == nullptr || !job->pending()) continue;

@@ -1,5 +1,7 @@
 #include "agent/sightings.hpp"
 
+#include "agent/job_updates.hpp"
+#include "agent/log_files.hpp"
 #include "agent/watch_table.hpp"
 #include "common/spool.hpp"
 #include "common/system.hpp"
@@ -72,6 +74,14 @@ const JobRecord* latest_attempt(const Task& task, const std::vector<const JobRec
     return *attempt;
 }
 
+int restarts_before(const JobRecord& attempt, const Task& task, const std::vector<const JobRecord*>& attempts) {
+    std::set<Instant> earlier; // a job that is resized has several rows
+    for (const JobRecord* other : attempts)
+        if (other->submitted >= task.first_submit - clock_skew && other->submitted < attempt.submitted)
+            earlier.insert(other->submitted);
+    return static_cast<int>(earlier.size());
+}
+
 /// For a site without accounting.
 JobRecord record_from(const QueuedJob& job, const SubmissionRecord& submission) {
     JobRecord record;
@@ -88,7 +98,7 @@ JobRecord record_from(const QueuedJob& job, const SubmissionRecord& submission) 
     record.name = job.name;
     record.partition = job.partition;
     record.submitted = job.submitted;
-    record.limits = {job.time_limit, job.memory * submission.placement.units(submission.memory_form)};
+    record.limits = limits_of(submission, job);
     return record;
 }
 
@@ -103,6 +113,7 @@ void note_queue(Round& round) {
                 if (job == nullptr || job->restarts > 0) continue;
                 task.seen = true;
                 task.first_submit = job->submitted;
+                task.was_requeueable = job->requeueable;
                 round.save({&watch, &task});
             }
         }
@@ -131,7 +142,8 @@ void consult_accounting(Round& round, std::vector<Sighting>& sightings) {
     }
     std::set<std::string> jobs;
     for (const Sighting& sighting : sightings) jobs.emplace(array_id(sighting.ref.task->slurm_id));
-    const auto records = round.cluster.attempts_of({jobs.begin(), jobs.end()});
+    const bool numbers_logs = round.site.release >= first_release_naming_attempts;
+    const auto records = round.cluster.attempts_of({jobs.begin(), jobs.end()}, numbers_logs);
 
     std::map<std::string, std::vector<const JobRecord*>> by_id;
     // Tasks that were cancelled before they started share one row, which may still name others too.
@@ -148,7 +160,12 @@ void consult_accounting(Round& round, std::vector<Sighting>& sightings) {
         const JobRecord* attempt = latest_attempt(task, by_id[task.slurm_id]);
         if (attempt == nullptr && sighting.queued == nullptr)
             attempt = latest_attempt(task, shared_by_id[task.slurm_id]);
-        if (attempt != nullptr) sighting.attempt = *attempt;
+        if (attempt == nullptr) continue;
+        sighting.attempt = *attempt;
+        if (numbers_logs)
+            sighting.attempt->restarts = sighting.queued != nullptr
+                                             ? sighting.queued->restarts
+                                             : restarts_before(*attempt, task, by_id[task.slurm_id]);
     }
 }
 

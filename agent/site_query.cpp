@@ -1,16 +1,30 @@
 #include "agent/site_query.hpp"
 
 #include "agent/sacct_reader.hpp"
-#include "agent/slurm_command.hpp"
-#include "common/system.hpp"
+#include "common/slurm_command.hpp"
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace sfit {
 namespace {
 
 using Pairs = std::map<std::string_view, std::string_view>;
+
+/// The lines of scontrol's --oneliner output that start with this key.
+std::vector<Pairs> records_in(std::string_view text, std::string_view first_key) {
+    std::vector<Pairs> records;
+    for (const std::string_view line : split(text, '\n')) {
+        if (!line.starts_with(first_key)) continue;
+        Pairs& pairs = records.emplace_back();
+        for (std::string_view word : split_words(line)) {
+            const std::string_view key = take_until(word, '=');
+            pairs.emplace(key, word);
+        }
+    }
+    return records;
+}
 
 Seconds duration_or_none(std::string_view text) { return parse_duration(text).value_or(Seconds(0)); }
 Mebibytes size_or_none(std::string_view text) { return parse_size(text, {1}).value_or(Mebibytes{}); }
@@ -24,58 +38,104 @@ std::optional<MemoryLimit> memory_limit(std::string_view per_cpu, std::string_vi
     return std::nullopt;
 }
 
-Partition parse_partition(std::string_view line, std::string_view config) {
-    Pairs pairs;
-    for (std::string_view word : split_words(line)) {
-        const std::string_view key = take_until(word, '=');
-        pairs.emplace(key, word);
-    }
+std::optional<MemoryLimit> configured_memory(std::string_view config, const std::string& prefix) {
+    return memory_limit(config_value(config, prefix + "MemPerCPU"), config_value(config, prefix + "MemPerNode"));
+}
+
+AccessList access_list(std::string_view allowed, std::string_view denied) {
+    const bool deny = allowed.empty() || allowed == "ALL";
+    AccessList list{.deny = deny};
+    for (const std::string_view name : split(deny ? denied : allowed, ','))
+        if (!name.empty()) list.names.push_back(lower_case(name));
+    return list;
+}
+
+bool admits_groups(std::string_view allowed, const std::optional<std::string>& groups) {
+    if (!groups) return true;
+    const AccessList list = access_list(allowed, "");
+    const auto own = split_words(*groups);
+    return std::any_of(own.begin(), own.end(), [&](std::string_view group) { return list.admits(lower_case(group)); });
+}
+
+Partition parse_partition(Pairs pairs, const SiteText& text) {
+    const std::string& config = text.config;
     const auto memory = [&](const std::string& prefix) {
-        const std::string per_cpu = prefix + "MemPerCPU";
-        const std::string per_node = prefix + "MemPerNode";
         const auto own = [&](const std::string& key) { return pairs.contains(key) ? pairs.at(key) : ""; };
-        const auto limit = memory_limit(own(per_cpu), own(per_node));
-        return limit ? limit : memory_limit(config_value(config, per_cpu), config_value(config, per_node));
+        const auto limit = memory_limit(own(prefix + "MemPerCPU"), own(prefix + "MemPerNode"));
+        return limit ? limit : configured_memory(config, prefix);
     };
     return {.name = std::string(pairs["PartitionName"]),
             .is_default = pairs["Default"] == "YES",
             .whole_nodes = pairs["OverSubscribe"] == "EXCLUSIVE" || pairs["Exclusive"] == "NODE" ||
-                           config_value(config, "SelectType") == "select/linear",
+                           pairs["Exclusive"] == "TOPO" || config_value(config, "SelectType") == "select/linear",
             .has_gpu_defaults =
                 contains(pairs["JobDefaults"], "PerGPU") || contains(config_value(config, "JobDefaults"), "PerGPU"),
             .default_time = duration_or_none(pairs["DefaultTime"]),
             .max_time = duration_or_none(pairs["MaxTime"]),
             .default_memory = memory("Def"),
             .max_memory = memory("Max"),
-            .qos = pairs["QoS"] == "N/A" ? "" : std::string(pairs["QoS"])};
+            .qos = pairs["QoS"] == "N/A" ? "" : std::string(pairs["QoS"]),
+            .closed = pairs["State"] == "DOWN" || pairs["State"] == "INACTIVE" ||
+                      !admits_groups(pairs["AllowGroups"], text.groups),
+            .accounts = access_list(pairs["AllowAccounts"], pairs["DenyAccounts"]),
+            .qos_allowed = access_list(pairs["AllowQos"], pairs["DenyQos"]),
+            .nodes = std::string(pairs["Nodes"])};
 }
 
-void add_nodes(Site& site, std::string_view text) {
-    for (std::string_view line : split(text, '\n')) {
+/// n01 for n[01-09],m3.
+std::string first_host(std::string_view list) {
+    std::string host;
+    while (!list.empty() && list[0] != ',') {
+        const size_t plain = std::min(list.find_first_of("[,"), list.size());
+        host += list.substr(0, plain);
+        list.remove_prefix(plain);
+        if (!take_prefix(list, "[")) break;
+        const std::string_view ranges = take_until(list, ']');
+        host += ranges.substr(0, ranges.find_first_of("-,"));
+    }
+    return host;
+}
+
+/// From lines of a partition, memory, CPUs and a host list.
+void add_nodes(Site& site, const SiteText& text) {
+    std::map<std::string, double, std::less<>> reserved; // for Slurm's own daemons, by node
+    for (Pairs& node : records_in(text.node_details, "NodeName="))
+        reserved.emplace(node["NodeName"], size_or_none(node["MemSpecLimit"]).count);
+    for (std::string_view line : split(text.nodes, '\n')) {
         const std::string_view name = take_until(line, '|');
-        const Mebibytes memory = size_or_none(take_until(line, '|'));
+        const double installed = size_or_none(take_until(line, '|')).count;
+        const int cpus = count_or_none(take_until(line, '|'));
+        const double memory = installed - reserved[first_host(line)];
         for (Partition& partition : site.partitions) {
-            if (partition.name != name || !memory) continue;
+            if (partition.name != name || memory <= 0) continue;
             auto& sizes = partition.node_mebibytes;
-            if (!std::binary_search(sizes.begin(), sizes.end(), memory.count))
-                sizes.insert(std::upper_bound(sizes.begin(), sizes.end(), memory.count), memory.count);
-            partition.node_cpus = std::max(partition.node_cpus, count_or_none(line));
+            if (!std::binary_search(sizes.begin(), sizes.end(), memory))
+                sizes.insert(std::upper_bound(sizes.begin(), sizes.end(), memory), memory);
+            partition.node_cpus = std::max(partition.node_cpus, cpus);
         }
     }
 }
 
-/// From MaxWall|MaxTRESPerNode|lists... No job can run that alone exceeds a per-user or group limit, so those count
-/// too.
-Quota parse_quota(std::string_view line) {
-    Quota quota{.time = duration_or_none(take_until(line, '|'))};
-    quota.memory_per_node = size_or_none(tres_value(take_until(line, '|'), "mem"));
-    for (const std::string_view list : split(line, '|')) {
-        const Mebibytes memory = size_or_none(tres_value(list, "mem"));
-        const int cpus = count_or_none(tres_value(list, "cpu"));
-        if (memory && (!quota.memory || memory < quota.memory)) quota.memory = memory;
-        if (cpus > 0 && (quota.cpus == 0 || cpus < quota.cpus)) quota.cpus = cpus;
+std::string query_node_details(std::string_view nodes) {
+    std::set<std::string> hosts;
+    for (const std::string_view line : split(nodes, '\n'))
+        if (const auto cells = split(line, '|'); cells.size() == 4 && !cells[3].empty())
+            hosts.insert(first_host(cells[3]));
+    if (hosts.empty()) return {};
+    return try_slurm({"scontrol", "--all", "--oneliner", "show", "node", join({hosts.begin(), hosts.end()}, ",")})
+        .value_or("");
+}
+
+std::vector<Reservation> parse_reservations(std::string_view text) {
+    std::vector<Reservation> reservations;
+    for (Pairs& pairs : records_in(text, "ReservationName=")) {
+        const auto start = parse_integer(pairs["StartTime"]);
+        if (!start || pairs["State"] == "ACTIVE" || count_or_none(pairs["NodeCnt"]) == 0) continue;
+        reservations.push_back({.start = Instant(Seconds(*start)),
+                                .nodes = contains(pairs["Flags"], "ALL_NODES") ? "" : std::string(pairs["Nodes"]),
+                                .maintenance = contains(pairs["Flags"], "MAINT")});
     }
-    return quota;
+    return reservations;
 }
 
 Seconds sampling_interval(std::string_view frequency) {
@@ -85,8 +145,38 @@ Seconds sampling_interval(std::string_view frequency) {
     return seconds > 0 ? Seconds(seconds) : std::chrono::days(3650);
 }
 
+int release_of(std::string_view version) {
+    const int year = count_or_none(take_until(version, '.'));
+    return 100 * year + count_or_none(take_until(version, '.'));
+}
+
+/// A cgroup's figure is all that it is charged for: under v2 from 23.11, and under v1 from 24.11. Only v2 can be
+/// told to leave the cache out, and a site that detects its version may have either.
+bool counts_page_cache(std::string_view config) {
+    const std::string plugin = config_value(config, "JobAcctGatherType");
+    const int release = release_of(config_value(config, "SLURM_VERSION"));
+    if (contains(plugin, "linux")) return false;
+    if (!contains(plugin, "cgroup") || release == 0) return true;
+    if (contains(config_value(config, "CgroupPlugin"), "v1")) return release >= 2411;
+    return release >= 2311 && !contains(lower_case(config_value(config, "JobAcctGatherParams")), "no_file_cache");
+}
+
+/// Slurm holds a requeued job back until the last attempt's credential has expired, unless it is told otherwise.
+Seconds requeue_delay(std::string_view config) {
+    const auto option = [&](std::string_view key, std::string_view name) {
+        return parse_integer(tres_value(config_value(config, key), name));
+    };
+    return Seconds(
+        option("SchedulerParameters", "requeue_delay").value_or(option("AuthInfo", "cred_expire").value_or(120)));
+}
+
 bool has_accounting(std::string_view config) {
     return contains(config_value(config, "AccountingStorageType"), "slurmdbd");
+}
+
+bool enforces_limits(std::string_view config) {
+    const std::string enforced = config_value(config, "AccountingStorageEnforce");
+    return has_accounting(config) && (contains(enforced, "limits") || contains(enforced, "safe"));
 }
 
 } // namespace
@@ -101,45 +191,42 @@ std::string config_value(std::string_view config, std::string_view key) {
 
 SiteText query_site() {
     SiteText text{.config = ask_slurm({"scontrol", "show", "config"}),
-                  .partitions = ask_slurm({"scontrol", "--all", "--oneliner", "show", "partition"}),
-                  .nodes = ask_slurm({"sinfo", "--all", "--noheader", "--exact", "--format=%R|%m|%c"})};
-    const std::string enforced = config_value(text.config, "AccountingStorageEnforce");
-    if (!has_accounting(text.config) || !(contains(enforced, "limits") || contains(enforced, "safe"))) return text;
-    const auto list = [](Words words) {
-        words.insert(words.begin(), {"sacctmgr", "--noheader", "--parsable2", "show"});
-        return ask_slurm(words);
-    };
-    const std::string cluster = "cluster=" + config_value(text.config, "ClusterName");
-    text.qos = list({"qos", "format=Name,MaxWall,MaxTRESPerNode,MaxTRES,MaxTRESPerUser,MaxTRESPerAccount,GrpTRES"});
-    text.associations = list({"association", "user=" + user_name(), cluster,
-                              "format=Account,Partition,DefaultQOS,MaxWall,MaxTRESPerNode,MaxTRES,GrpTRES"});
-    text.default_account = list({"user", user_name(), cluster, "format=DefaultAccount"});
+                  .partitions = try_slurm({"scontrol", "--all", "--oneliner", "show", "partition"}).value_or(""),
+                  .nodes = try_slurm({"sinfo", "--all", "--noheader", "--exact", "--format=%R|%m|%c|%N"}).value_or("")};
+    text.node_details = query_node_details(text.nodes);
+    // Where reservations are private, an empty list of them proves nothing.
+    if (!contains(config_value(text.config, "PrivateData"), "reservations"))
+        text.reservations = try_slurm({"scontrol", "--oneliner", "show", "reservation"});
+    for (Pairs& partition : records_in(text.partitions, "PartitionName="))
+        if (!text.groups && partition["AllowGroups"] != "ALL") text.groups = try_slurm({"id", "-Gn"});
+    if (enforces_limits(text.config)) text.accounts = query_accounts(config_value(text.config, "ClusterName"));
     return text;
 }
 
 Site parse_site(const SiteText& text) {
     const auto value = [&](std::string_view key) { return config_value(text.config, key); };
+    const auto is_set = [&](std::string_view key) { return !value(key).empty() && value(key) != "(null)"; };
     const std::string age = value("MinJobAge");
-    std::string_view accounts = text.default_account;
     Site site{.cluster = value("ClusterName"),
-              .default_account = std::string(trim(take_until(accounts, '\n'))),
+              .limits_known = !enforces_limits(text.config),
+              .max_memory = configured_memory(text.config, "Max"),
+              .checks_all_partitions = value("EnforcePartLimits") == "ALL",
+              .has_filter = is_set("JobSubmitPlugins") || is_set("CliFilterPlugins"),
+              .release = release_of(value("SLURM_VERSION")),
               .min_job_age = Seconds(parse_integer(age.substr(0, age.find(' '))).value_or(300)),
-              .memory_sampling = sampling_interval(value("JobAcctGatherFrequency")),
+              .requeue_delay = requeue_delay(text.config),
+              .memory = {.sampling = sampling_interval(value("JobAcctGatherFrequency")),
+                         .page_cache = counts_page_cache(text.config),
+                         .polled = contains(lower_case(value("JobAcctGatherParams")), "overmemorykill"),
+                         .limits_address_space = value("VSizeFactor").find_first_of("123456789") == 0},
               .kills_invalid_dependents =
                   contains(value("DependencyParameters") + value("SchedulerParameters"), "kill_invalid_depend"),
-              .has_accounting = has_accounting(text.config),
-              .limits_address_space = value("VSizeFactor").find_first_of("123456789") == 0};
-    for (const std::string_view line : split(text.partitions, '\n'))
-        if (line.starts_with("PartitionName=")) site.partitions.push_back(parse_partition(line, text.config));
-    add_nodes(site, text.nodes);
-    for (std::string_view line : split(text.qos, '\n')) {
-        const std::string_view name = take_until(line, '|');
-        if (!name.empty()) site.qos.emplace_back(parse_quota(line)).name = name;
-    }
-    for (std::string_view line : split(text.associations, '\n')) {
-        const auto next = [&] { return std::string(take_until(line, '|')); };
-        if (!line.empty()) site.associations.push_back({next(), next(), next(), parse_quota(line)});
-    }
+              .has_accounting = has_accounting(text.config)};
+    for (Pairs& pairs : records_in(text.partitions, "PartitionName="))
+        site.partitions.push_back(parse_partition(std::move(pairs), text));
+    add_nodes(site, text);
+    if (text.reservations) site.reservations = parse_reservations(*text.reservations);
+    if (text.accounts) add_accounts(site, *text.accounts);
     return site;
 }
 

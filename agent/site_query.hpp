@@ -1,19 +1,21 @@
 #pragma once
 
-#include "policy/site.hpp"
+#include "agent/account_query.hpp"
 
 namespace sfit {
 
-/// What Slurm's commands print about a site.
+/// What Slurm's commands print about a site. Only the config is sure to be there.
 struct SiteText {
     std::string config;
     std::string partitions;
-    std::string nodes;
-    std::string qos;
-    std::string associations;
-    std::string default_account;
+    std::string nodes;        ///< a line for each kind of node in each partition
+    std::string node_details; ///< of one node of each kind
+    std::optional<std::string> reservations;
+    std::optional<std::string> groups; ///< the user's
+    std::optional<AccountText> accounts;
 };
 
+/// NoAnswer only if the controller does not show its config.
 SiteText query_site();
 Site parse_site(const SiteText& text);
 

@@ -46,6 +46,13 @@ constexpr std::array migrations{R"(
     CREATE INDEX open_trips ON trips (decided) WHERE open;
     ALTER TABLE runs ADD COLUMN nodes INTEGER NOT NULL DEFAULT 1;
     ALTER TABLE runs ADD COLUMN tasks INTEGER NOT NULL DEFAULT 1;
+)",
+                                // An earlier run's peak is only an upper bound, until a sync has read its steps again.
+                                R"(
+    ALTER TABLE runs ADD COLUMN least_mebibytes REAL;
+    ALTER TABLE runs ADD COLUMN time_unstated INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN memory_unstated INTEGER NOT NULL DEFAULT 0;
+    DELETE FROM facts WHERE key IN ('synced_from', 'synced_until', 'site_learned');
 )"};
 
 constexpr int current_format = static_cast<int>(migrations.size());

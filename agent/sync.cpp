@@ -6,6 +6,7 @@
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
 #include "agent/slurm_cluster.hpp"
+#include "agent/state_folder.hpp"
 #include "common/spool.hpp"
 #include "common/system.hpp"
 #include "wrapper/sentinel.hpp"
@@ -49,7 +50,7 @@ SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_
     store.transact([&] {
         RunIntake intake(store, site);
         for (const JobRecord& attempt : attempts)
-            if (const auto ending = recorded_ending(attempt); ending && attempt.name != sentinel_name)
+            if (const auto ending = recorded_ending(attempt, site.memory); ending && attempt.name != sentinel_name)
                 step.new_runs += intake.add(attempt, *ending, true) ? 1 : 0;
         store.set_instant("synced_from", oldest);
         store.set_instant("synced_until", newest);
@@ -60,8 +61,8 @@ SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_
 }
 
 std::int64_t sync_history(const Config& config, bool background) {
+    find_cluster(config);
     const StatePaths paths = state_paths(config);
-
     SlurmCluster cluster(paths.saved());
     auto store = background ? Store::try_open_to_write(paths, Seconds(10)) : Store::open_to_write(paths);
     if (!store) return 0;

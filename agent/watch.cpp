@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 namespace sfit {
 namespace {
@@ -17,8 +16,8 @@ std::string task_id(const std::string& job_id, int number) {
 } // namespace
 
 std::string_view name_of(TaskState state) {
-    constexpr std::array<std::string_view, 9> names{"watching", "retrying",  "retrying",  "retrying", "completed",
-                                                    "failed",   "cancelled", "forgotten", "away"};
+    constexpr std::array<std::string_view, 10> names{"watching", "retrying",  "retrying",  "retrying", "completed",
+                                                     "failed",   "cancelled", "forgotten", "away",     "retrying"};
     return names.at(static_cast<size_t>(state));
 }
 
@@ -31,17 +30,13 @@ Task* Watch::find(int number) {
 }
 
 bool Watch::retried() const {
-    return std::any_of(tasks.begin(), tasks.end(),
-                       [](const Task& task) { return task.attempt > 1 || !task.trip.empty(); });
+    return std::any_of(tasks.begin(), tasks.end(), [&](const Task& task) {
+        return task.attempt > 1 || !task.trip.empty() || (!task.slurm_id.empty() && task.slurm_id != id_of(task));
+    });
 }
 
 bool Watch::may_migrate() const {
     return std::any_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.may_migrate; });
-}
-
-MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits) {
-    return {record.memory_form,
-            {std::ceil(limits.memory.count / std::max(1, record.placement.units(record.memory_form)) - 1e-6)}};
 }
 
 void note_retries(History& history, const std::vector<Watch>& watches) {

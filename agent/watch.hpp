@@ -14,7 +14,8 @@ enum class TaskState {
     failed,
     cancelled,
     forgotten,
-    away, ///< on a trip to a remote target
+    away,      ///< on a trip to a remote target
+    replacing, ///< its pending job is to be cancelled, and a new one submitted
 };
 std::string_view name_of(TaskState state);
 
@@ -31,6 +32,8 @@ struct Task {
     Instant handled_submit; ///< of the last attempt that has been decided on
 
     Resources limits;      ///< of the present attempt, or of the one decided
+    Resources outgrown;    ///< of the failed attempt that the present one follows
+    Resources blocked;     ///< that its pending job has, and cannot start with
     Resources early_raise; ///< what its siblings needed, and Slurm is asked to give it before it starts
     int cpus = 0;          ///< if a retry has changed them
     std::string partition; ///< likewise
@@ -38,10 +41,14 @@ struct Task {
     std::string no_retry; ///< why there will be none
     std::string outcome;
     bool notice_due = false;
+    bool step_killed = false; ///< it completed, but a step was killed for memory
 
     Words logs; ///< of the failed attempt
     bool update_answered = false;
-    std::string mark; ///< in the comment of the new job
+    bool was_requeueable = false; ///< when it was first seen; if not, that was the site's doing and not its owner's
+    bool held = false;            ///< by sfit, until its new limits are in place
+    bool cannot_hold = false;     ///< the site refuses to release a job
+    std::string mark;             ///< in the comment of the new job
 
     Instant missing_since;
 
@@ -76,16 +83,10 @@ struct Watch {
 
 std::vector<Task> tasks_of(const SubmissionRecord& record);
 
-/// A memory limit for the whole job, as an option of the job's own form.
-MemoryLimit memory_option(const SubmissionRecord& record, const Resources& limits);
-
 /// Tells the history of the retries that are under way.
 void note_retries(History& history, const std::vector<Watch>& watches);
 
 /// Why a job whose child runs on its failure is not retried.
 std::string handled_by(std::string_view child, std::string_view dependency_type);
-
-/// Slurm's clock and the wrapper's may differ by as much as munge allows.
-constexpr Seconds clock_skew{300};
 
 } // namespace sfit

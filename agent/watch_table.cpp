@@ -14,7 +14,9 @@ void fields(Task& x, auto&& f) {
     f("target", x.target); f("trip", x.trip); f("stand_in", x.stand_in); f("stand_in_refused", x.stand_in_refused);
     f("home_logs", x.home_logs); f("failed_targets", x.failed_targets); f("lost_submissions", x.lost_submissions);
     f("sent_by_hand_to", x.sent_by_hand_to); f("may_migrate", x.may_migrate); f("stand_in_sent", x.stand_in_sent);
-    f("early_raise", x.early_raise);
+    f("early_raise", x.early_raise); f("outgrown", x.outgrown); f("blocked", x.blocked);
+    f("step_killed", x.step_killed); f("was_requeueable", x.was_requeueable); f("held", x.held);
+    f("cannot_hold", x.cannot_hold);
 }
 // clang-format on
 
@@ -104,6 +106,10 @@ std::vector<Watch> load_recent_watches(Store& store, Instant since) {
                         store.database().query("SELECT record, open, changed FROM submissions WHERE watched AND (open "
                                                "OR changed >= ?) ORDER BY submitted, length(job_id), job_id",
                                                since));
+}
+
+bool has_watched_work(Store& store) {
+    return store.database().query("SELECT 1 FROM submissions WHERE open AND watched LIMIT 1").next();
 }
 
 bool has_open_work(Store& store) {

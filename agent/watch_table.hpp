@@ -29,6 +29,7 @@ Watch load_watch(Store& store, const std::string& token);
 std::vector<Watch> load_open_watches(Store& store);
 /// Watched submissions that are open or have changed since `since`, oldest first.
 std::vector<Watch> load_recent_watches(Store& store, Instant since);
+bool has_watched_work(Store& store);
 /// Whether any submission or trip is open.
 bool has_open_work(Store& store);
 

@@ -55,16 +55,19 @@ std::string local_cluster_name() {
     if (const auto conf = variable("SLURM_CONF")) candidates = {*conf};
     for (const std::string& path : candidates)
         if (auto name = cluster_name_in(path, 2); !name.empty()) return name;
-    return "default";
+    return lower_case(variable("SLURM_CLUSTER_NAME").value_or(std::string(unnamed_cluster)));
+}
+
+std::string folder_name(std::string cluster) {
+    for (char& c : cluster)
+        if (!is_letter(c) && !is_digit(c) && c != '-') c = '_';
+    return cluster;
 }
 
 StatePaths state_paths(const Config& config) {
     const std::string base = user_folder("XDG_STATE_HOME", ".local/state");
     if (base.empty()) throw Error("there is no folder for state: set HOME or SFIT_HOME");
-    std::string cluster = config.cluster.empty() ? local_cluster_name() : config.cluster;
-    for (char& c : cluster)
-        if (!is_letter(c) && !is_digit(c) && c != '-') c = '_';
-    StatePaths paths{path_in(base, cluster)};
+    StatePaths paths{path_in(base, folder_name(config.cluster.empty() ? local_cluster_name() : config.cluster))};
     require_private(paths.folder);
     return paths;
 }

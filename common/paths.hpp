@@ -10,8 +10,14 @@ Words config_folders();
 /// The folder of shipped data, found from the program's own place so that an install can move.
 std::string share_folder();
 
-/// The local cluster's name, read from slurm.conf without asking Slurm; "default" if there is none.
+/// Stands for a cluster whose name cannot be told without asking Slurm.
+inline constexpr std::string_view unnamed_cluster = "default";
+
+/// The local cluster's name, from slurm.conf or from a job's environment.
 std::string local_cluster_name();
+
+/// The name of a cluster's state folder.
+std::string folder_name(std::string cluster);
 
 /// Where one cluster's state is kept. docs/state.md describes each entry.
 struct StatePaths {
@@ -28,6 +34,8 @@ struct StatePaths {
     std::string trips() const { return folder + "/trips"; }
     std::string writer_lease() const { return folder + "/writer"; }
     std::string agent_lease() const { return folder + "/agent"; }
+    std::string check_lease() const { return folder + "/check"; }
+    std::string check_starting() const { return folder + "/check-starting"; }
     std::string agent_starting() const { return folder + "/agent-starting"; }
     std::string agent_log() const { return folder + "/agent.log"; }
     std::string last_sync() const { return folder + "/last-sync"; }

@@ -16,7 +16,9 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("dependency", x.dependency); f("if_doomed", x.if_doomed); f("watched", x.watched);
     f("caps", x.caps); f("directory", x.directory); f("output_pattern", x.output_pattern);
     f("error_pattern", x.error_pattern); f("appends_to_log", x.appends_to_log);
-    f("scales_with_cpus", x.scales_with_cpus); f("travel", x.travel);
+    f("scales_with_cpus", x.scales_with_cpus); f("travel", x.travel); f("expedited", x.expedited);
+    f("put_back", x.put_back); f("put_back_refused", x.put_back_refused); f("moved_back", x.moved_back);
+    f("reasons_judged", x.reasons_judged);
 }
 void fields(SavedJob& x, auto&& f) {
     f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);
@@ -40,6 +42,10 @@ void widen_inputs(Network& network) {
 }
 
 } // namespace
+
+MemoryLimit SubmissionRecord::memory_option(const Resources& limits) const {
+    return {memory_form, {std::ceil(limits.memory.count / std::max(1, placement.units(memory_form)) - 1e-6)}};
+}
 
 std::string encode(const SubmissionRecord& record) { return to_cbor(record); }
 std::string encode(const SavedJob& job) { return to_cbor(job); }

@@ -12,9 +12,15 @@
 namespace sfit {
 
 // clang-format off
+void fields(Evidence& x, auto&& f) {
+    f("lower", x.lower); f("upper", x.upper); f("killed", x.killed); f("measured", x.measured);
+}
+void fields(Proof& x, auto&& f) {
+    f("need", x.need); f("granted", x.granted); f("sufficed", x.sufficed); f("retrying", x.retrying);
+}
 void fields(PastJob& x, auto&& f) {
     f("id", x.id); f("job", x.job); f("proof", x.proof); f("ended", x.ended); f("ending", x.ending);
-    f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores);
+    f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores); f("partition", x.partition);
 }
 void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history); f("site", x.site); }
 // clang-format on
@@ -22,7 +28,7 @@ void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history
 namespace {
 
 // Raise the number whenever the layout of anything in a Snapshot changes.
-constexpr std::string_view format_mark = "sfit snapshot 2\n";
+constexpr std::string_view format_mark = "sfit snapshot 3\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::uint32_t checksum(std::string_view bytes) {
@@ -64,7 +70,7 @@ public:
 
     template <typename T> void code(std::vector<T>& items) {
         items.resize(count(items.size()));
-        if constexpr (std::is_trivially_copyable_v<T>)
+        if constexpr (std::is_trivially_copyable_v<T> && !HasFields<T>)
             copy(items.data(), items.size() * sizeof(T));
         else
             for (T& item : items) code(item);

@@ -21,8 +21,10 @@ bool sound_rate(const FadingMean& mean) { return is_share(mean.value) && is_amou
 
 bool sound_job(const PastJob& past) {
     const auto sound_proof = [](const Proof& proof) {
-        return proof.need.kind <= Evidence::Kind::measured &&
-               all(std::array{proof.need.amount, proof.granted, proof.sufficed, proof.retrying}, is_amount);
+        const Evidence& need = proof.need;
+        return need.lower <= need.upper && (!need.measured || need.upper > 0) && (!need.killed || need.lower > 0) &&
+               (!need.is_bounded() || is_amount(need.upper)) &&
+               all(std::array{need.lower, need.amount(), proof.granted, proof.sufficed, proof.retrying}, is_amount);
     };
     const Job& job = past.job;
     return job.cpus > 0 && is_span(job.request.time) && is_date(job.submitted) && is_date(past.ended) &&

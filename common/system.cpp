@@ -42,6 +42,12 @@ Words environment() {
     return entries;
 }
 
+std::string_view value_in(const Words& environment, std::string_view name) {
+    for (std::string_view entry : environment)
+        if (take_prefix(entry, name) && take_prefix(entry, "=")) return entry;
+    return {};
+}
+
 std::vector<char*> pointers_to(const Words& words) {
     std::vector<char*> pointers;
     for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));

@@ -20,6 +20,8 @@ std::optional<std::string> variable(const char* name);
 std::string variable_or_empty(const char* name);
 /// As NAME=value.
 Words environment();
+/// The value of a variable in such a list; empty if it is not there.
+std::string_view value_in(const Words& environment, std::string_view name);
 /// A null-terminated array for exec; it points into `words`.
 std::vector<char*> pointers_to(const Words& words);
 

@@ -61,6 +61,12 @@ std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file
     return entries;
 }
 
+Words as_texts(const SettingValue& value) {
+    Words texts = std::holds_alternative<Words>(value) ? as_list(value) : Words{as_text(value)};
+    std::erase(texts, "");
+    return texts;
+}
+
 void for_each_entry(std::string_view text, const std::string& file_name,
                     const std::function<void(const TomlEntry&)>& use) {
     for_each_entry(parse_toml(text, file_name), file_name, use);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "common/error.hpp"
 #include "common/settings.hpp"
 
 #include <functional>
+#include <map>
 
 namespace sfit {
 
@@ -23,5 +25,20 @@ void for_each_entry(std::string_view text, const std::string& file_name,
 
 void for_each_entry(const std::vector<TomlEntry>& entries, const std::string& file_name,
                     const std::function<void(const TomlEntry&)>& use);
+
+/// One text or a list of them, without the empty ones.
+Words as_texts(const SettingValue& value);
+
+/// A file that holds nothing but `[[table]]` tables, each by its line. `set` puts one entry into its item.
+template <typename Item>
+std::map<int, Item> read_tables(std::string_view text, const std::string& file_name, std::string_view table,
+                                void (*set)(Item&, const TomlEntry&)) {
+    std::map<int, Item> by_line;
+    for_each_entry(text, file_name, [&](const TomlEntry& entry) {
+        if (entry.table_line == 0) throw Error("expected it under [[{}]]", table);
+        set(by_line[entry.table_line], entry);
+    });
+    return by_line;
+}
 
 } // namespace sfit

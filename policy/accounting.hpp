@@ -16,7 +16,7 @@ struct Row {
     Instant ended;
     Seconds elapsed{0};
     int nodes = 1;
-    int tasks = 1;
+    int tasks = 1; ///< zero if that is not known
     int cpus = 1;
     Mebibytes allocated_memory; ///< can exceed the request: Slurm hands out whole cores and nodes
     Mebibytes largest_task;     ///< MaxRSS
@@ -27,6 +27,9 @@ struct Row {
 
 struct StepRecord : Row {
     std::string name; ///< batch, extern or a number
+
+    /// Whether it is the job's script or shell, and not one that srun started.
+    bool is_script() const { return name == "batch" || name == "extern" || name == "interactive"; }
 };
 
 /// One attempt at a job, with its steps.
@@ -43,6 +46,9 @@ struct JobRecord : Row {
     Seconds cpu_time{0};
     bool placeholder = false; ///< written before the controller sent the job's details
     std::vector<StepRecord> steps;
+    // From Slurm 25.11 these can stand in the names of its logs.
+    std::optional<int> restarts;
+    std::string sluid;
 
     const StepRecord* batch_step() const;
 };
@@ -53,14 +59,21 @@ bool is_final(std::string_view state);
 /// Whether Slurm may have started the job again after an attempt that ended in this state.
 bool may_have_restarted(std::string_view state);
 
-/// The peak on the fullest node as a share of that node's allocation, times the requested memory:
-/// the smallest request that would have held the job. Zero if nothing was measured.
-Mebibytes peak_memory(const JobRecord& record);
+/// How a site measures and limits memory. The defaults suit a log of unknown origin.
+struct MemoryAccounting {
+    Seconds sampling{0};               ///< the interval; zero if that is not known
+    bool page_cache = true;            ///< a peak may hold page cache, which fills whatever limit there is
+    bool polled = true;                ///< Slurm may enforce the limit by polling, and then only cancels the step
+    bool soft_limits = false;          ///< nothing enforces the limit, so a peak above it is a need
+    bool limits_address_space = false; ///< VSizeFactor, under which more memory cures a failed allocation
+};
+
+/// The peak on the fullest node as a share of that node's allocation, times the requested memory.
+Peak peak_of(const JobRecord& record, const MemoryAccounting& accounting);
 
 /// TotalCPU misses the processes that were killed, which the steps' samples include.
 Seconds cpu_time_of(const JobRecord& record);
 
-/// `memory_sampling` is the site's interval, or zero if that is not known.
-Run run_of(const JobRecord& record, Ending ending, Seconds memory_sampling);
+Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accounting);
 
 } // namespace sfit

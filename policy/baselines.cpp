@@ -32,8 +32,9 @@ public:
         auto& past = past_[key_of(attempt)];
         for (const Resource resource : all_resources) {
             const double request = attempt.job.request[resource];
-            if (attempt.used[resource] <= 0 || request <= 0) continue;
-            past[resource].push_back(attempt.used[resource] / (baseline_ == Baseline::largest_share ? request : 1));
+            const double used = recorded_use(attempt, resource);
+            if (used <= 0 || request <= 0) continue;
+            past[resource].push_back(used / (baseline_ == Baseline::largest_share ? request : 1));
             if (past[resource].size() > remembered) past[resource].erase(past[resource].begin());
         }
     }

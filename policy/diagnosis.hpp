@@ -25,14 +25,18 @@ struct Diagnosis {
     std::string summary; ///< completes the sentence "The job ..."
     Words evidence;
     std::string advice;
+    /// How a step's kill for memory ended the work, in a job whose state does not show it.
+    std::optional<Ending> step_ending;
+
+    /// The ending to learn from. `ending` is the one to act on.
+    Ending run_ending() const { return step_ending.value_or(ending); }
 };
 
-/// `log_tail` is empty if the log says nothing, and absent if it could not be read. Under Slurm's
-/// VSizeFactor the address space follows the memory limit, so more memory cures a failed allocation.
+/// `log_tail` is empty if the log says nothing, and absent if it could not be read.
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
-                   const std::vector<Signature>& signatures, bool address_space_follows_memory = false);
+                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting = {});
 
-/// For a record that comes without its log.
-Ending ending_of(const JobRecord& record);
+/// The ending to learn from, for a record that comes without its log.
+Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting = {});
 
 } // namespace sfit

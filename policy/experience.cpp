@@ -1,5 +1,6 @@
 #include "policy/experience.hpp"
 
+#include "policy/evidence.hpp"
 #include "policy/kinship.hpp"
 
 #include <algorithm>
@@ -42,8 +43,7 @@ void Experience::add_to_episode(const Run& run) {
             return;
         }
         const Evidence need = evidence_of(run, episode->resource);
-        if (run.ending == Ending::completed)
-            episode->cured_at = need.kind == Evidence::Kind::measured ? need.amount : run.granted[episode->resource];
+        if (need.is_bounded()) episode->cured_at = need.upper;
     }
     if (!resource) return;
     episodes_.push_back({.id = run.id,
@@ -58,10 +58,10 @@ void Experience::add_to_episode(const Run& run) {
 
 void Experience::learn_scaling(const Episode& episode, const Run& run) {
     if (episode.resource != Resource::time || run.job.cpus <= episode.cpus || run.cpu_time <= Seconds(0) ||
-        run.used.time <= Seconds(0))
+        run.elapsed <= Seconds(0))
         return;
     // The old run's length is unknown, since it was killed; how many cores the new one kept busy is not.
-    const double busy = static_cast<double>(run.cpu_time.count()) / run.used[Resource::time];
+    const double busy = static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds();
     const double exponent =
         std::clamp(std::log(busy / episode.cpus) / std::log(1.0 * run.job.cpus / episode.cpus), 0.0, 1.0);
     scaling_[episode.family].add(exponent, 5);

@@ -19,7 +19,7 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
     std::vector<std::pair<double, const PastJob*>> shares;
     for (const Relative& relative : relatives) {
         const PastJob& past = *relative.past;
-        const Evidence::Kind kind = past.proof[resource].need.kind;
+        const Evidence::Kind kind = past.proof[resource].need.kind();
         if (shares.size() == most || relative.kinship < family_kinship || kind < Evidence::Kind::killed) continue;
         const double need = scaled_need(job, relative, resource) * (kind == Evidence::Kind::killed ? 1.5 : 1);
         shares.emplace_back(need / (expert == Expert::largest_share && past.job.request[resource] > 0
@@ -39,7 +39,7 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
     // A few runs cannot tell how often a family surprises, which the network has learned from many. They tell
     // still less of a request that the family has not yet run with.
     const bool has_twin = std::any_of(relatives.begin(), relatives.end(), [&](const Relative& relative) {
-        return relative.twin && relative.past->proof[resource].need.kind == Evidence::Kind::measured;
+        return relative.twin && relative.past->proof[resource].need.kind() == Evidence::Kind::measured;
     });
     const float hedge = has_twin ? 0.22F : 0.5F;
     std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.28F},
@@ -58,9 +58,9 @@ Expert trusted_expert(const TrackRecord& record, Resource resource) {
 }
 
 void score_experts(TrackRecord& record, Resource resource, const ExpertBets& bets, Evidence need) {
-    if (bets.limits[0] <= 0 || need.kind < Evidence::Kind::killed) return;
+    if (bets.limits[0] <= 0 || need.kind() < Evidence::Kind::killed) return;
     // After a kill, every limit up to the bound would have failed, and nothing is known of the others.
-    const double needed = need.amount * (need.kind == Evidence::Kind::killed ? 1.001 : 1);
+    const double needed = need.amount() * (need.kind() == Evidence::Kind::killed ? 1.001 : 1);
     for (size_t expert = 0; expert < expert_count; ++expert) {
         const double limit = bets.limits.at(expert);
         const double dies = limit < needed ? 1 : 0;

@@ -39,6 +39,15 @@ double Forecast::chance_above(double amount) const { return mixture.chance_above
 
 double Forecast::quantile(double probability) const { return request * std::exp(mixture.quantile(probability)); }
 
+bool Forecast::rests_on_upper_bounds(Resource resource) const {
+    double balance = 0;
+    for (size_t i = 0; i < anchors.size(); ++i) {
+        const Evidence& need = anchors[i].past->proof[resource].need;
+        balance += mixture.components()[i].weight * (need.is_wide() && !need.killed ? 1.0 : -1.0);
+    }
+    return balance > 0;
+}
+
 std::vector<Forecast::Influence> Forecast::heaviest(size_t count) const {
     std::vector<Influence> influences;
     for (size_t i = 0; i < anchors.size(); ++i) influences.push_back({anchors[i].past, mixture.components()[i].weight});

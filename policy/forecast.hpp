@@ -38,6 +38,8 @@ struct Forecast {
 
     double chance_above(double amount) const;
     double quantile(double probability) const;
+    /// Whether most of the past jobs' weight is on upper bounds, so that the need and the risk may be far lower.
+    bool rests_on_upper_bounds(Resource resource) const;
 
     struct Influence {
         const PastJob* past;

@@ -24,20 +24,23 @@ std::uint32_t key_of(std::uint64_t hash, double number = 0) {
 }
 
 void merge(Proof& proof, const Run& run, Resource resource) {
-    using Kind = Evidence::Kind;
     const double granted = run.granted[resource];
     const Evidence evidence = evidence_of(run, resource);
-    const Kind before = proof.need.kind;
-    if (evidence.kind == Kind::measured) {
-        // Completing under a larger limit answers a kill; completing under the same one does not.
-        if (before != Kind::killed || granted > proof.granted || evidence.amount > proof.need.amount)
-            proof.need.kind = Kind::measured;
-    } else if (evidence.kind == Kind::killed) {
-        if (before != Kind::measured || evidence.amount > proof.need.amount) proof.need.kind = Kind::killed;
-    } else if (before == Kind::none) {
-        proof.need.kind = evidence.kind;
+    Evidence& need = proof.need;
+    // Completing under a larger limit answers a kill; completing under the same one does not.
+    const bool unanswered =
+        need.killed && !need.is_bounded() && granted <= proof.granted && evidence.lower <= need.lower;
+    if (evidence.killed && evidence.lower >= need.upper) {
+        need = {};
+    } else if (evidence.is_bounded() && !unanswered) {
+        need.measured = evidence.measured && (need.measured || !need.is_bounded());
+        need.upper = need.is_bounded() ? std::max(need.upper, evidence.upper) : evidence.upper;
+        // The peak that killed it before was missed this time.
+        if (need.killed && need.upper <= need.lower) need = {need.lower, granted, true, false};
     }
-    proof.need.amount = std::max(proof.need.amount, evidence.amount);
+    need.killed = need.killed || evidence.killed;
+    need.lower = std::max(need.lower, evidence.lower);
+    need.upper = std::max(need.upper, need.lower);
     proof.granted = std::max(proof.granted, granted);
     if (run.ending == Ending::completed) proof.sufficed = std::max(proof.sufficed, granted);
 }
@@ -46,9 +49,7 @@ Ending ending_as_requested(const PastJob& past) {
     for (const Resource resource : {Resource::memory, Resource::time}) {
         const Evidence& need = past.proof[resource].need;
         const double request = past.job.request[resource];
-        const bool beyond = need.kind == Evidence::Kind::killed
-                                ? need.amount >= request
-                                : need.kind == Evidence::Kind::measured && need.amount > request;
+        const bool beyond = need.killed ? need.lower >= request : need.is_bounded() && need.lower > request;
         if (request > 0 && beyond) return resource == Resource::time ? Ending::timeout : Ending::out_of_memory;
     }
     return past.killed_by_cut && exhausted(past.ending) ? Ending::unknown : past.ending;
@@ -87,15 +88,15 @@ void History::add(const Run& run) {
     }
     for (const Resource resource : all_resources) merge(past.proof[resource], run, resource);
     if (first || run.attempt > 1 || run.ending != Ending::completed) past.ending = run.ending;
+    if (run.job.partition != past.job.partition) past.partition = run.job.partition;
     past.killed_by_cut = past.killed_by_cut || killed_by_cut(run);
-    if (run.ending == Ending::completed && run.used.time >= shortest_for_cpu_use)
-        past.busy_cores =
-            std::max(past.busy_cores, static_cast<double>(run.cpu_time.count()) / run.used[Resource::time]);
+    if (run.ending == Ending::completed && run.elapsed >= shortest_for_cpu_use)
+        past.busy_cores = std::max(past.busy_cores, static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds());
 
     trace.ended = past.ended = run.ended;
     trace.ending = ending_as_requested(past);
     trace.time_share =
-        static_cast<float>(past.proof.time.need.amount / std::max(past.job.request[Resource::time], 60.0));
+        static_cast<float>(past.proof.time.need.amount() / std::max(past.job.request[Resource::time], 60.0));
     trace.completed_runs += run.ending == Ending::completed ? 1 : 0;
     trace.killed_by_cut = past.killed_by_cut ? 1 : 0;
     jobs_.push_back(std::move(past));
@@ -115,10 +116,10 @@ PerResource<TwinNeeds> History::twin_needs(const Trace& own) const {
         bool telling = false;
         for (const Resource resource : all_resources) {
             const Evidence& need = jobs_[at].proof[resource].need;
-            if (need.kind < Evidence::Kind::killed) continue;
+            if (need.kind() < Evidence::Kind::killed) continue;
             telling = true;
-            if (needs[resource].last <= 0) needs[resource].last = need.amount;
-            needs[resource].largest = std::max(needs[resource].largest, need.amount);
+            if (needs[resource].last <= 0) needs[resource].last = need.amount();
+            needs[resource].largest = std::max(needs[resource].largest, need.amount());
         }
         wanted -= telling ? 1 : 0;
     }
@@ -136,12 +137,14 @@ void History::note_retry(std::string_view id, const Resources& limits) {
 
 void History::compact() {
     std::unordered_map<std::uint32_t, int> seen;
+    std::unordered_map<std::uint32_t, int> kills_seen;
     std::vector<PastJob> jobs;
     std::vector<Trace> traces;
     for (size_t at = jobs_.size(); at-- > 0 && jobs.size() < compacted_size;) {
         const Trace& trace = traces_[at];
-        if (++seen[trace.family ^ trace.time_key ^ trace.size_key] > kept_per_family && jobs.size() >= always_kept)
-            continue;
+        const std::uint32_t twins = trace.family ^ trace.time_key ^ trace.size_key;
+        const bool latest_kill = trace.ending == Ending::out_of_memory && ++kills_seen[twins] == 1;
+        if (++seen[twins] > kept_per_family && jobs.size() >= always_kept && !latest_kill) continue;
         jobs.push_back(std::move(jobs_[at]));
         traces.push_back(trace);
     }
@@ -178,7 +181,23 @@ std::vector<Relative> History::relatives(const Job& job) const {
         --places;
         chosen.push_back({&past, closeness, twin});
     }
+    // Where peaks prove nothing, a raise that works leaves no sign that it was needed, however often it is made.
+    const PastJob* killed = twins == 0 ? latest_memory_kill(job) : nullptr;
+    if (killed != nullptr &&
+        std::none_of(chosen.begin(), chosen.end(), [&](const Relative& r) { return r.past == killed; }))
+        chosen.push_back({killed, kinship(job.identity, killed->job.identity), true});
     return chosen;
+}
+
+const PastJob* History::latest_memory_kill(const Job& job) const {
+    const Trace own = trace_of(job);
+    for (size_t at = traces_.size(); at-- > 0;) {
+        const Trace& trace = traces_[at];
+        if (trace.family != own.family || trace.size_key != own.size_key || trace.time_key != own.time_key) continue;
+        if (trace.ending == Ending::out_of_memory) return &jobs_[at];
+        if (jobs_[at].proof.memory.need.upper <= job.request.memory.count) break;
+    }
+    return nullptr;
 }
 
 std::array<float, 3> History::element_failures(const NameShape& name) const {

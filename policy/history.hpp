@@ -25,6 +25,7 @@ struct PastJob {
     Ending ending = Ending::unknown;
     bool killed_by_cut = false;
     double busy_cores = 0; ///< on average, if a run completed and lasted long enough to tell
+    std::string partition; ///< of its latest run, if that was not its first's
 };
 
 /// The little of a past job that scans of the whole history read, packed so that they are fast.
@@ -62,7 +63,8 @@ public:
     /// Drops the jobs least likely to be anyone's relative, keeping a few of each family.
     void compact();
 
-    /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and twins.
+    /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and twins. After them
+    /// comes the last twin that ran out of memory, however old, if none has fitted since.
     std::vector<Relative> relatives(const Job& job) const;
 
     /// For each of a name's first elements: how much more often than the user's other recent jobs
@@ -86,6 +88,8 @@ public:
     }
 
 private:
+    /// Of the job's twins, unless one has fitted into its request since.
+    const PastJob* latest_memory_kill(const Job& job) const;
     PerResource<TwinNeeds> twin_needs(const Trace& own) const;
 
     std::vector<PastJob> jobs_;

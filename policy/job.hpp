@@ -24,6 +24,7 @@ struct Job {
     int tasks = 1;     ///< of an array
     Resources request; ///< the user's own limits, or the site's defaults for them
     Instant submitted;
+    PerResource<bool> unstated; ///< limits that the user left to the site; known only if the wrapper saw the job
 };
 
 /// The names that name_of() gives are stored and printed as JSON.
@@ -34,14 +35,25 @@ Ending ending_named(std::string_view name);
 /// The resource that ran out, if the ending says that one did.
 std::optional<Resource> exhausted(Ending ending);
 
+/// What accounting recorded of an attempt's memory, as the size of a request that would just hold it.
+/// Decisions read it only through evidence_of().
+struct Peak {
+    Mebibytes total;      ///< of all the peaks that may have coincided, with any page cache
+    Mebibytes least;      ///< what was surely needed at once; zero where the figures may be page cache
+    bool partial = false; ///< some use may be missing from the total
+
+    bool operator==(const Peak&) const = default;
+    Peak operator*(double factor) const { return {total * factor, least * factor, partial}; }
+};
+
 /// One ended attempt at a job, or at one task of an array.
 struct Run {
     std::string id; ///< Slurm's: 123, or 123_4
     std::string user;
     Job job;
     Resources granted; ///< this attempt's limits
-    Resources used;
-    bool memory_undersampled = false; ///< too short a run for the peak to be trusted
+    Seconds elapsed{0};
+    Peak peak;
     Seconds cpu_time{0};
     Instant started;
     Instant ended;
@@ -49,24 +61,12 @@ struct Run {
     int attempt = 1;
     int nodes = 1;
     int tasks = 1; ///< of its largest step
+
+    double elapsed_seconds() const { return static_cast<double>(elapsed.count()); }
 };
 
 /// 123 for both 123 and 123_4.
 std::string_view array_id(std::string_view id);
-
-/// What a run shows about a job's need for one resource.
-struct Evidence {
-    enum class Kind : std::uint8_t {
-        none,
-        stopped, ///< the job ended early for another reason: a weak lower bound
-        killed,  ///< it ran out: a lower bound
-        measured
-    };
-    Kind kind = Kind::none;
-    double amount = 0;
-};
-
-Evidence evidence_of(const Run& run, Resource resource);
 
 enum class JobOutcome { completes, out_of_memory, timeout, other_failure };
 constexpr size_t outcome_count = 4;
@@ -77,9 +77,6 @@ inline constexpr float likely_failure = 0.5F;
 
 /// Nothing for an ending that says nothing about the job itself, such as a cancellation.
 std::optional<JobOutcome> outcome_of(Ending ending);
-
-/// How the run would have ended under its owner's own limits; nothing if it does not tell.
-std::optional<JobOutcome> outcome_as_requested(const Run& run);
 
 /// Whether the run died at a limit that sfit had set below the user's own.
 bool killed_by_cut(const Run& run);

@@ -15,28 +15,28 @@ void add_habits(Habits& habits, const Run& run, Resource resource) {
     if (run.attempt == 1) habits.reservation.add(reservation(run.job, resource, request), 5 * habit_memory);
 
     const Evidence evidence = evidence_of(run, resource);
-    const bool measured = evidence.kind == Evidence::Kind::measured;
-    const bool ran_out = evidence.kind == Evidence::Kind::killed && run.granted[resource] >= request;
-    if (!measured && !ran_out) return;
-    const double share = evidence.amount / request;
-    const bool overran = measured && share > 1;
-    if (measured) habits.log_share.add(std::log(share), habit_memory);
-    habits.near_limit.add(measured && share > 0.7 && share <= 1 ? 1 : 0, habit_memory);
-    habits.overran.add(overran ? 1 : 0, habit_memory);
+    const bool ran_out = evidence.killed && run.granted[resource] >= request;
+    // A raise has helped if the job completed, and may have needed it.
+    if (run.granted[resource] > request && (ran_out || (evidence.is_bounded() && evidence.upper > request)))
+        habits.raise_failed.add(ran_out ? 1 : 0, 30);
+    if (!evidence.measured && !ran_out) return;
+    const double least_share = evidence.lower / request;
+    if (evidence.measured) habits.log_share.add(std::log(evidence.upper / request), habit_memory);
+    habits.near_limit.add(evidence.measured && least_share > 0.7 && least_share <= 1 ? 1 : 0, habit_memory);
+    habits.overran.add(evidence.measured && least_share > 1 ? 1 : 0, habit_memory);
     habits.ran_out.add(ran_out ? 1 : 0, habit_memory);
-    if (run.granted[resource] > request && (overran || ran_out)) habits.raise_failed.add(ran_out ? 1 : 0, 30);
 }
 
 void compare_with_twins(Habits& habits, const Run& run, Resource resource, const TwinNeeds& twins) {
     const double half_request = run.job.request[resource] / 2;
     const Evidence need = evidence_of(run, resource);
-    if (run.attempt > 1 || half_request <= 0 || need.kind < Evidence::Kind::killed) return;
+    if (run.attempt > 1 || half_request <= 0 || need.kind() < Evidence::Kind::killed) return;
     if (twins.last <= 0) {
-        habits.large_debut.add(need.amount > half_request ? 1 : 0, habit_memory);
+        habits.large_debut.add(need.amount() > half_request ? 1 : 0, habit_memory);
         return;
     }
-    habits.drift.add(std::min(2.0, std::abs(std::log(need.amount / twins.last))), habit_memory / 2);
-    if (twins.largest < half_request) habits.leapt.add(need.amount > 2 * twins.largest ? 1 : 0, 2 * habit_memory);
+    habits.drift.add(std::min(2.0, std::abs(std::log(need.amount() / twins.last))), habit_memory / 2);
+    if (twins.largest < half_request) habits.leapt.add(need.amount() > 2 * twins.largest ? 1 : 0, 2 * habit_memory);
 }
 
 } // namespace
@@ -67,7 +67,7 @@ void Ledger::add(const Run& run, const PerResource<TwinNeeds>& twins) {
     if (!killed && run.ending != Ending::completed) return;
     for (double* total : {&jobs, &kills, &work, &lost_work}) *total *= 1 - 1 / harm_memory;
     (killed ? kills : jobs) += 1;
-    (killed ? lost_work : work) += run.job.cpus * run.used[Resource::time];
+    (killed ? lost_work : work) += run.job.cpus * run.elapsed_seconds();
 }
 
 double reservation(const Job& job, Resource resource, double amount) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/job.hpp"
+#include "policy/evidence.hpp"
 
 namespace sfit {
 

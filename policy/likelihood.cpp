@@ -65,10 +65,9 @@ std::vector<Question> questions_for(const Mixture& forecast, Observation observa
     const auto weight = static_cast<float>(1 - std::exp(lowest)) / 2;
     for (const double depth : {draw / 2, (1 + draw) / 2}) {
         const auto cut = static_cast<float>(lowest * depth);
-        if (observation.log_ratio > cut)
-            questions.push_back({{cut, Need::above}, weight});
-        else if (observation.need == Need::near)
-            questions.push_back({{cut, Need::below}, weight});
+        // A bound answers only on its own side.
+        const Need answer = observation.log_ratio > cut ? Need::above : Need::below;
+        if (observation.need == Need::near || observation.need == answer) questions.push_back({{cut, answer}, weight});
     }
     return questions;
 }

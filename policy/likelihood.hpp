@@ -8,7 +8,8 @@ namespace sfit {
 struct Observation {
     enum class Need { near, above, below };
     float log_ratio = 0;
-    Need need = Need::near; ///< above, if the run was killed there
+    /// Above, if the run was killed there; below, if that is only an upper bound.
+    Need need = Need::near;
 };
 
 /// Minus the log of the observation's chance. Near means within 4%.

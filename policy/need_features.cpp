@@ -33,7 +33,7 @@ struct Spread {
 Spread spread_of(const Job& job, Resource resource, const std::vector<const Relative*>& relatives,
                  const std::vector<Anchor>& anchors) {
     const auto closeness = [&](const Relative* relative) {
-        if (relative->past->proof[resource].need.kind == Kind::stopped) return 0;
+        if (relative->past->proof[resource].need.kind() == Kind::stopped) return 0;
         return relative->twin ? 3 : relative->kinship >= family_kinship ? 2 : 1;
     };
     int closest = 0;
@@ -49,7 +49,7 @@ Spread spread_of(const Job& job, Resource resource, const std::vector<const Rela
         spread.mean += share;
         squares += share * share;
         spread.largest = std::max(spread.largest, share);
-        spread.killed += flag(anchors[i].past->proof[resource].need.kind == Kind::killed);
+        spread.killed += flag(anchors[i].past->proof[resource].need.kind() == Kind::killed);
     }
     if (count == 0) return spread;
     spread.mean /= count;
@@ -64,7 +64,7 @@ std::vector<float> summarise(const Job& job, Resource resource, const std::vecto
     double family = 0;
     double stopped = 0;
     for (const auto* relative : relatives) {
-        const bool telling = relative->past->proof[resource].need.kind != Kind::stopped;
+        const bool telling = relative->past->proof[resource].need.kind() != Kind::stopped;
         twins += flag(telling && relative->twin);
         family += flag(telling && relative->kinship >= family_kinship);
         stopped += flag(!telling);
@@ -103,10 +103,10 @@ std::array<float, 4> standing_of(double request, Resource resource, std::span<co
             asked_the_same += flag(past_request == request);
         }
         const Evidence& need = past->proof[resource].need;
-        if (need.kind < Kind::killed) continue;
-        largest_need = std::max(largest_need, need.amount);
+        if (need.kind() < Kind::killed) continue;
+        largest_need = std::max(largest_need, need.amount());
         known += 1;
-        beyond_half += flag(need.amount > request / 2);
+        beyond_half += flag(need.amount() > request / 2);
     }
     return {log_ratio(request, largest_request) / 2, static_cast<float>(asked_the_same / (asked + 1)),
             largest_need > 0 ? log_ratio(largest_need, request) / 2 : 0, log_of((beyond_half + 0.3) / (known + 1)) / 3};
@@ -136,14 +136,17 @@ std::array<float, 4> steadiness_of(const Habits& habits) {
 
 } // namespace
 
-double scaled_need(const Job& job, const Relative& relative, Resource resource) {
+double input_growth(const Job& job, const Relative& relative) {
     constexpr double negligible_bytes = 1 << 20;
     constexpr double largest_growth = 20;
-    const double need = relative.past->proof[resource].need.amount;
     const double before = relative.past->job.identity.input_bytes;
-    if (before <= 0 || relative.kinship < family_kinship) return need;
+    if (before <= 0 || relative.kinship < family_kinship) return 1;
     // A smaller input promises nothing: much of a job's need is fixed.
-    return need * std::clamp(job.identity.input_bytes / std::max(before, negligible_bytes), 1.0, largest_growth);
+    return std::clamp(job.identity.input_bytes / std::max(before, negligible_bytes), 1.0, largest_growth);
+}
+
+double scaled_need(const Job& job, const Relative& relative, Resource resource) {
+    return relative.past->proof[resource].need.amount() * input_growth(job, relative);
 }
 
 NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
@@ -157,7 +160,7 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
     telling.reserve(relatives.size());
     features.anchors.reserve(relatives.size());
     for (const Relative& relative : relatives) {
-        if (relative.past->proof[resource].need.kind == Kind::none) continue;
+        if (relative.past->proof[resource].need.kind() == Kind::none) continue;
         const double need = scaled_need(job, relative, resource);
         telling.push_back(&relative);
         features.anchors.push_back(
@@ -201,9 +204,9 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
             anchor.absolute / 2,
             std::clamp(anchor.absolute * 4, -2.0F, 2.0F) / 2,
             log_of(0.02 + std::abs(anchor.share - spread.mean)) / 2,
-            flag(need.kind == Kind::killed),
-            flag(need.kind == Kind::stopped),
-            resource == Resource::time ? log_of(need.amount / 600) / 3 : 0};
+            flag(need.kind() == Kind::killed),
+            flag(need.kind() == Kind::stopped),
+            resource == Resource::time ? log_of(need.amount() / 600) / 3 : 0};
         features.pairs.insert(features.pairs.end(), pair.begin(), pair.end());
         features.pairs.insert(features.pairs.end(), features.summary.begin(), features.summary.end());
     }

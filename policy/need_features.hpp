@@ -23,7 +23,10 @@ struct NeedFeatures {
     std::vector<Anchor> anchors;
 };
 
-/// What `relative` used, grown in proportion if `job` names larger input files.
+/// How many times as large as the relative's the job's input files are; at least one.
+double input_growth(const Job& job, const Relative& relative);
+
+/// What `relative` used, grown by that factor.
 double scaled_need(const Job& job, const Relative& relative, Resource resource);
 
 /// The job must have a request for the resource.

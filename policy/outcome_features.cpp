@@ -94,10 +94,10 @@ void append_margins(std::vector<float>& inputs, const Job& job, const std::vecto
             const float say = weight * (relative.kinship >= family_kinship ? 1 : 0.1F);
             const float growth = std::clamp(log_of(request / past.job.request[resource]), -4.0F, 4.0F);
             if (weight == 1) change = growth;
-            if (need.kind == Evidence::Kind::killed && escape == 0) escape = growth + 0.01F;
-            over += need.amount >= 0.98 * request ? say : 0;
-            over_half += need.amount >= 0.5 * request ? say : 0;
-            killed_at_or_above += need.kind == Evidence::Kind::killed && growth <= 0 ? say : 0;
+            if (need.kind() == Evidence::Kind::killed && escape == 0) escape = growth + 0.01F;
+            over += need.lower >= 0.98 * request ? say : 0;
+            over_half += need.lower >= 0.5 * request ? say : 0;
+            killed_at_or_above += need.kind() == Evidence::Kind::killed && growth <= 0 ? say : 0;
             total += say;
             weight *= 0.93F;
         }

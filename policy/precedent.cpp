@@ -13,30 +13,52 @@ using Kind = Evidence::Kind;
 
 constexpr double headroom = 1.25;
 
-bool is_telling(const Proof& proof) { return proof.need.kind == Kind::measured || proof.need.kind == Kind::killed; }
+bool is_telling(const Proof& proof) { return proof.need.is_bounded() || proof.need.killed; }
 
-/// The limit that the relative shows the job to need.
+/// The relative's bounds, as they would be with the job's input.
+Evidence scaled_evidence(const Job& job, const Relative& relative, Resource resource) {
+    Evidence need = relative.past->proof[resource].need;
+    const double growth = input_growth(job, relative);
+    need.lower *= growth;
+    need.upper *= growth;
+    return need;
+}
+
+/// The limit that the relative shows to be enough for the job, or else worth a try.
 double limit_shown(const Job& job, const Relative& relative, Resource resource) {
     const Proof& proof = relative.past->proof[resource];
-    const double need = scaled_need(job, relative, resource);
-    if (proof.need.kind == Kind::measured) return need * headroom;
-    // Killed, and then finished with a peak that nobody measured: all that is known is what worked.
-    if (proof.sufficed >= proof.need.amount) return proof.sufficed * need / proof.need.amount;
-    return std::max(need * 2, proof.retrying);
+    const Evidence need = scaled_evidence(job, relative, resource);
+    if (!need.is_bounded()) return std::max(need.lower * 2, proof.retrying);
+    // Room above a peak that may be page cache would only fill up too.
+    const bool keeps_limit = proof.sufficed > 0 && (need.is_wide() || !need.measured);
+    return keeps_limit ? std::min(need.upper * headroom, proof.sufficed * input_growth(job, relative))
+                       : need.upper * headroom;
 }
 
 bool outgrew(const Job& job, const Relative& relative, Resource resource) {
-    const Proof& proof = relative.past->proof[resource];
-    const double need = scaled_need(job, relative, resource);
-    if (proof.need.kind == Kind::killed)
-        return std::max(need, proof.granted) >= job.request[resource] && !relative.past->killed_by_cut;
-    return need > job.request[resource];
+    const Evidence need = scaled_evidence(job, relative, resource);
+    const double request = job.request[resource];
+    if (!need.killed) return need.lower > request;
+    if (need.is_bounded()) return need.lower >= request;
+    return std::max(need.lower, relative.past->proof[resource].granted) >= request && !relative.past->killed_by_cut;
 }
 
-/// The relatives that are most like the job, newest first.
+bool fitted(const Job& job, const Relative& relative, Resource resource) {
+    return scaled_evidence(job, relative, resource).upper <= job.request[resource];
+}
+
+/// Whether the relative completed, with the job's request between its bounds.
+bool is_undecided(const Job& job, const Relative& relative, Resource resource) {
+    return relative.past->proof[resource].need.is_bounded() && !fitted(job, relative, resource) &&
+           !outgrew(job, relative, resource);
+}
+
+/// The relatives that are most like the job and tell whether its request is enough, newest first.
 std::vector<const Relative*> closest_kin(const Job& job, Resource resource, const std::vector<Relative>& relatives) {
     const auto closeness = [&](const Relative& relative) {
-        if (relative.kinship < family_kinship || !is_telling(relative.past->proof[resource])) return 0;
+        if (relative.kinship < family_kinship || !is_telling(relative.past->proof[resource]) ||
+            is_undecided(job, relative, resource))
+            return 0;
         const auto invocation = job.identity.invocation;
         if (invocation != 0 && relative.past->job.identity.invocation == invocation) return 3;
         return relative.twin ? 2 : relative.past->job.cpus == job.cpus && !job.identity.name.empty() ? 1 : 0;
@@ -49,13 +71,40 @@ std::vector<const Relative*> closest_kin(const Job& job, Resource resource, cons
     return kin;
 }
 
+/// What the witness calls for, unless later runs of the same job have completed: then the least that they show.
+double limit_after(const Job& job, const Relative& witness, Resource resource, const std::vector<Relative>& relatives) {
+    const double outgrown = scaled_evidence(job, witness, resource).lower;
+    std::optional<double> least;
+    for (const Relative& relative : relatives) {
+        const bool is_later_run = relative.twin && relative.past->ended > witness.past->ended &&
+                                  relative.past->job.identity.invocation == witness.past->job.identity.invocation;
+        if (!is_later_run || !is_undecided(job, relative, resource)) continue;
+        if (const double limit = limit_shown(job, relative, resource); limit > outgrown)
+            least = std::min(least.value_or(limit), limit);
+    }
+    return least.value_or(limit_shown(job, witness, resource));
+}
+
+/// Whether the forecast may raise the job. It may not where it rests on upper bounds that prove no need.
+bool may_raise(const Job& job, Resource resource, const std::vector<Relative>& relatives, const Habits& habits) {
+    constexpr double overruns_that_make_a_habit = 3;
+    bool at_risk = habits.overran.value * std::min(habits.overran.count, 100.0) >= overruns_that_make_a_habit;
+    for (const Relative& relative : relatives) {
+        if (relative.kinship < family_kinship || !is_telling(relative.past->proof[resource])) continue;
+        const Evidence need = scaled_evidence(job, relative, resource);
+        if (need.is_wide()) return false;
+        at_risk = at_risk || need.lower > 0.9 * job.request[resource];
+    }
+    return at_risk;
+}
+
 /// A job that keeps running to its limit means to, if a raise made no difference or its owner never minded.
 bool runs_out_by_design(const std::vector<const Relative*>& kin, Resource resource) {
     int streak = 0;
     bool raised = false;
     for (const Relative* relative : kin) {
         const Proof& proof = relative->past->proof[resource];
-        if (proof.need.kind != Kind::killed || proof.sufficed > 0) break;
+        if (proof.need.kind() != Kind::killed || proof.sufficed > 0) break;
         ++streak;
         raised = raised || proof.granted > relative->past->job.request[resource];
     }
@@ -72,7 +121,7 @@ bool is_convincing(const Job& job, Resource resource, const std::vector<const Re
     if (is_known_by_script(job, witness)) return true;
     const auto agrees = [&](size_t rank) { return rank < latest.size() && outgrew(job, *latest[rank], resource); };
     const Proof& proof = witness.past->proof[resource];
-    if (proof.need.kind == Kind::killed && proof.sufficed == 0 && proof.retrying == 0) {
+    if (proof.need.kind() == Kind::killed && proof.sufficed == 0 && proof.retrying == 0) {
         const bool raises_are_futile = habits.raise_failed.count >= 2 && habits.raise_failed.value > 0.85;
         // A timeout that its owner resubmits unchanged may well be meant, unless more time has helped them before.
         const bool may_be_meant = resource == Resource::time && (!agrees(1) || habits.raise_helps() < 0.15);
@@ -91,7 +140,7 @@ bool is_outdated(const Job& job, Resource resource, const std::vector<Relative>&
         const PastJob& past = *relative.past;
         return relative.kinship >= family_kinship && past.job.submitted > witness.past->ended &&
                past.job.cpus == job.cpus && past.job.request[resource] == job.request[resource] &&
-               past.proof[resource].need.kind == Kind::measured && !outgrew(job, relative, resource);
+               fitted(job, relative, resource);
     });
 }
 
@@ -108,8 +157,11 @@ double floor_for(const Job& job, Resource resource, const std::vector<Relative>&
     for (const Relative& relative : relatives) {
         const Proof& proof = relative.past->proof[resource];
         if (relative.kinship < family_kinship || !is_telling(proof)) continue;
-        if (relative.twin && twins++ == 0 && proof.need.kind == Kind::killed) return request;
-        if (proof.need.kind != Kind::measured) continue;
+        // A run that shows no more than that its limit sufficed may have needed all of it.
+        if (proof.need.is_wide() && proof.need.upper >= 0.95 * proof.sufficed)
+            floor = std::max(floor, scaled_evidence(job, relative, resource).upper);
+        if (relative.twin && twins++ == 0 && proof.need.kind() == Kind::killed) return request;
+        if (proof.need.kind() != Kind::measured) continue;
         const double need = scaled_need(job, relative, resource);
         if (++measured <= recent && relative.twin) floor = std::max(floor, burst_margin * need);
         // Memory is sampled, so a spike may have been missed.
@@ -124,25 +176,18 @@ double floor_for(const Job& job, Resource resource, const std::vector<Relative>&
 
 Precedent precedent_for(const Job& job, Resource resource, const std::vector<Relative>& relatives, const Ledger& ledger,
                         int cuts_in_flight) {
-    constexpr double overruns_that_make_a_habit = 3;
     const double request = job.request[resource];
     const Habits& habits = ledger.habits[resource];
     auto kin = closest_kin(job, resource, relatives);
     if (runs_out_by_design(kin, resource)) return {.floor = request, .by_design = true};
 
     Precedent precedent{.floor = floor_for(job, resource, relatives, ledger, cuts_in_flight),
-                        .may_raise =
-                            habits.overran.value * std::min(habits.overran.count, 100.0) >= overruns_that_make_a_habit};
-    for (const Relative& relative : relatives) {
-        const Proof& proof = relative.past->proof[resource];
-        if (relative.kinship < family_kinship || !is_telling(proof)) continue;
-        precedent.may_raise = precedent.may_raise || scaled_need(job, relative, resource) > 0.9 * request;
-    }
+                        .may_raise = may_raise(job, resource, relatives, habits)};
     kin.resize(std::min<size_t>(kin.size(), 3));
     for (const Relative* relative : kin) {
         if (!outgrew(job, *relative, resource) || !is_convincing(job, resource, kin, *relative, habits)) break;
         if (is_outdated(job, resource, relatives, *relative)) break;
-        const double limit = limit_shown(job, *relative, resource);
+        const double limit = limit_after(job, *relative, resource, relatives);
         if (limit <= precedent.proven_limit) continue;
         precedent.proven_limit = limit;
         precedent.witness = relative->past;

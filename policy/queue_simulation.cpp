@@ -14,18 +14,19 @@ namespace {
 bool play_out(Run& attempt, const Run& logged) {
     const Resources& limits = attempt.granted;
     attempt.ending = logged.ending;
-    attempt.used = logged.used;
+    attempt.peak = logged.peak;
     attempt.cpu_time = logged.cpu_time;
     // Nothing says what a job that timed out needed, so it runs to any longer limit too.
-    attempt.used.time = logged.ending == Ending::timeout ? std::max(limits.time, logged.job.request.time)
-                                                         : std::min(logged.used.time, logged.job.request.time);
-    Trial trial{attempt.used.time > limits.time ? std::optional(Resource::time) : std::nullopt, limits[Resource::time]};
+    attempt.elapsed = logged.ending == Ending::timeout ? std::max(limits.time, logged.job.request.time)
+                                                       : std::min(logged.elapsed, logged.job.request.time);
+    Trial trial{attempt.elapsed > limits.time ? std::optional(Resource::time) : std::nullopt, limits[Resource::time]};
     if (logged.ending == Ending::completed) trial = try_limits(attempt, limits);
     if (!trial.ran_out) return false;
     const bool of_memory = trial.ran_out == Resource::memory;
     attempt.ending = of_memory ? Ending::out_of_memory : Ending::timeout;
-    attempt.used = {Seconds(std::llround(std::ceil(trial.seconds))), of_memory ? limits.memory : Mebibytes{}};
-    attempt.cpu_time = logged.cpu_time * attempt.used.time.count() / logged.used.time.count();
+    attempt.elapsed = Seconds(std::llround(std::ceil(trial.seconds)));
+    attempt.peak = {of_memory ? limits.memory : Mebibytes{}};
+    attempt.cpu_time = logged.cpu_time * attempt.elapsed.count() / logged.elapsed.count();
     return true;
 }
 
@@ -76,7 +77,7 @@ private:
         Run& attempt = live.attempt;
         live.killed = play_out(attempt, runs_[job]);
         attempt.started = now;
-        attempt.ended = now + attempt.used.time;
+        attempt.ended = now + attempt.elapsed;
         endings_.emplace(attempt.ended, job);
         attempts_.push_back({job, attempt.job.submitted, now, attempt.ended, attempt.granted.time, !live.killed});
     }
@@ -94,7 +95,8 @@ private:
         const auto retry = decider_ != nullptr ? decider_->retry(job, attempt) : std::nullopt;
         attempt.job.submitted = attempt.ended;
         ++attempt.attempt;
-        enqueue(job, retry.value_or(Resources{request.time, std::max(request.memory, runs_[job].used.memory)}));
+        enqueue(job, retry.value_or(Resources{request.time,
+                                              std::max(request.memory, {recorded_use(runs_[job], Resource::memory)})}));
     }
 
     const std::vector<Run>& runs_;
@@ -151,7 +153,7 @@ QueueFigures score_queue(const std::vector<Run>& runs, std::int64_t cpus,
         if (!attempt.last) continue;
         const double span = seconds_in(attempt.ended - logged.job.submitted);
         const double length =
-            seconds_in(std::clamp(logged.used.time, Seconds(10), std::max(logged.job.request.time, Seconds(10))));
+            seconds_in(std::clamp(logged.elapsed, Seconds(10), std::max(logged.job.request.time, Seconds(10))));
         const bool is_failure = outcome_of(logged.ending).value_or(JobOutcome::completes) != JobOutcome::completes;
         for (DelaySamples* samples : {&all, is_failure ? &failed : nullptr}) {
             if (samples == nullptr) continue;

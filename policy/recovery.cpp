@@ -22,9 +22,11 @@ public:
     Shortfall(const Model& model, const History& history, const Job& job, Resource resource, double bound)
         : bound_(bound), curable_(history.experience().curable(job, resource)) {
         // Kills teach a forecast that needs go past a limit, but not how far, so they are left out.
+        // So are mere upper bounds, which would pass for needs just beyond the limit.
         auto relatives = history.relatives(job);
         std::erase_if(relatives, [&](const Relative& relative) {
-            return relative.past->proof[resource].need.kind == Evidence::Kind::killed;
+            const Evidence& need = relative.past->proof[resource].need;
+            return need.killed ? !need.measured : need.is_wide();
         });
         forecast_ = forecast_need(model, job, resource, relatives, history);
         const auto needs = history.experience().rescued_needs(job, resource);
@@ -37,8 +39,8 @@ public:
         witnesses_ =
             static_cast<double>(std::count_if(relatives.begin(), relatives.end(), [&](const Relative& relative) {
                 const Proof& proof = relative.past->proof[resource];
-                return proof.need.kind == Evidence::Kind::measured &&
-                       (proof.need.amount > bound || proof.need.amount > relative.past->job.request[resource]);
+                return proof.need.kind() == Evidence::Kind::measured &&
+                       (proof.need.amount() > bound || proof.need.amount() > relative.past->job.request[resource]);
             }));
         trust_ = (witnesses_ + 2) / (witnesses_ + 2.7) * at_bound_ / (at_bound_ + 0.01);
     }
@@ -65,6 +67,8 @@ private:
     double witnesses_ = 0;
 };
 
+int cpus_billed(const Course& course) { return std::max(course.cpus, course.billed_cpus); }
+
 struct Candidate {
     Course course;
     double cost = 0;   ///< of this attempt alone
@@ -83,7 +87,7 @@ public:
         const double memory_share = request.memory ? course.limits.memory / request.memory : 1;
         const double wait = static_cast<double>(history_.experience().queue_wait(course.partition).count());
         const double reserved = std::max(course.limits[Resource::time], 60.0) *
-                                (course.cpus + memory_weight * (memory_share - 1) * failed_.job.cpus);
+                                (cpus_billed(course) + memory_weight * (memory_share - 1) * failed_.job.cpus);
         return (std::max(reserved, 0.0) + wait_weight * wait * failed_.job.cpus) / 3600;
     }
 
@@ -116,6 +120,7 @@ public:
                 for (double wanted = std::max(request, smallest_boost * bound / speed); limit < highest;
                      wanted = limit * grid_ratio) {
                     course.limits.set(resource, limit = std::min(highest, bounds.round_up(wanted)));
+                    course.billed_cpus = venue.added_cpus.cpus_for(course.limits.memory, cpus);
                     if (limit * speed > 1.05 * bound || (limit == request && limit > bound))
                         candidates.push_back({course, cost_of(course), limit * speed});
                 }
@@ -174,8 +179,9 @@ public:
                 continue;
             runs += 1;
             finished +=
-                past.ending == Ending::completed && past.proof.time.need.amount <= failed_.granted[Resource::time] ? 1
-                                                                                                                   : 0;
+                past.ending == Ending::completed && past.proof.time.need.amount() <= failed_.granted[Resource::time]
+                    ? 1
+                    : 0;
         }
         return failed_.ending == Ending::timeout && failed_.attempt == 1 ? 0.5 * finished / (runs + 1) : 0;
     }
@@ -187,7 +193,7 @@ private:
     int attempts_left() const { return predicament_.caps.attempts - failed_.attempt; }
 
     bool cores_were_busy() const {
-        return static_cast<double>(failed_.cpu_time.count()) >= 0.7 * failed_.job.cpus * failed_.used[Resource::time];
+        return static_cast<double>(failed_.cpu_time.count()) >= 0.7 * failed_.job.cpus * failed_.elapsed_seconds();
     }
 
     /// Whether another venue allows the limits that are not being changed.
@@ -247,7 +253,7 @@ std::string_view name_of(Remedy remedy) {
 double charged_core_hours(const Run& failed, const Course& course) {
     const bool undoes_cut =
         killed_by_cut(failed) && course.limits.time <= failed.job.request.time && course.cpus == failed.job.cpus;
-    return undoes_cut ? 0 : course.cpus * course.limits[Resource::time] / 3600;
+    return undoes_cut ? 0 : cpus_billed(course) * course.limits[Resource::time] / 3600;
 }
 
 Decision decide_recovery(const Model& model, const History& history, const Predicament& predicament) {
@@ -266,7 +272,7 @@ Decision decide_recovery(const Model& model, const History& history, const Predi
     if (predicament.venues[0].bounds[*resource].fixed || request <= 0)
         return {.reason = fmt::format("its {} is not sfit's to change", name_of(*resource))};
 
-    const double bound = std::max(evidence_of(failed, *resource).amount, failed.granted[*resource]);
+    const double bound = std::max(evidence_of(failed, *resource).lower, failed.granted[*resource]);
     Course doubled = planner.unchanged();
     doubled.limits.set(*resource, std::max(request, 2 * bound));
     const double stop_cost = planner.stop_cost(doubled);

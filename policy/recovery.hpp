@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/sizing.hpp"
+#include "policy/ceilings.hpp"
 #include "policy/text.hpp"
 
 namespace sfit {
@@ -19,6 +19,7 @@ struct Venue {
     std::string partition;
     PerResource<Bounds> bounds = unbounded;
     int most_cpus = 0;
+    AddedCpus added_cpus;
 };
 
 /// A job that has just died, and may be retried.
@@ -41,6 +42,7 @@ struct Course {
     std::string partition;
     double chance = 0;        ///< that this attempt completes
     double expected_cost = 0; ///< in core-hours, from here to the end, waiting and later attempts included
+    int billed_cpus = 0;      ///< if Slurm adds to `cpus` to cover the memory
 };
 
 struct Decision {

@@ -20,19 +20,20 @@ Run attempt_at(const Run& logged, const Resources& limits, int number, Instant s
     } else if (const Trial trial = try_limits(logged, limits); trial.ran_out) {
         const bool of_memory = trial.ran_out == Resource::memory;
         run.ending = of_memory ? Ending::out_of_memory : Ending::timeout;
-        run.used = {Seconds(std::llround(std::ceil(trial.seconds))), of_memory ? limits.memory : Mebibytes{}};
-        run.cpu_time = logged.cpu_time * run.used.time.count() / logged.used.time.count();
+        run.elapsed = Seconds(std::llround(std::ceil(trial.seconds)));
+        run.peak = {of_memory ? limits.memory : Mebibytes{}};
+        run.cpu_time = logged.cpu_time * run.elapsed.count() / logged.elapsed.count();
     }
-    run.ended = run.started + run.used.time;
+    run.ended = run.started + run.elapsed;
     return run;
 }
 
 } // namespace
 
 Trial try_limits(const Run& logged, const Resources& limits) {
-    const double need = logged.used[Resource::time];
+    const double need = logged.elapsed_seconds();
     const double limit = limits[Resource::time];
-    if (logged.job.request.memory && logged.used.memory.count > limits.memory.count + 1e-3)
+    if (logged.job.request.memory && recorded_use(logged, Resource::memory) > limits.memory.count + 1e-3)
         return {Resource::memory, std::min(need, limit) / 2};
     return need > limit ? Trial{Resource::time, limit} : Trial{std::nullopt, need};
 }

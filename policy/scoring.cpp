@@ -32,7 +32,9 @@ struct Totals {
         while (true) {
             const Trial trial = try_limits(run, limits);
             reserved.time += run.job.cpus * limits[Resource::time];
-            reserved.memory += run.job.request.memory && run.used.memory ? limits.memory.count * trial.seconds : 0;
+            reserved.memory += run.job.request.memory && recorded_use(run, Resource::memory) > 0
+                                   ? limits.memory.count * trial.seconds
+                                   : 0;
             if (!trial.ran_out) break;
             lost += run.job.cpus * trial.seconds;
             if (++failures < attempts.size())
@@ -100,7 +102,7 @@ Score score_limits(const std::vector<Run>& runs, const std::vector<Decisions>& d
         ours_fitting.add(run, attempts);
         users[run.user].add(run, attempts);
         requested.add(run, {run.job.request});
-        used.add(run, {run.used});
+        used.add(run, {{run.elapsed, {recorded_use(run, Resource::memory)}}});
     }
 
     Score score{.jobs = runs.size() - first_scored(runs),

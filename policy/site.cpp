@@ -5,46 +5,18 @@
 namespace sfit {
 namespace {
 
-void tighten(double& ceiling, double limit) {
-    if (limit > 0) ceiling = std::min(ceiling, limit);
+const Qos* qos_named(const Site& site, std::string_view name) {
+    const auto found = std::find_if(site.qos.begin(), site.qos.end(), [&](const Qos& qos) { return qos.name == name; });
+    return found == site.qos.end() ? nullptr : &*found;
 }
 
-const Association* association_of(const Site& site, const Placement& placement, const Partition& partition) {
-    const std::string account = lower_case(placement.account.empty() ? site.default_account : placement.account);
-    const Association* general = nullptr;
-    for (const Association& association : site.associations) {
-        if (association.account != account) continue;
-        if (association.partition == partition.name) return &association;
-        if (association.partition.empty()) general = &association;
-    }
-    return general;
-}
-
-/// For each limit, the partition's QOS goes before the job's, and that before the association.
-Quota quota_in(const Site& site, const Placement& placement, const Partition& partition) {
-    const Association* association = association_of(site, placement, partition);
-    std::string job_qos = lower_case(placement.qos);
-    if (job_qos.empty())
-        job_qos = association != nullptr && !association->default_qos.empty() ? association->default_qos : "normal";
-    Quota result = association != nullptr ? association->quota : Quota{};
-    for (const std::string& name : {job_qos, partition.qos}) {
-        for (const Quota& qos : site.qos) {
-            if (qos.name != name) continue;
-            if (qos.time > Seconds(0)) result.time = qos.time;
-            if (qos.memory) result.memory = qos.memory;
-            if (qos.memory_per_node) result.memory_per_node = qos.memory_per_node;
-            if (qos.cpus > 0) result.cpus = qos.cpus;
-        }
-    }
-    return result;
-}
-
-/// A job that picks its nodes may be confined to the smallest kind that holds it now.
-double node_size(const Partition& partition, const Placement& placement, double needed_per_node) {
-    const auto& sizes = partition.node_mebibytes;
-    if (sizes.empty()) return 0;
-    const auto smallest = std::lower_bound(sizes.begin(), sizes.end(), needed_per_node);
-    return placement.picks_nodes && smallest != sizes.end() ? *smallest : sizes.back();
+/// Adds the limits of the kinds that no earlier source has set.
+void add_unset(Limits& limits, const Limits& source) {
+    const Limits earlier = limits;
+    std::copy_if(source.begin(), source.end(), std::back_inserter(limits), [&](const Limit& limit) {
+        return std::none_of(earlier.begin(), earlier.end(),
+                            [&](const Limit& other) { return other.kind == limit.kind && other.tres == limit.tres; });
+    });
 }
 
 } // namespace
@@ -55,6 +27,10 @@ std::string_view option_name(MemoryForm form) {
 
 int Placement::units(MemoryForm form) const {
     return form == MemoryForm::per_node ? nodes : form == MemoryForm::per_cpu ? cpus : gpus;
+}
+
+bool AccessList::admits(const std::string& name) const {
+    return names.empty() || (std::find(names.begin(), names.end(), name) != names.end()) != deny;
 }
 
 std::vector<const Partition*> partitions_of(const Site& site, const Placement& placement) {
@@ -69,13 +45,48 @@ std::vector<const Partition*> partitions_of(const Site& site, const Placement& p
     return found;
 }
 
+const Association* association_of(const Site& site, const Placement& placement, const Partition& partition) {
+    const std::string account = lower_case(placement.account.empty() ? site.default_account : placement.account);
+    const Association* general = nullptr;
+    for (const Association& association : site.associations) {
+        if (association.account != account) continue;
+        if (association.partition.empty())
+            general = &association;
+        else if (association.partition == lower_case(partition.name))
+            return &association;
+    }
+    return general;
+}
+
+std::string qos_of(const Site& site, const Placement& placement, const Partition& partition) {
+    // Of a list, Slurm tries each; the first stands for them.
+    if (!placement.qos.empty()) return lower_case(split(placement.qos, ',')[0]);
+    const Association* association = association_of(site, placement, partition);
+    return association != nullptr && !association->default_qos.empty() ? association->default_qos : "normal";
+}
+
+JobLimits limits_in(const Site& site, const Placement& placement, const Partition& partition) {
+    const Qos* own = qos_named(site, qos_of(site, placement, partition));
+    std::array order{qos_named(site, lower_case(partition.qos)), own};
+    if (own != nullptr && own->over_partition_qos) std::swap(order[0], order[1]);
+    JobLimits result{.max_time = own != nullptr && own->over_partition_time ? Seconds(0) : partition.max_time,
+                     .usage_factor = own != nullptr ? own->usage_factor : 1};
+    for (const Qos* qos : order)
+        if (qos != nullptr) add_unset(result.limits, qos->limits);
+    if (const Association* association = association_of(site, placement, partition))
+        add_unset(result.limits, association->limits);
+    return result;
+}
+
 std::optional<Seconds> default_time(const Site& site, const Placement& placement) {
     std::optional<Seconds> agreed;
     for (const Partition* partition : partitions_of(site, placement)) {
         // Without a DefaultTime, a job gets the longest that it may have.
         Seconds time = partition->default_time > Seconds(0) ? partition->default_time : partition->max_time;
-        const Seconds quota = quota_in(site, placement, *partition).time;
-        if (quota > Seconds(0) && (time == Seconds(0) || quota < time)) time = quota;
+        for (const Limit& limit : limits_in(site, placement, *partition).limits) {
+            const Seconds wall(static_cast<std::int64_t>(std::clamp(limit.amount, 0.0, 1e15)));
+            if (limit.kind == Limit::Kind::wall && (time == Seconds(0) || wall < time)) time = wall;
+        }
         if (agreed && *agreed != time) return std::nullopt;
         agreed = time;
     }
@@ -93,31 +104,16 @@ std::optional<MemoryLimit> default_memory(const Site& site, const Placement& pla
     return agreed;
 }
 
-Ceilings ceilings_for(const Site& site, const Placement& placement, MemoryLimit memory) {
-    Ceilings ceilings;
-    const int units = std::max(1, placement.units(memory.form));
-    ceilings.bounds.memory.step = units;
-    double& time = ceilings.bounds.time.ceiling;
-    double& size = ceilings.bounds.memory.ceiling;
-    for (const Partition* partition : partitions_of(site, placement)) {
-        const Quota quota = quota_in(site, placement, *partition);
-        tighten(time, static_cast<double>(partition->max_time.count()));
-        tighten(time, static_cast<double>(quota.time.count()));
-
-        // A job with more CPUs than a node has is spread out, whatever number of nodes it names.
-        const bool spread = memory.form == MemoryForm::per_cpu && partition->node_cpus > 0;
-        const int nodes = std::max(placement.nodes, spread ? (placement.cpus - 1) / partition->node_cpus + 1 : 1);
-        tighten(size, node_size(*partition, placement, memory.size.count * units / nodes) * nodes);
-        tighten(size, quota.memory.count);
-        tighten(size, quota.memory_per_node.count * nodes);
-        // Past MaxMemPerCPU Slurm adds CPUs, and bills for them.
-        if (const auto& most = partition->max_memory)
-            tighten(size, most->size.count * (most->form == MemoryForm::per_cpu ? placement.cpus : nodes));
-
-        if (partition->node_cpus > 0) ceilings.cpus = std::min(ceilings.cpus, partition->node_cpus * nodes);
-        if (quota.cpus > 0) ceilings.cpus = std::min(ceilings.cpus, quota.cpus);
+double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured) {
+    double unseen = 0; // of the latest like job that the wrapper did not see, which may have stated its limit
+    for (const Relative& relative : history.relatives(job)) {
+        const Job& past = relative.past->job;
+        const bool same_place = site.has_filter || job.partition.empty() || past.partition == job.partition;
+        if (relative.kinship < family_kinship || past.cpus != job.cpus || !same_place) continue;
+        if (past.unstated[resource]) return past.request[resource];
+        if (past.identity.invocation == 0 && unseen == 0) unseen = past.request[resource];
     }
-    return ceilings;
+    return site.has_filter || site.partitions.empty() ? unseen : configured;
 }
 
 } // namespace sfit

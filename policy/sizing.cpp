@@ -98,7 +98,8 @@ Sizing size_job(const Model& model, const History& history, const Job& job, cons
         Choice& choice = sizing.choices[resource];
         if (!relatives.empty() && job.request[resource] > 0)
             choice.forecast = forecast_need(model, job, resource, relatives, history);
-        if (choice.forecast) beyond_request[resource] = choice.forecast->chance_above(job.request[resource]);
+        if (choice.forecast && !choice.forecast->rests_on_upper_bounds(resource))
+            beyond_request[resource] = choice.forecast->chance_above(job.request[resource]);
         choose(choice, sizing.wager.bets[resource], history, job, resource, relatives, rules);
         if (choice.rationale == Rationale::oversized) {
             if (!breaker_open) breaker_open = rules.cuts_in_flight + job.tasks > cuts_allowed(history, job);

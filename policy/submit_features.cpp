@@ -49,11 +49,13 @@ std::optional<double> value_of(Quantity quantity, const Run& run) {
         return outcome ? std::optional(outcome == JobOutcome::completes ? 0.0 : 1.0) : std::nullopt;
     }
     // A run that was cut short shows only a lower bound.
-    const double seconds = run.used[Resource::time];
+    const double seconds = run.elapsed_seconds();
     if ((run.ending != Ending::completed && run.ending != Ending::unknown) || seconds <= 0) return std::nullopt;
     if (quantity == Quantity::run_time) return std::log(seconds);
-    if (quantity == Quantity::memory)
-        return run.used.memory ? std::optional(std::log(run.used.memory.count)) : std::nullopt;
+    if (quantity == Quantity::memory) {
+        const double memory = recorded_use(run, Resource::memory);
+        return memory > 0 ? std::optional(std::log(memory)) : std::nullopt;
+    }
     if (run.cpu_time <= Seconds(0)) return std::nullopt;
     return std::min(static_cast<double>(run.cpu_time.count()) / seconds / std::max(run.job.cpus, 1), 1.0);
 }

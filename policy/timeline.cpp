@@ -46,12 +46,12 @@ History history_with_track_record(const Model& model, const std::vector<Run>& by
 
 std::vector<Run> usable_runs(std::vector<Run> runs, bool soft_limits) {
     std::erase_if(runs, [](const Run& run) {
-        return run.used.time <= Seconds(0) || run.job.cpus <= 0 || run.job.request.time <= Seconds(0);
+        return run.elapsed <= Seconds(0) || run.job.cpus <= 0 || run.job.request.time <= Seconds(0);
     });
     for (Run& run : runs) {
         if (soft_limits || run.ending != Ending::completed) continue;
-        for (const Resource resource : all_resources)
-            if (run.granted[resource] > 0) run.used.set(resource, std::min(run.used[resource], run.granted[resource]));
+        if (run.granted.time > Seconds(0)) run.elapsed = std::min(run.elapsed, run.granted.time);
+        run.peak.total = {recorded_use(run, Resource::memory)};
     }
     std::stable_sort(runs.begin(), runs.end(),
                      [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });

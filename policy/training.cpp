@@ -133,7 +133,7 @@ struct Batch {
 
 Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t limit, std::uint64_t seed) {
     const auto teaches = [&](const Run& run) {
-        const auto kind = evidence_of(run, resource).kind;
+        const auto kind = evidence_of(run, resource).kind();
         return run.job.request[resource] > 0 && (kind == Evidence::Kind::measured || kind == Evidence::Kind::killed);
     };
     Examples examples;
@@ -141,8 +141,10 @@ Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t l
     const auto add = [&](const Run& run, const History& history, double weight) {
         const Evidence evidence = evidence_of(run, resource);
         Example example{need_features(run.job, resource, history.relatives(run.job), history),
-                        {static_cast<float>(std::log(evidence.amount / run.job.request[resource])),
-                         evidence.kind == Evidence::Kind::killed ? Observation::Need::above : Observation::Need::near},
+                        {static_cast<float>(std::log(evidence.amount() / run.job.request[resource])),
+                         evidence.killed      ? Observation::Need::above
+                         : evidence.is_wide() ? Observation::Need::below
+                                              : Observation::Need::near},
                         weight};
         for (Anchor& anchor : example.features.anchors) anchor.past = nullptr;
         examples.push_back(std::move(example));

@@ -1,5 +1,6 @@
 #include "policy/usage.hpp"
 
+#include "policy/evidence.hpp"
 #include "policy/kinship.hpp"
 
 #include <fmt/core.h>
@@ -24,23 +25,23 @@ double quantile_of(std::vector<double> values, double share) {
 
 /// Time is reserved on the job's cores; memory, for as long as it runs.
 double reserved_hours(const Run& run, Resource resource, double amount) {
-    return amount * (resource == Resource::time ? run.job.cpus : run.used[Resource::time] / 1024) / 3600;
+    return amount * (resource == Resource::time ? run.job.cpus : run.elapsed_seconds() / 1024) / 3600;
 }
 
 /// Unlike a forecast, a report shows what was recorded, however little it proves.
 bool is_recorded(const Run& run, Resource resource) {
-    return run.ending == Ending::completed && run.used[resource] > 0;
+    return run.ending == Ending::completed && recorded_use(run, resource) > 0;
 }
 
 std::optional<double> busy_cores(const Run& run) {
     if (!is_recorded(run, Resource::time) || run.cpu_time <= Seconds(0)) return std::nullopt;
-    return static_cast<double>(run.cpu_time.count()) / run.used[Resource::time];
+    return static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds();
 }
 
 void count_job(Tally& tally, const Attempts& attempts) {
     const Run& first = *attempts.front();
     const Run& last = *attempts.back();
-    const auto ran = [](const Run& run) { return reserved_hours(run, Resource::time, run.used[Resource::time]); };
+    const auto ran = [](const Run& run) { return reserved_hours(run, Resource::time, run.elapsed_seconds()); };
     ++tally.jobs;
     ++tally.first_endings[first.ending];
     const bool ran_out =
@@ -59,7 +60,7 @@ void count_job(Tally& tally, const Attempts& attempts) {
         tally.added[resource] += reserved_hours(first, resource, std::max(change, 0.0));
         if (!is_recorded(last, resource) || request <= 0) continue;
         tally.asked[resource] += reserved_hours(last, resource, request);
-        tally.used[resource] += reserved_hours(last, resource, last.used[resource]);
+        tally.used[resource] += reserved_hours(last, resource, recorded_use(last, resource));
     }
     tally.cut += cut ? 1 : 0;
     tally.killed_by_cut += killed ? 1 : 0;
@@ -68,21 +69,26 @@ void count_job(Tally& tally, const Attempts& attempts) {
         tally.cpu_hours_asked += ran(last);
         tally.cpu_hours_used += ran(last) * *busy / last.job.cpus;
     }
-    if (last.ending == Ending::completed && last.granted.memory && last.used.memory > last.granted.memory * 1.05)
-        ++tally.beyond_memory;
+    tally.beyond_memory += peak_exceeds_limit(last) ? 1 : 0;
 }
 
-/// A fifth over the most that any needed, a killed run being taken to have needed half as much again.
+/// A fifth over the most that any needed, a killed run being taken to have needed half as much again. A run
+/// that shows only an upper bound asks for no more than it had.
 double suggested_limit(const std::vector<const Run*>& runs, Resource resource, bool per_cpu) {
     constexpr size_t fewest = 3;
-    std::vector<double> needs;
+    size_t telling = 0;
+    double limit = 0;
     for (const Run* run : runs) {
         const Evidence need = evidence_of(*run, resource);
-        if (need.kind >= Evidence::Kind::killed)
-            needs.push_back(need.amount * (need.kind == Evidence::Kind::killed ? 1.5 : 1.2) /
-                            (per_cpu ? run->job.cpus : 1));
+        if (!need.killed && !need.is_bounded()) continue;
+        telling += need.killed || need.measured ? 1 : 0;
+        const double units = per_cpu ? run->job.cpus : 1;
+        const double wanted = round_up_nicely(resource, (need.killed ? 1.5 * need.lower : 1.2 * need.upper) / units);
+        const double had = std::ceil(run->granted[resource] / units);
+        limit = std::max(limit, (need.is_wide() || !need.measured) && !need.killed && had > 0 ? std::min(wanted, had)
+                                                                                              : wanted);
     }
-    return needs.size() < fewest ? 0 : round_up_nicely(resource, quantile_of(needs, 1));
+    return telling < fewest ? 0 : limit;
 }
 
 Words suggest_header(const std::vector<const Run*>& runs) {
@@ -94,7 +100,7 @@ Words suggest_header(const std::vector<const Run*>& runs) {
         options.push_back("--time=" + format_duration(Seconds(std::llround(time))));
     std::vector<double> busy;
     for (const Run* run : runs)
-        if (const auto cores = busy_cores(*run); cores && run->used.time >= Minutes(1)) busy.push_back(*cores);
+        if (const auto cores = busy_cores(*run); cores && run->elapsed >= Minutes(1)) busy.push_back(*cores);
     const bool one_task = !spread && std::all_of(runs.begin(), runs.end(), [](auto* run) { return run->tasks == 1; });
     if (const double cpus = std::ceil(1.25 * quantile_of(busy, 0.95) - 0.25);
         one_task && busy.size() >= 3 && 2 * std::max(cpus, 1.0) <= runs.back()->job.cpus)
@@ -124,7 +130,7 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs) {
     for (const Resource resource : all_resources)
         family.usage[resource] =
             usage([&](const Run& run) { return run.job.request[resource]; },
-                  [&](const Run& run) { return is_recorded(run, resource) ? run.used[resource] : 0; });
+                  [&](const Run& run) { return is_recorded(run, resource) ? recorded_use(run, resource) : 0; });
     family.cpus =
         usage([](const Run& run) { return run.job.cpus; }, [](const Run& run) { return busy_cores(run).value_or(0); });
     family.suggestion = suggest_header(last_attempts);

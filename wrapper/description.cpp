@@ -59,7 +59,8 @@ double input_bytes(const Words& arguments, const std::string& directory) {
     return within(std::chrono::milliseconds(200), [paths] { return size_of_files(paths); }).value_or(0);
 }
 
-/// People pass parameters as variables too: those in --export, and those that the script reads.
+} // namespace
+
 Words passed_variables(const Submission& submission, std::string_view commands, const Words& environment) {
     constexpr std::array of_the_session{"PATH", "LD_",    "PYTHONPATH", "SLURM",   "SSH_",  "XDG_", "TMP",
                                         "PWD",  "OLDPWD", "HOST",       "DISPLAY", "SHLVL", "TERM", "_"};
@@ -84,8 +85,6 @@ Words passed_variables(const Submission& submission, std::string_view commands, 
     return variables;
 }
 
-} // namespace
-
 std::string working_directory(const Submission& submission) {
     return submission.has("chdir") ? path_in(current_directory(), submission.get("chdir")) : current_directory();
 }
@@ -108,6 +107,7 @@ Placement placement_of(const Submission& submission) {
          nodes * listed("gpus-per-socket"), tasks * listed("gpus-per-task"), tasks * listed("tres-per-task", "gpu")}));
     const std::int64_t per_task =
         submission.cpus_per_task.value_or(std::max<std::int64_t>(listed("tres-per-task", "cpu"), 1));
+    const std::string sharing = lower_case(submission.get("exclusive"));
     return {.partitions = submission.get("partition"),
             .qos = submission.get("qos"),
             .account = submission.get("account"),
@@ -116,7 +116,10 @@ Placement placement_of(const Submission& submission) {
             .gpus = bounded(gpus),
             .picks_nodes = gpus > 0 || submission.has("constraint") || submission.has("nodelist") ||
                            submission.has("nodefile") || submission.has("exclude") || submission.has("gres") ||
-                           submission.has("reservation")};
+                           submission.has("reservation"),
+            // With a value, other jobs of the same user, label or segment may share its nodes.
+            .exclusive = submission.has("exclusive") && sharing != "user" && sharing != "mcs" && sharing != "topo",
+            .cpus_per_task = bounded(per_task)};
 }
 
 Identity identity_of(const Submission& submission, const Words& environment) {

@@ -26,6 +26,16 @@ void start_sync_if_due(const StatePaths& paths, Seconds interval) {
         start_detached({"sync", "--background"}, paths.agent_log());
 }
 
+/// The process takes its lease, removes the `starting` file, and then reads the spool, so whoever finds either can
+/// rely on it.
+void start_once(const Words& arguments, const std::string& lease, const std::string& starting,
+                const StatePaths& paths) {
+    while (!Lease::holder(lease) && take_turn(starting, Seconds(10))) {
+        if (!Lease::holder(lease)) return start_detached(arguments, paths.agent_log());
+        remove_file(starting);
+    }
+}
+
 } // namespace
 
 SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Config& config) {
@@ -56,21 +66,23 @@ void hand_over(const StatePaths& paths, const Config& config, const SubmissionRe
     if (record.watched && !record.job_id.empty()) publish_followed(paths, record.job_id, {});
     if (record.cut) note_cut(paths, record);
     spool_record(paths, record);
+    if (record.changed() && (config.sentinel || inside_job())) start_check(paths);
     if (config.sentinel) {
         if (record.watched) post_sentinel(paths, config, record.job_id, record.placement.account);
-    } else if (record.needs_agent()) {
-        start_agent(paths);
-    } else {
-        start_sync_if_due(paths, config.sync_interval); // which also revives an agent that has work
+        return;
     }
+    if (record.needs_agent()) start_agent(paths);
+    // An agent that watches jobs keeps the history too. A sync also revives one that has work.
+    if (!record.needs_watching()) start_sync_if_due(paths, config.sync_interval);
 }
 
 void start_agent(const StatePaths& paths) {
-    // An agent takes its lease, removes the file, and then reads the spool, so whoever finds either can rely on it.
-    while (!inside_job() && !Lease::holder(paths.agent_lease()) && take_turn(paths.agent_starting(), Seconds(10))) {
-        if (!Lease::holder(paths.agent_lease())) return start_detached({"agent", "--background"}, paths.agent_log());
-        remove_file(paths.agent_starting());
-    }
+    if (!inside_job()) start_once({"agent", "--background"}, paths.agent_lease(), paths.agent_starting(), paths);
+}
+
+void start_check(const StatePaths& paths) {
+    if (!Lease::holder(paths.agent_lease()))
+        start_once({"agent", "--background", "--check"}, paths.check_lease(), paths.check_starting(), paths);
 }
 
 } // namespace sfit

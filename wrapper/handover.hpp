@@ -15,4 +15,7 @@ void hand_over(const StatePaths& paths, const Config& config, const SubmissionRe
 /// Starts the agent unless one is alive, or this is a job: Slurm would kill it when the job ends.
 void start_agent(const StatePaths& paths);
 
+/// For where no agent is started: checks for a minute that changed jobs can start, unless an agent is alive.
+void start_check(const StatePaths& paths);
+
 } // namespace sfit

@@ -4,6 +4,7 @@
 #include "wrapper/deadline.hpp"
 #include "wrapper/handover.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/queue_search.hpp"
 #include "wrapper/sbatch_process.hpp"
 #include "wrapper/script_source.hpp"
 
@@ -95,8 +96,12 @@ private:
     }
 
     bool was_refused(const SbatchResult& result) const {
-        return WIFEXITED(result.wait_status) && !result.succeeded() && !result.interrupted && !result.job_id &&
-               definitely_refused(result.errors, submission_->has("wait"));
+        if (!WIFEXITED(result.wait_status) || result.succeeded() || result.interrupted || result.job_id) return false;
+        const SbatchFailure failure = sbatch_failure(WEXITSTATUS(result.wait_status), result.errors);
+        if (failure != SbatchFailure::unclear) return failure == SbatchFailure::refused;
+        // With no id to show for it, the status may be that of a job that has run.
+        if (submission_->has("wait") && submission_->has("quiet")) return false;
+        return is_absent_from_queue(plan_.record, *plan_.paths);
     }
 
     /// The job can still be watched, as long as sbatch prints its id.

@@ -12,9 +12,13 @@ std::string witness_says(const PastJob& past, Resource resource, const Submissio
     const Proof& proof = past.proof[resource];
     const double before = past.job.identity.input_bytes;
     const double growth = before > 0 ? record.job.identity.input_bytes / before : 1;
+    const Evidence& need = proof.need;
+    const bool known = need.measured && !need.is_wide();
     return fmt::format("job {} {} {}{}", printable(past.id),
-                       proof.need.kind == Evidence::Kind::killed ? "ran out at" : "needed",
-                       format_limit(resource, proof.need.amount, record),
+                       known         ? "needed"
+                       : need.killed ? "ran out at"
+                                     : "needed at least",
+                       format_limit(resource, known ? need.upper : need.lower, record),
                        growth >= 1.5 ? fmt::format(", and this input is {:.1f} times as large", growth) : "");
 }
 
@@ -23,7 +27,8 @@ std::string grounds(const Choice& choice, Resource resource, const SubmissionRec
     const Forecast& forecast = *choice.forecast;
     if (choice.rationale != Rationale::oversized)
         return fmt::format("{:.0f}% risk of running out", 100 * forecast.chance_above(forecast.request));
-    return fmt::format("jobs like it need about {}", format_limit(resource, forecast.quantile(0.5), record));
+    return fmt::format("jobs like it need {} {}", forecast.rests_on_upper_bounds(resource) ? "at most about" : "about",
+                       format_limit(resource, forecast.quantile(0.5), record));
 }
 
 std::string clause_for(const Choice& choice, Resource resource, const SubmissionRecord& record) {
@@ -50,6 +55,14 @@ std::string format_limit(Resource resource, double amount, const SubmissionRecor
                       : units > 1                                 ? " per node"
                                                                   : "";
     return format_amount(resource, amount / units) + per;
+}
+
+std::string format_evidence(Resource resource, const Evidence& need, const SubmissionRecord& record) {
+    const auto amount = [&](double value) { return format_limit(resource, value, record); };
+    if (!need.is_bounded()) return need.lower > 0 ? "at least " + amount(need.lower) : "an unknown amount";
+    if (need.measured && !need.is_wide()) return amount(need.upper);
+    return need.lower > 0 ? format_limit(resource, need.lower, record) + " to " + amount(need.upper)
+                          : "at most " + amount(need.upper);
 }
 
 Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record) {

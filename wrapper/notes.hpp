@@ -8,6 +8,9 @@ namespace sfit {
 /// An amount as the user would write it: time, or memory in the job's own form.
 std::string format_limit(Resource resource, double amount, const SubmissionRecord& record);
 
+/// Such as "308M", "at most 1G" or "at least 100M".
+std::string format_evidence(Resource resource, const Evidence& need, const SubmissionRecord& record);
+
 /// A clause for each limit that changed, or that should: "raised memory from 1G to 3G (...)".
 Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record);
 

@@ -80,7 +80,25 @@ bool turns_on(std::string_view text) {
     return text.empty() || lower_case(text) == "yes" || parse_integer(text).value_or(0) != 0;
 }
 
+/// The names in words of the form --name=value that are no option of Slurm's, nor short for one. Only in this form
+/// is it plain where a plugin's option ends.
+Words plugin_options(const Words& words) {
+    Words names;
+    std::vector<OptionSpec> known;
+    for (std::string_view word : words) {
+        if (!take_prefix(word, "--") || !contains(word, "=")) continue;
+        const std::string_view name = take_until(word, '=');
+        if (known.empty()) known = options_up_to_2605();
+        if (std::none_of(known.begin(), known.end(),
+                         [&](const OptionSpec& spec) { return std::string_view(spec.name).starts_with(name); }))
+            names.emplace_back(name);
+    }
+    return names;
+}
+
 } // namespace
+
+bool is_slurm_option(std::string_view name) { return plugin_options({fmt::format("--{}=", name)}).empty(); }
 
 ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& specs) {
     constexpr int first_code = 256;
@@ -116,12 +134,17 @@ ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& s
 }
 
 ParsedOptions parse_sbatch_options(const Words& words) {
+    const Words plugins = plugin_options(words);
+    const auto parse_with = [&](std::vector<OptionSpec> specs) {
+        for (const std::string& name : plugins) specs.push_back({name.c_str(), value});
+        return parse_options(words, specs);
+    };
     // New options make old abbreviations ambiguous, so the old table goes first. Where the local
     // sbatch disagrees it rejects the submission, and nothing is lost.
     try {
-        return parse_options(words, options_up_to_2205());
+        return parse_with(options_up_to_2205());
     } catch (const StandAside&) {
-        return parse_options(words, options_up_to_2605());
+        return parse_with(options_up_to_2605());
     }
 }
 

@@ -35,4 +35,7 @@ struct OptionSpec {
 /// Runs getopt_long(), which is what sbatch runs. Not reentrant.
 ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& specs);
 
+/// False for the name of a plugin's option.
+bool is_slurm_option(std::string_view name);
+
 } // namespace sfit

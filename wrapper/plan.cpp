@@ -13,9 +13,9 @@
 namespace sfit {
 namespace {
 
-/// Room for the script's shell and for what a runtime needs beside its heap.
+/// Room for the script's shell and for what a runtime needs beside the size that it is given.
 constexpr Mebibytes least_memory_per_node{64};
-constexpr double heap_overhead = 1.15;
+constexpr double runtime_overhead = 1.15;
 
 /// A bad setting leaves the good ones in force, so that the note about it is shown as the user chose.
 void load_settings(Plan& plan, const Header& header) {
@@ -60,6 +60,7 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     record.output_pattern = submission.get("output");
     record.error_pattern = submission.get("error");
     record.appends_to_log = lower_case(submission.get("open-mode")).starts_with('a');
+    record.expedited = lower_case(submission.get("requeue")).starts_with("exped");
 
     record.scales_with_cpus =
         submission.cpus_per_task.value_or(1) == record.placement.cpus && record.placement.gpus == 0 &&
@@ -71,48 +72,53 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     const auto partitions = partitions_of(site, record.placement);
     const auto memory = submission.memory ? submission.memory : default_memory(site, record.placement);
     if (memory) record.memory_form = memory->form;
-    record.job = {.identity = identity_of(submission, environment),
-                  .partition = partitions.empty() ? record.placement.partitions : partitions[0]->name,
-                  .cpus = record.placement.cpus,
-                  .tasks = static_cast<int>(tasks->size()),
-                  .request = {submission.time.value_or(default_time(site, record.placement).value_or(Seconds(0))),
-                              memory ? memory->size * record.placement.units(memory->form) : Mebibytes{}},
-                  .submitted = record.job.submitted};
-    for (const Partition* partition : partitions) {
-        const auto& most = partition->max_memory;
-        if (partition->whole_nodes) plan.restraints.no_change.memory = "its partition hands out whole nodes";
-        if (memory && most && memory->form == MemoryForm::per_cpu && most->form == memory->form &&
-            memory->size > most->size)
-            plan.restraints.no_change.memory = "Slurm will give it more CPUs to cover its memory";
+    Job& job = record.job;
+    job = {.identity = identity_of(submission, environment),
+           .partition = partitions.empty() ? record.placement.partitions : partitions[0]->name,
+           .cpus = record.placement.cpus,
+           .tasks = static_cast<int>(tasks->size()),
+           .request = {submission.time.value_or(default_time(site, record.placement).value_or(Seconds(0))),
+                       memory ? memory->size * record.placement.units(memory->form) : Mebibytes{}},
+           .submitted = job.submitted,
+           .unstated = {!submission.time, !submission.memory}};
+    for (const Resource resource : all_resources)
+        if (job.unstated[resource])
+            job.request.set(resource,
+                            unstated_limit(site, plan.snapshot->history, job, resource, job.request[resource]));
+}
+
+void find_restraints(Plan& plan, const Submission& submission, const Words& environment) {
+    SubmissionRecord& record = plan.record;
+    const Placement& placement = record.placement;
+    const int nodes = std::max(1, placement.nodes);
+    plan.restraints = restraints_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
+    const auto partitions = partitions_of(plan.snapshot->site, placement);
+    if (placement.exclusive || std::any_of(partitions.begin(), partitions.end(),
+                                           [](const Partition* partition) { return partition->whole_nodes; })) {
+        // A size that it states is still its limit, and a smaller one would free nothing.
+        (submission.memory ? plan.restraints.no_cut : plan.restraints.no_change).memory = "it gets whole nodes";
+        record.placement.exclusive = true;
     }
     for (const Resource resource : all_resources) record.fixed[resource] = !plan.restraints.no_change[resource].empty();
+    record.watched = plan.config.retry && plan.restraints.no_retry.empty();
 }
 
 SizingRules rules_for(const Plan& plan) {
     const SubmissionRecord& record = plan.record;
     const Job& job = record.job;
-    const Site& site = plan.snapshot->site;
-    const int units = std::max(1, record.placement.units(record.memory_form));
     SizingRules rules{.mode = plan.config.mode,
                       .kill_budget = plan.config.kill_budget,
                       .max_boost = plan.config.caps.boost,
-                      .bounds =
-                          ceilings_for(site, record.placement, {record.memory_form, job.request.memory / units}).bounds,
+                      .bounds = bounds_at_submission(plan.snapshot->site, plan.snapshot->history, job,
+                                                     record.demand(job.request), record.watched),
                       .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, job.identity) : 0};
-    rules.bounds.memory.floor =
-        ((plan.restraints.heap * heap_overhead + least_memory_per_node) * record.placement.nodes).count;
-    const bool limits_known = !partitions_of(site, record.placement).empty();
+    const Mebibytes stated =
+        (plan.restraints.stated_memory * runtime_overhead + least_memory_per_node) * record.placement.nodes;
+    rules.bounds.memory.floor = std::max(rules.bounds.memory.floor, stated.count);
     for (const Resource resource : all_resources) {
         Bounds& bounds = rules.bounds[resource];
         bounds.fixed = record.fixed[resource];
         if (!plan.restraints.no_cut[resource].empty()) bounds.floor = job.request[resource];
-        if (!limits_known) {
-            // A limit that the user has had before is the only one known not to pend for ever.
-            bounds.ceiling = job.request[resource];
-            for (const PastJob& past : plan.snapshot->history.jobs())
-                if (job.partition.empty() || past.job.partition == job.partition)
-                    bounds.ceiling = std::max(bounds.ceiling, past.proof[resource].granted);
-        }
         if (!plan.restraints.no_raise[resource].empty()) bounds.ceiling = job.request[resource];
     }
     return rules;
@@ -169,11 +175,10 @@ void check_travel(Plan& plan) {
 void arrange_retry(Plan& plan, const Submission& submission) {
     check_travel(plan);
     if (!plan.config.retry) return;
-    if (!plan.restraints.no_retry.empty()) {
+    if (!plan.record.watched) {
         plan.record.explanation.push_back("it will not be retried, because " + plan.restraints.no_retry);
         return;
     }
-    plan.record.watched = true;
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
     if (submission.command_line.find("quiet"))
         plan.added_options.push_back("--comment=" + marked_comment(submission.get("comment"), plan.record.token));
@@ -188,8 +193,8 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
         plan.record.aside_reason = reason::bad_state;
         plan.warnings.emplace_back(error.what());
     }
-    plan.restraints = restraints_of(submission, environment);
     describe_job(plan, submission, environment);
+    find_restraints(plan, submission, environment);
     adjust_limits(plan);
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
@@ -213,8 +218,11 @@ Plan make_plan(const Submission& submission, const Words& environment) {
     Plan plan = blank_plan(submission.header);
     plan.time = submission.time;
     plan.memory = submission.memory;
-    if (auto aside = reason_to_stand_aside(submission, environment); aside && !plan.aside)
-        plan.aside = std::move(aside);
+    try {
+        if (!plan.aside) plan.aside = reason_to_stand_aside(submission, environment);
+    } catch (const Error& error) {
+        plan.aside = {reason::bad_settings, error.what()};
+    }
     if (plan.aside) return plan;
     try {
         Plan filled = plan;

@@ -80,7 +80,9 @@ struct Pipe {
 
 void release_errors(SbatchResult& result) { write_all(STDERR_FILENO, std::exchange(result.held_errors, {})); }
 
-SbatchResult relay(pid_t child, Pipe& output, Pipe& errors, int signals,
+bool release_output(SbatchResult& result) { return write_all(STDOUT_FILENO, std::exchange(result.held_output, {})); }
+
+SbatchResult relay(pid_t child, Pipe& output, Pipe& errors, int signals, bool hold_errors,
                    const std::function<void(const std::string&)>& on_id) {
     // sbatch exits right after a refusal, so text that it outlives this long is something else.
     constexpr int hold_milliseconds = 2000;
@@ -89,8 +91,11 @@ SbatchResult relay(pid_t child, Pipe& output, Pipe& errors, int signals,
     for (bool ended = false; !ended;) {
         std::array<pollfd, 3> sources{
             {{output.reader.get(), POLLIN, 0}, {errors.reader.get(), POLLIN, 0}, {signals, POLLIN, 0}}};
-        if (poll(sources.data(), sources.size(), result.held_errors.empty() ? -1 : hold_milliseconds) == 0)
+        const bool holding = !result.held_errors.empty() || !result.held_output.empty();
+        if (poll(sources.data(), sources.size(), holding ? hold_milliseconds : -1) == 0) {
             release_errors(result);
+            release_output(result);
+        }
         for (signalfd_siginfo signal{}; read(signals, &signal, sizeof signal) > 0;) {
             if (signal.ssi_signo == SIGCHLD) continue;
             result.interrupted = true;
@@ -105,7 +110,10 @@ SbatchResult relay(pid_t child, Pipe& output, Pipe& errors, int signals,
         result.held_errors += new_errors;
         if (!result.job_id && (result.job_id = submitted_id(printed += new_output))) on_id(*result.job_id);
         if (result.job_id) release_errors(result);
-        if (!write_all(STDOUT_FILENO, new_output) && errno == EPIPE && !ended) kill(child, SIGPIPE);
+        result.held_output += new_output;
+        // A site's wrapper may refuse on standard output. What ends in no line break is more likely a prompt.
+        if (hold_errors && !result.job_id && printed.ends_with('\n')) continue;
+        if (!release_output(result) && errno == EPIPE && !ended) kill(child, SIGPIPE);
     }
     return result;
 }
@@ -158,11 +166,12 @@ std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Wo
     }
     output.writer = Descriptor();
     errors.writer = Descriptor();
-    return relay(child, output, errors, signals.get(), on_id);
+    return relay(child, output, errors, signals.get(), hold_errors, on_id);
 }
 
 void SbatchRunner::finish(const SbatchResult& result) {
     write_all(STDERR_FILENO, result.held_errors);
+    write_all(STDOUT_FILENO, result.held_output);
     restore_signals();
     if (WIFSIGNALED(result.wait_status)) {
         const int number = WTERMSIG(result.wait_status);

@@ -13,6 +13,7 @@ struct SbatchResult {
     std::optional<std::string> job_id;
     std::string errors;      ///< all of its standard error, if that was captured
     std::string held_errors; ///< the part not yet shown
+    std::string held_output; ///< likewise, of its standard output
 
     bool succeeded() const;
 };
@@ -26,8 +27,8 @@ public:
     /// Replaces this process.
     [[noreturn]] void become(const RealSbatch& sbatch, const Words& arguments);
 
-    /// Passes output through and signals on. With `hold_errors`, standard error is kept back for a
-    /// moment, so that a refusal can be hidden. `on_id` is called as soon as the job's id is printed.
+    /// Passes output through and signals on. With `hold_errors`, what comes before a job's id is kept back
+    /// for a moment, so that a refusal can be hidden. `on_id` is called as soon as the job's id is printed.
     /// Nothing is returned if sbatch could not be started.
     std::optional<SbatchResult> run(const RealSbatch& sbatch, const Words& arguments, bool hold_errors,
                                     const std::function<void(const std::string&)>& on_id);

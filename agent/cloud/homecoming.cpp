@@ -25,17 +25,17 @@ JobRecord completed_record(const Trip& trip, const Landing& landing) {
 }
 
 Run remote_run(TaskRef ref, const Trip& trip, const Homecoming& homecoming) {
-    Run run = run_of(homecoming.record, homecoming.diagnosis.ending, Site{}.memory_sampling);
+    Run run = run_of(homecoming.record, homecoming.diagnosis.run_ending(), Site{}.memory);
     run.id = ref.watch->id_of(*ref.task);
     run.job = ref.watch->record.job;
     run.job.tasks = 1;
     run.job.partition = "@" + trip.target.name;
     run.job.submitted = trip.decided;
     if (ref.task->cpus > 0) run.job.cpus = ref.task->cpus;
-    if (run.granted.memory) run.used.memory = run.used.memory * (trip.limits.memory / run.granted.memory);
+    if (run.granted.memory) run.peak = run.peak * (trip.limits.memory / run.granted.memory);
     run.granted = trip.limits;
     run.started = std::max(run.started, trip.decided);
-    run.ended = run.started + run.used.time;
+    run.ended = run.started + run.elapsed;
     run.attempt = ref.task->attempt;
     return run;
 }
@@ -120,9 +120,10 @@ void come_home(Round& round, TaskRef ref, Trip& trip, const Homecoming& homecomi
     if (trip.ending && diagnosis.ending != Ending::cancelled)
         round.learned |= store_run(round.store, run, {.token = trip.submission, .diagnosed = true});
     const std::string ending = fmt::format("attempt {} {}, after {} on {}", ref.task->attempt, diagnosis.summary,
-                                           format_duration(run.used.time), trip.target.name);
+                                           format_duration(run.elapsed), trip.target.name);
     if (!homecoming.undelivered.empty())
         return round.conclude(ref, TaskState::failed, fmt::format("{}; but {}", ending, homecoming.undelivered));
+    ref.task->step_killed = diagnosis.ending == Ending::completed && diagnosis.step_ending;
     if (diagnosis.ending == Ending::completed) return round.conclude(ref, TaskState::completed, ending);
     if (diagnosis.ending == Ending::cancelled || trip.withdrawn)
         return round.conclude(ref, TaskState::cancelled, ending);

@@ -4,6 +4,7 @@
 #include "agent/cloud/quotes.hpp"
 #include "agent/requeueing.hpp"
 #include "common/files.hpp"
+#include "policy/pending_reason.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -134,7 +135,7 @@ private:
     bool never_ran_at_home() const {
         if (!round_.site.has_accounting) return false;
         const std::string& id = ref_.task->slurm_id;
-        const auto attempts = round_.cluster.attempts_of({std::string(array_id(id))});
+        const auto attempts = round_.cluster.attempts_of({std::string(array_id(id))}, false);
         return std::none_of(attempts.begin(), attempts.end(), [&](const JobRecord& attempt) {
             return attempt.id == id && attempt.submitted > ref_.task->handled_submit && attempt.state != "CANCELLED";
         });

@@ -16,7 +16,7 @@ Ceilings ceilings_at(const TargetConfig& config, const Site& site, const Submiss
     placement.partitions = config.partition;
     if (!config.partition.empty() && !site.partitions.empty() && partitions_of(site, placement).empty())
         throw Declined("it has no partition {}", config.partition);
-    Ceilings ceilings = ceilings_for(site, placement, memory_option(record, task.limits));
+    Ceilings ceilings = ceilings_for(site, {placement, record.memory_form, task.limits});
     const Resources most{config.most.time, config.most.memory * placement.nodes};
     for (const Resource resource : all_resources)
         if (double& ceiling = ceilings.bounds[resource].ceiling; most[resource] > 0)
@@ -42,8 +42,9 @@ Offer offer_of(Round& round, const TargetConfig& config, const Applicant& applic
     Fleet& fleet = *round.tools.fleet;
     const RemoteTarget* remote = fleet.target(config).remote();
     if (remote != nullptr) remote->vet(shipment_of(round, applicant.ref, "", task.limits));
-    if (remote == nullptr && record.fixed.memory)
-        throw Declined("its memory is not sfit's to change, so what it would be given cannot be priced");
+    if (remote == nullptr && (record.fixed.memory || record.placement.exclusive))
+        throw Declined(
+            "it takes whole nodes, or its memory is not sfit's to change, so what it would be given cannot be priced");
     Site site = round.site;
     try {
         if (remote != nullptr) site = fleet.survey(config, now);
@@ -117,6 +118,7 @@ void depart(Round& round, TaskRef ref, const Quote& quote, const QueuedJob* queu
     if (task.home_logs.empty()) task.home_logs = logs_at_home(*ref.watch, task, queued);
     task.state = in_place ? retry_state(record, task, queued, trip.limits) : TaskState::away;
     task.attempt += trip.was_pending ? 0 : 1;
+    task.outgrown = trip.was_pending ? Resources{} : task.limits;
     task.limits = trip.limits;
     task.retry_core_hours += core_hours;
     task.update_answered = task.notice_due = task.may_migrate = false;

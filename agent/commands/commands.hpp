@@ -16,6 +16,7 @@ struct ImportOptions {
     Words files;
     std::string user;
     bool soft_limits = false;
+    bool no_page_cache = false;
 };
 int import_command(const ImportOptions& options);
 
@@ -78,6 +79,7 @@ struct ReportOptions {
     std::string html;
     size_t top = 25;
     bool all_users = false;
+    bool soft_limits = false;
     bool json = false;
     bool csv = false;
 };

@@ -3,9 +3,9 @@
 #include "agent/json_output.hpp"
 #include "agent/knowledge.hpp"
 #include "agent/setup/checkup.hpp"
-#include "agent/slurm_command.hpp"
 #include "agent/table.hpp"
 #include "common/programs.hpp"
+#include "common/slurm_command.hpp"
 
 #include <algorithm>
 

@@ -27,7 +27,8 @@ Json fields_json(const Submission& submission, std::optional<Seconds> time, std:
             {"array", text("array")}};
 }
 
-Json forecast_json(const Choice& choice) {
+Json forecast_json(const Sizing& sizing, Resource resource) {
+    const Choice& choice = sizing.choices[resource];
     if (!choice.forecast) return {};
     const Forecast& forecast = *choice.forecast;
     Json similar = Json::array();
@@ -41,6 +42,7 @@ Json forecast_json(const Choice& choice) {
             {"p95", forecast.quantile(0.95)},
             {"risk_at_requested", forecast.chance_above(forecast.request)},
             {"risk_at_chosen", forecast.chance_above(choice.limit)},
+            {"upper_bound", forecast.rests_on_upper_bounds(resource)},
             {"similar_jobs", similar}};
 }
 
@@ -67,8 +69,8 @@ Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
             {"notes", plan.record.explanation},
             {"warnings", plan.warnings},
             {"forecast",
-             {{"time_seconds", forecast_json(plan.sizing.choices.time)},
-              {"memory_mb", forecast_json(plan.sizing.choices.memory)},
+             {{"time_seconds", forecast_json(plan.sizing, Resource::time)},
+              {"memory_mb", forecast_json(plan.sizing, Resource::memory)},
               {"busy_cores", plan.sizing.cpu_use ? Json(plan.sizing.cpu_use->busy_cores) : Json()},
               {"outcome", outcome_json(plan)}}}};
 }
@@ -99,7 +101,10 @@ void print_resource(const Plan& plan, Resource resource) {
     const Forecast& forecast = *choice.forecast;
     fmt::print("  forecast {}; nine times in ten, {} to {}\n", amount(forecast.quantile(0.5)),
                amount(forecast.quantile(0.05)), amount(forecast.quantile(0.95)));
-    fmt::print("  risk of running out: {:.1f}% as requested", 100 * forecast.chance_above(request));
+    const bool at_most = forecast.rests_on_upper_bounds(resource);
+    if (at_most) fmt::print("  its past runs show only upper bounds, so the need may be far lower\n");
+    fmt::print("  risk of running out: {}{:.1f}% as requested", at_most ? "at most " : "",
+               100 * forecast.chance_above(request));
     if (choice.advised != request)
         fmt::print(", {:.1f}% at {}", 100 * forecast.chance_above(choice.advised), amount(choice.advised));
     fmt::print("\n");
@@ -107,8 +112,7 @@ void print_resource(const Plan& plan, Resource resource) {
     for (const auto& [past, weight] : forecast.heaviest(jobs_shown)) {
         const Evidence& need = past->proof[resource].need;
         rows.push_back({"  " + past->id, past->job.identity.name, std::string(name_of(past->ending)),
-                        (need.kind == Evidence::Kind::measured ? "" : "at least ") + amount(need.amount),
-                        fmt::format("{:.0f}%", 100 * weight)});
+                        format_evidence(resource, need, plan.record), fmt::format("{:.0f}%", 100 * weight)});
     }
     print_table(rows);
 }

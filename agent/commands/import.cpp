@@ -4,8 +4,8 @@
 #include "agent/intake.hpp"
 #include "agent/job_log.hpp"
 #include "agent/knowledge.hpp"
-#include "agent/run_sources.hpp"
 #include "agent/slurm_cluster.hpp"
+#include "agent/state_folder.hpp"
 #include "common/system.hpp"
 
 #include <set>
@@ -23,9 +23,9 @@ struct Counts {
 
 void import_file(Store& store, const std::string& path, const ImportOptions& options) {
     const std::string me = options.user.empty() ? user_name() : options.user;
-    // The sampling interval of the site that wrote the log is not known.
+    // How the site that wrote the log measured memory is not known.
     Site site = stored_site(store);
-    site.memory_sampling = Seconds(0);
+    site.memory = {.page_cache = !options.no_page_cache, .soft_limits = options.soft_limits};
     Counts counts;
     store.transact([&] {
         Query last = store.database().query("SELECT coalesce(max(rowid), 0) FROM runs");
@@ -65,6 +65,7 @@ void import_file(Store& store, const std::string& path, const ImportOptions& opt
 
 int import_command(const ImportOptions& options) {
     const Config config = load_config();
+    const bool on_a_cluster = find_cluster(config);
     const StatePaths paths = state_paths(config);
     const auto store = Store::open_to_write(paths);
     drain_spool(*store);
@@ -84,7 +85,7 @@ int import_command(const ImportOptions& options) {
     });
     try {
         SlurmCluster cluster(paths.saved());
-        if (on_a_cluster(config)) refresh_site(*store, cluster, Minutes(30));
+        if (on_a_cluster) refresh_site(*store, cluster, Minutes(30));
     } catch (const Error& error) {
         warn(fmt::format("the cluster's limits are not known yet: {}", error.what()));
     }

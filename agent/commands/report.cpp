@@ -6,6 +6,7 @@
 #include "agent/report/figures.hpp"
 #include "agent/report/page.hpp"
 #include "agent/run_sources.hpp"
+#include "agent/state_folder.hpp"
 #include "agent/sync.hpp"
 #include "common/files.hpp"
 #include "common/moments.hpp"
@@ -19,7 +20,7 @@ namespace sfit {
 namespace {
 
 std::vector<Run> runs_in_log(const ReportOptions& options) {
-    std::vector<Run> runs = read_runs(options.log, false);
+    std::vector<Run> runs = read_runs(options.log, options.soft_limits);
     const bool shared = std::any_of(runs.begin(), runs.end(), [&](const Run& run) { return run.user != runs[0].user; });
     if (!shared || options.all_users) return runs;
     const std::string me = user_name();
@@ -32,8 +33,9 @@ std::vector<Run> runs_in_log(const ReportOptions& options) {
 std::vector<Run> runs_on_record(const ReportOptions& options, const Config& config, std::optional<Instant> since) {
     std::vector<Run> others;
     try {
-        if (on_a_cluster(config)) sync_history(config, false);
-        if (on_a_cluster(config) && options.all_users)
+        const bool on_a_cluster = find_cluster(config);
+        if (on_a_cluster) sync_history(config, false);
+        if (on_a_cluster && options.all_users)
             others = everyones_runs(since.value_or(now() - std::chrono::days(config.history_days)));
     } catch (const Error& error) {
         warn(fmt::format("the latest jobs may be missing: {}", error.what()));

@@ -20,7 +20,7 @@ const Task& leading_task(const Watch& watch) {
                          : task.state == TaskState::failed    ? 2
                          : task.state == TaskState::completed ? 0
                                                               : 1;
-        return std::pair(rank, task.attempt);
+        return std::tuple(rank, task.step_killed, task.attempt);
     };
     return *std::max_element(watch.tasks.begin(), watch.tasks.end(),
                              [&](const Task& a, const Task& b) { return urgency(a) < urgency(b); });
@@ -59,14 +59,17 @@ Words watch_row(const Watch& watch) {
     const auto limit = [&](Resource resource) {
         return task.limits[resource] > 0 ? format_limit(resource, task.limits[resource], watch.record) : "-";
     };
-    std::string note = task.concluded() && task.state != TaskState::completed ? task.outcome
-                       : !task.target.empty()                                 ? "on " + task.target
-                       : task.slurm_id != watch.id_of(task)                   ? "as job " + task.slurm_id
-                                                                              : "";
+    std::string note = task.concluded() && (task.state != TaskState::completed || task.step_killed) ? task.outcome
+                       : !task.target.empty()               ? "on " + task.target
+                       : task.slurm_id != watch.id_of(task) ? "as job " + task.slurm_id
+                                                            : "";
     if (!watch.record.array.empty()) {
         Words parts;
         for (const auto& [state, count] : tally_of(watch)) parts.push_back(fmt::format("{} {}", count, state));
         note = fmt::format("tasks: {}; retries: {}", join(parts, ", "), retries_of(watch));
+        const auto killed =
+            std::count_if(watch.tasks.begin(), watch.tasks.end(), [](const Task& t) { return t.step_killed; });
+        if (killed > 0) note += fmt::format("; {} with a step killed for lack of memory", killed);
     }
     return {watch.record.job_id.empty() ? "?" : watch.record.job_id,
             watch.record.job.identity.name,

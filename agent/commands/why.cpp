@@ -6,6 +6,7 @@
 #include "common/files.hpp"
 #include "common/system.hpp"
 #include "policy/task_set.hpp"
+#include "wrapper/notes.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -30,7 +31,7 @@ void print_events(const std::vector<Event>& events, const NamedJob& job) {
     std::map<std::string_view, size_t> last_line_saying;
     std::map<int, size_t> last_line_of_task;
     for (const Event& event : events) {
-        if (!job.includes(event.number)) continue;
+        if (event.number >= 0 && !job.includes(event.number)) continue;
         if (event.number < 0 || job.number) {
             lines.push_back({&event});
             continue;
@@ -53,16 +54,15 @@ void print_events(const std::vector<Event>& events, const NamedJob& job) {
 
 void print_runs(Store& store, const NamedJob& job) {
     const SubmissionRecord& record = job.watch.record;
-    Query rows = store.database().query("SELECT id, ended, ending, used_seconds, used_mebibytes FROM runs WHERE id >= "
-                                        "?1 AND id < ?1 || '`' AND token = ?2 ORDER BY ended",
-                                        record.job_id, record.token);
-    while (rows.next()) {
-        const std::string id = rows.text();
-        const Instant ended = rows.instant();
-        const std::string ending = rows.text();
-        const Resources used{Seconds(rows.integer()), {rows.real()}};
-        if (job.includes(task_index(id).value_or(-1)))
-            print_event(ended, fmt::format("{} ended ({}), having used {}", id, ending, describe_limits(record, used)));
+    for (const Run& run : runs_of_submission(store, record.token, record.job_id)) {
+        if (!job.includes(task_index(run.id).value_or(-1))) continue;
+        const Evidence memory = evidence_of(run, Resource::memory);
+        print_event(
+            run.ended,
+            fmt::format("{} ended ({}) after {}{}", run.id, name_of(run.ending), format_duration(run.elapsed),
+                        memory.lower > 0 || memory.is_bounded()
+                            ? fmt::format(", needing {} of memory", format_evidence(Resource::memory, memory, record))
+                            : ""));
     }
 }
 
@@ -80,8 +80,10 @@ int why_command(const std::string& job_text) {
     const NamedJob job = find_named_job(*store, job_text);
     const SubmissionRecord& record = job.watch.record;
     fmt::print("job {}, {}\n", record.job_id, printable(record.job.identity.name));
-    print_event(record.job.submitted,
-                fmt::format("submitted, asking for {}", describe_limits(record, record.job.request)));
+    Resources stated = record.job.request;
+    for (const Resource resource : all_resources)
+        if (record.job.unstated[resource]) stated.set(resource, 0);
+    print_event(record.job.submitted, fmt::format("submitted, asking for {}", describe_limits(record, stated)));
     for (const std::string& clause : record.explanation) print_event(record.job.submitted, printable(clause));
     print_events(load_events(*store, record.token), job);
     if (!record.watched) {

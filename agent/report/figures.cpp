@@ -77,8 +77,8 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
 Words report_caveats(const Tally& total) {
     Words caveats;
     if (total.beyond_memory > 0)
-        caveats.push_back(fmt::format("{} completed with more memory recorded than was granted: the log counts virtual "
-                                      "memory, or the site does not enforce the limit.",
+        caveats.push_back(fmt::format("{} completed with more memory recorded than was granted. Such a figure is "
+                                      "only an upper bound, so the limit stands for it.",
                                       counted(total.beyond_memory, "job")));
     if (const std::int64_t unknown = total.ended(Ending::unknown); unknown > 0)
         caveats.push_back(

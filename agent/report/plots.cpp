@@ -100,7 +100,7 @@ std::string plot_use(const std::vector<Run>& runs, Resource resource) {
     std::vector<Point> points;
     for (const Run& run : runs) {
         const bool ran_out = exhausted(run.ending) == resource;
-        const double used = ran_out ? evidence_of(run, resource).amount : run.used[resource];
+        const double used = ran_out ? evidence_of(run, resource).lower : recorded_use(run, resource);
         if ((ran_out || run.ending == Ending::completed) && used > 0 && run.job.request[resource] > 0)
             points.push_back({run.job.request[resource], used, ran_out});
     }

@@ -107,6 +107,11 @@ Words Footprint::undo_folders(const std::string& state) {
     for (const Change& change : changes_) {
         if (change.path == state && std::filesystem::remove_all(state, ignored) > 0)
             lines.push_back("removed " + state);
+        // A cluster that only Slurm could name has a link to its state.
+        for (const std::string& name : change.path == folder_of(state) ? list_folder(change.path) : Words{})
+            if (const std::string link = path_in(change.path, name);
+                !modified_at(state) && std::filesystem::read_symlink(link, ignored) == base_name(state))
+                remove_file(link);
         rmdir(change.path.c_str());
     }
     changes_.clear();

@@ -11,25 +11,22 @@ Finding examine_sampling(std::string_view config, const Site& site) {
     if (!contains(plugin, "linux") && !contains(plugin, "cgroup"))
         return {"memory sampling", Finding::fault, "jobs' memory is not recorded, so sfit can learn only from kills",
                 "ask your administrator for JobAcctGatherType=jobacct_gather/cgroup"};
-    if (site.memory_sampling <= Seconds(30))
+    if (site.memory.sampling <= Seconds(30))
         return {
             "memory sampling", Finding::ok,
-            fmt::format("every {} s; a run under twice that is not trusted for a cut", site.memory_sampling.count())};
+            fmt::format("every {} s; a run under twice that is not trusted for a cut", site.memory.sampling.count())};
     return {"memory sampling", Finding::warning,
-            site.memory_sampling > std::chrono::days(1)
+            site.memory.sampling > std::chrono::days(1)
                 ? "only as a job ends, so peaks are missed"
-                : fmt::format("only every {} s, so peaks are missed", site.memory_sampling.count()),
+                : fmt::format("only every {} s, so peaks are missed", site.memory.sampling.count()),
             "ask your administrator for JobAcctGatherFrequency=task=30"};
 }
 
-/// From 23.11, a cgroup's figure is all that it is charged for.
-Finding examine_page_cache(std::string_view config) {
-    const std::string version = config_value(config, "SLURM_VERSION");
-    if (!contains(config_value(config, "JobAcctGatherType"), "cgroup") || version < "23.11" ||
-        contains(config_value(config, "JobAcctGatherParams"), "no_file_cache"))
+Finding examine_page_cache(std::string_view config, const Site& site) {
+    if (!contains(config_value(config, "JobAcctGatherType"), "cgroup") || !site.memory.page_cache)
         return {"page cache", Finding::ok, "it is not counted as a job's memory"};
     return {"page cache", Finding::warning,
-            "it counts as a job's memory, so jobs that read much seem to need more, and are cut less",
+            "it counts as a job's memory, so only kills show a need for more, and jobs that read much are cut less",
             "ask your administrator for JobAcctGatherParams=no_file_cache (Slurm 25.11.1 or later)"};
 }
 
@@ -57,7 +54,7 @@ Findings examine_slurm(std::string_view slurm_config) {
                           "ask your administrator for AccountingStorageType=accounting_storage/slurmdbd; "
                           "until then, set retry = true"},
             examine_sampling(slurm_config, site),
-            examine_page_cache(slurm_config),
+            examine_page_cache(slurm_config, site),
             {"requeue", Finding::ok,
              requeues ? "jobs may be requeued" : "off by default (JobRequeue=0); sfit adds --requeue to opted-in jobs"},
             examine_job_age(site)};

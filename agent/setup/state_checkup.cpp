@@ -1,6 +1,7 @@
 #include "agent/intake.hpp"
 #include "agent/knowledge.hpp"
 #include "agent/setup/checkup.hpp"
+#include "agent/state_folder.hpp"
 #include "agent/watch_table.hpp"
 #include "common/files.hpp"
 #include "common/system.hpp"
@@ -41,6 +42,11 @@ Finding examine_history(const StatePaths& paths) {
             throw Error("{} is damaged: {}", paths.history(), printable(verdict));
         if (!snapshot_is_usable(paths))
             return {"history", Finding::warning, "the wrapper has no usable snapshot of it", "run `sfit sync`"};
+        if (const auto other = separate_folder(paths, stored_site(*store).cluster))
+            return {"history", Finding::warning,
+                    fmt::format("jobs keep theirs in {}, and this node in {}", *other, paths.folder),
+                    fmt::format("set cluster = \"{}\" in the config, or move the other folder away",
+                                base_name(paths.folder))};
         return {"history", Finding::ok, counted(count_own_runs(*store), "run") + " of yours"};
     } catch (const Error& error) {
         return {
@@ -85,14 +91,14 @@ Findings examine_state(const Config& config) {
 
 std::string_view explain_aside(std::string_view why) {
     constexpr auto meanings = std::to_array<std::pair<std::string_view, std::string_view>>({
-        {reason::unknown_option, "an option that sfit does not know, such as a plugin's"},
+        {reason::unknown_option, "an option that sfit does not know; write a plugin's as --name=value"},
         {reason::invalid, "sbatch would refuse the submission"},
         {reason::unreadable_input, "the script was missing, too large, or not in a file or a pipe"},
         {reason::heterogeneous, "heterogeneous jobs are left alone"},
         {reason::other_cluster, "jobs with --clusters are left alone"},
         {reason::special_job, "jobs with --uid, --external or --export-file are left alone"},
         {reason::workflow_manager, "a workflow manager retries its own jobs"},
-        {reason::bad_settings, "a mistake in the config or an #SFIT line; `sfit explain` names it"},
+        {reason::bad_settings, "a mistake in the config, managers.toml or an #SFIT line; `sfit explain` names it"},
         {reason::bad_state, "the state could not be read; `sfit sync` rebuilds the snapshot"},
         {reason::too_slow, "the state folder took over a second; set SFIT_HOME to a faster one"},
         {reason::refused, "Slurm refused the corrected request, so yours went in; `sfit why` tells"},

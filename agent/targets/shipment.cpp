@@ -53,7 +53,8 @@ std::map<std::string, std::string> shape_options(const Submission& submission) {
         const std::string& name = option.first;
         const auto among = [&](const auto& names) { return std::count(names.begin(), names.end(), name) > 0; };
         // The launcher, and not the script, would get a signal that is meant for the batch shell.
-        if (among(options_that_bind) || (name == "signal" && contains(lower_case(option.second), "b:")))
+        if (among(options_that_bind) || (!name.starts_with("no-") && !is_slurm_option(name)) ||
+            (name == "signal" && contains(lower_case(option.second), "b:")))
             throw Declined("--{} cannot travel", name);
         if (!among(options_left_behind) && (!name.starts_with("no-") || name == "no-kill")) shape.insert(option);
     }
@@ -199,7 +200,7 @@ Shipment pack(const SubmissionRecord& record, const SavedJob& saved, const Consi
                       .shape = shape_options(submission),
                       .placement = record.placement,
                       .time = consignment.limits.time,
-                      .memory = memory_option(record, consignment.limits),
+                      .memory = record.memory_option(consignment.limits),
                       .separate_errors = !record.error_pattern.empty() && record.error_pattern != record.output_pattern,
                       .image = record.travel.image};
     if (consignment.cpus > 0) {

@@ -58,7 +58,9 @@ public:
         const Outcome outcome = run_there(fmt::format("{}cd {} && SFIT_DISABLE=1 {}", plain_slurm,
                                                       shell_word(folder_for(shipment.token)), shell_line(command)));
         if (auto id = submitted_id(outcome.output)) return *id;
-        if (outcome.status == 1 && definitely_refused(outcome.errors, false)) throw Declined("{}", outcome.complaint());
+        if (outcome.status == 1 && contains(outcome.errors, "sbatch: ") &&
+            sbatch_failure(outcome.status, outcome.errors) != SbatchFailure::unknown)
+            throw Declined("{}", outcome.complaint());
         throw NoAnswer("sbatch failed: {}", outcome.complaint());
     }
 

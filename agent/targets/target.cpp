@@ -1,6 +1,6 @@
 #include "agent/targets/target.hpp"
 
-#include "agent/slurm_command.hpp"
+#include "common/slurm_command.hpp"
 
 namespace sfit {
 namespace {
@@ -13,7 +13,7 @@ public:
 
     std::optional<RemoteJob> poll(const std::string& /*token*/, const std::string& id) override {
         std::optional<RemoteJob> latest;
-        for (JobRecord& attempt : home_.attempts_of({std::string(array_id(id))}))
+        for (JobRecord& attempt : home_.attempts_of({std::string(array_id(id))}, false))
             if (attempt.id == id && attempt.partition == partition_) latest = RemoteJob{std::move(attempt)};
         return latest;
     }

@@ -50,17 +50,25 @@ class Testbed:
 
     __test__ = False
 
-    def __init__(self, conf="", name=None):
+    def __init__(self, conf="", name=None, profile=""):
         self.folder = ROOT / f"slurm-{name or uuid.uuid4().hex[:6]}"
         self.conf = conf
+        self.profile = profile
         self.control("up")
 
     def control(self, action):
         subprocess.run(
             [REPOSITORY / "tests/testbed/slurm-testbed", action, self.folder],
             check=True,
-            env=os.environ | {"SLURM_TESTBED_CONF": self.conf},
+            env=os.environ | {"SLURM_TESTBED_CONF": self.conf, "SLURM_TESTBED_PROFILE": self.profile},
         )
+
+    def administer(self, *command):
+        """Runs a Slurm command as the user who started the cluster."""
+        env = os.environ | {"SLURM_CONF": str(self.folder / "etc/slurm.conf")}
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
+        return result.stdout
 
     def signal(self, daemon, number):
         os.kill(int((self.folder / f"run/{daemon}.pid").read_text()), number)
@@ -213,7 +221,7 @@ class Account:
                 f"{900000 + run}|{self.name}|short|{state}|{start}|{start}|{seconds + run}|{minutes}|{cpus}|"
                 f"{limit_mb}M|{used_mb + run % 3}M"
             )
-        self.out("sfit", "import", "-", stdin="\n".join(rows))
+        self.out("sfit", "import", "--no-page-cache", "-", stdin="\n".join(rows))
         self.write("home/testbed/last-sync", "")  # or a submission's sync would bring in the other tests' jobs
 
     def shim(self, program, body):

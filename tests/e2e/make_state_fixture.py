@@ -19,7 +19,7 @@ if "migrate" in user.out("sfit", "--help"):
     jobs += [user.submit(user.script(hog(150), "--mem=128M -t 2 -p small -J migrated", sfit="retry cloud"))]
 for job in jobs:
     user.outcome(job)
-user.submit("-H", "-J", "nf-aside", "--wrap", "true")
+user.submit("-H", "-J", "nf-aside_(1)", "--wrap", "true")
 wait_for(lambda: not user.processes(), "the agent to leave")
 inside_job = {"SLURM_JOB_ID": "1", "TZ": "UTC"}
 stories = {job: user.out("sfit", "why", job, env=inside_job) for job in jobs}
@@ -30,6 +30,6 @@ expected = {
     "runs": sqlite3.connect(user.state / "history.sqlite").execute("SELECT count(*) FROM runs").fetchone()[0],
 }
 user.write("home/expected.json", json.dumps(expected, indent=1))
-leases = ["--exclude=writer", "--exclude=agent"]
+leases = ["--exclude=writer", "--exclude=agent", "--exclude=check"]
 subprocess.run(["tar", "-czf", sys.argv[1], "-C", user.home, "--owner=0", "--group=0", *leases, "."], check=True)
 user.close()

@@ -39,8 +39,8 @@ History usual_history() {
     History history;
     for (int i = 0; i < 6; ++i) {
         const Instant ended = Instant(std::chrono::days(20000)) + Minutes(100 * i);
-        Run run{std::to_string(i), "", usual_job(), usual_job().request, {Minutes(20 + i), {500}}};
-        run.job.submitted = run.started = ended - run.used.time;
+        Run run{std::to_string(i), "", usual_job(), usual_job().request, Minutes(20 + i), {{500}, {500}}};
+        run.job.submitted = run.started = ended - run.elapsed;
         run.ended = ended;
         run.ending = i == 0 ? Ending::timeout : Ending::completed;
         history.add(run);
@@ -72,7 +72,7 @@ bool try_submission(std::string_view input) {
         const Placement placement = placement_of(submission);
         require(placement.cpus >= 1 && placement.nodes >= 1 && placement.gpus >= 0, "a count is not positive");
         reason_to_stand_aside(submission, variables);
-        restraints_of(submission, variables);
+        restraints_of(submission, variables, 8, {8000});
         parse_task_set(submission.get("array"));
         if (!submission.command_line.heterogeneous) {
             const CommandLine changed = read_command_line(submission.command_line.with_options({"--time=7"}));
@@ -109,8 +109,9 @@ template <typename Reader, typename... Options> bool try_log(std::string_view in
     static const Model model = small_model();
     std::vector<Run> runs;
     try {
-        Reader reader([&](JobRecord&& record) { runs.push_back(run_of(record, ending_of(record), Seconds(30))); },
-                      options...);
+        Reader reader(
+            [&](JobRecord&& record) { runs.push_back(run_of(record, ending_of(record), {.sampling = Seconds(30)})); },
+            options...);
         for (const auto line : split(input, '\n')) reader.feed(line);
         reader.finish();
     } catch (const Error&) {
@@ -119,7 +120,7 @@ template <typename Reader, typename... Options> bool try_log(std::string_view in
     History history;
     for (const Run& run : runs) {
         for (const Resource resource : all_resources)
-            for (const double amount : {run.used[resource], run.granted[resource]})
+            for (const double amount : {recorded_use(run, resource), run.granted[resource]})
                 require(std::isfinite(amount) && amount >= 0, "an amount is negative or not finite");
         history.add(run);
     }
@@ -202,7 +203,8 @@ bool try_snapshot(std::string_view input) {
         return false;
     }
     default_time(snapshot.site, {});
-    ceilings_for(snapshot.site, {}, default_memory(snapshot.site, {}).value_or(MemoryLimit{}));
+    default_memory(snapshot.site, {});
+    ceilings_for(snapshot.site, {});
     try {
         size_a_job(snapshot.model, snapshot.history, usual_job());
     } catch (const std::domain_error&) {

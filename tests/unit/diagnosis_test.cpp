@@ -50,6 +50,7 @@ TEST_CASE("every captured ending is classified rightly") {
         {"interrupted!", "node-fail preempted"},
         {"interrupted! unknown", "node-fail-requeued"},
         {"unknown", "placeholder-row"},
+        {"completed completed completed completed", "cgroup-cache-in-two-steps"},
     };
     std::set<std::string> covered{"array.sacct", "job-id-reused.sacct", "awkward-name.sacct"}; // these have no Elapsed
     for (const auto& [verdict, names] : expected) {
@@ -64,7 +65,17 @@ TEST_CASE("every captured ending is classified rightly") {
 }
 
 TEST_CASE("a killed step in a completed job is reported") {
-    CHECK_THAT(diagnosed(captured("cgroup-oom-srun-continue")[0], "").summary, Contains("one of its steps was killed"));
+    const Diagnosis diagnosis = diagnosed(captured(GENERATE("cgroup-oom-srun-continue", "oom-srun-continue"))[0], "");
+    CHECK_THAT(diagnosis.summary, Contains("one of its steps was killed"));
+    CHECK((diagnosis.run_ending() == Ending::out_of_memory && !diagnosis.retryable));
+}
+
+TEST_CASE("a line of the log is quoted whole, with the time that newer releases put first") {
+    const std::string line =
+        "[2026-12-19T10:11:12.345] error: Detected 1 oom_kill event in StepId=3.batch. Some of the "
+        "step tasks have been OOM Killed.";
+    const Words evidence = diagnosed(captured("cgroup-oom-batch")[0], "working\n" + line + "\n").evidence;
+    CHECK_THAT(join(evidence, "\n"), Contains("its log says: " + line + "\n"));
 }
 
 TEST_CASE("a job that may have finished is never rerun") {
@@ -91,7 +102,7 @@ TEST_CASE("a state that sfit does not know is not known yet") {
 }
 
 TEST_CASE("the peak adds up the script, the tasks on a node, and steps that overlap") {
-    CHECK(peak_memory(captured("rss-two-tasks")[0]).count == Approx((125120 + 12044) / 1024.0));
+    CHECK(peak_of(captured("rss-two-tasks")[0], {}).total.count == Approx((125120 + 12044) / 1024.0));
     JobRecord record;
     for (const int start : {0, 5, 10}) {
         StepRecord& step = record.steps.emplace_back();
@@ -99,13 +110,15 @@ TEST_CASE("the peak adds up the script, the tasks on a node, and steps that over
         step.ended = step.started + Seconds(10);
         step.largest_task = {100};
     }
-    CHECK(peak_memory(record).count == 200);
+    CHECK(peak_of(record, {}).total.count == 200);
 }
 
 TEST_CASE("log patterns are filled in as Slurm fills them") {
     const PatternValues values{"44_7", "51", "map", "ada", "n1"};
     CHECK(expand_pattern("%x/%A_%3a-%j.%N.%u %% %q 5%", values) == "map/44_007-51.n1.ada % %q 5%");
     CHECK(expand_pattern("a\\%j-%j", values) == "a%j-%j");
+    CHECK(expand_pattern("%r %S", values) == "%r %S");
+    CHECK(expand_pattern("%2r %S", {.restarts = 1, .sluid = "sEQ9MASNKW9700"}) == "01 sEQ9MASNKW9700");
 }
 
 TEST_CASE("setting a log aside overwrites nothing") {

@@ -98,6 +98,7 @@ void FakeCluster::end(FakeJob& job, const std::string& state) {
     record.ended = job.ended = now_;
     record.started = job.started;
     record.elapsed = job.started == Instant{} ? Seconds(0) : now_ - job.started;
+    if (job.started == Instant{}) job.started = now_;
     record.id = record.raw_id = job.id;
     record.name = job.name;
     record.partition = job.partition;
@@ -174,7 +175,9 @@ Site FakeCluster::site() {
     before_query();
     return {.cluster = "fake",
             .partitions = {{.name = "p", .is_default = true, .node_mebibytes = {node_mebibytes}}},
-            .memory_sampling = Seconds(1)};
+            .limits_known = true,
+            .requeue_delay = requeue_delay,
+            .memory = {.sampling = Seconds(1), .page_cache = false}};
 }
 
 Queue FakeCluster::queue() {
@@ -182,7 +185,7 @@ Queue FakeCluster::queue() {
     return {jobs_.begin(), jobs_.end()};
 }
 
-std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids) {
+std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids, bool /*with_sluid*/) {
     before_query();
     if (happens(fault_rate / 2)) accounting_back_ = now_ + Seconds(random() % 700);
     if (now_ < accounting_back_) throw NoAnswer("the database is down");
@@ -193,8 +196,8 @@ std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids) {
     return records;
 }
 
-Reply FakeCluster::requeue(const Words& ids) {
-    return act_on(ids, [this](FakeJob& job) {
+Reply FakeCluster::requeue(const Words& ids, bool hold) {
+    return act_on(ids, [this, hold](FakeJob& job) {
         if (job.pending()) return false;
         if (job.state != "OUT_OF_MEMORY") violations.push_back(job.id + " was requeued while " + job.state);
         for (JobRecord& record : accounting_)
@@ -202,7 +205,8 @@ Reply FakeCluster::requeue(const Words& ids) {
         job.state = "PENDING";
         job.submitted = std::max(now_, job.submitted + Seconds(1));
         job.started = {};
-        job.eligible = now_ + Seconds(120);
+        job.eligible = now_ + requeue_delay;
+        if (hold) job.reason = "JobHeldUser";
         ++job.restarts;
         return true;
     });

@@ -34,6 +34,7 @@ public:
     int queries = 0;
     double node_mebibytes = 1e6;
     Seconds queue_wait{0};
+    Seconds requeue_delay{120};
 
     bool happens(double rate) { return std::uniform_real_distribution()(random) < rate; }
     Work& work_of(const std::string& name, size_t task) { return works[works_by_name_.at(name).at(task)]; }
@@ -49,9 +50,9 @@ public:
 
     Site site() override;
     Queue queue() override;
-    std::vector<JobRecord> attempts_of(const Words& job_ids) override;
+    std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) override;
     std::vector<JobRecord> attempts_between(Instant /*from*/, Instant /*until*/) override { return {}; }
-    Reply requeue(const Words& ids) override;
+    Reply requeue(const Words& ids, bool hold) override;
     Reply update(const Words& ids, const JobUpdate& update) override;
     Reply release(const Words& ids) override;
     Reply cancel(const Words& ids) override;

@@ -20,7 +20,8 @@ std::vector<Run> invented_log(int count) {
                         .user = i % 2 == 0 ? "a" : "b",
                         .job = {.identity = {"job"}, .request = request, .submitted = submitted},
                         .granted = request,
-                        .used = {elapsed, {500}},
+                        .elapsed = elapsed,
+                        .peak = {{500}, {500}},
                         .started = submitted + Seconds(200),
                         .ended = submitted + Seconds(200) + elapsed,
                         .ending = random() % 10 == 0 ? Ending::failed : Ending::completed});
@@ -53,7 +54,7 @@ TEST_CASE("no decision in a replay changes with what had not yet ended") {
     const Instant moment = runs[250].job.submitted;
     for (Run& run : runs) {
         if (run.started < moment) continue;
-        run.used.time /= 7;
+        run.elapsed /= 7;
         run.ending = run.ending == Ending::failed ? Ending::completed : Ending::failed;
     }
     const auto after = replayed(runs);
@@ -66,7 +67,8 @@ TEST_CASE("no decision in a replay changes with what had not yet ended") {
 TEST_CASE("a score charges killed attempts, as worked out by hand") {
     auto runs = invented_log(2);
     for (Run& run : runs) {
-        run.used = {Minutes(100), {500}};
+        run.elapsed = Minutes(100);
+        run.peak = {{500}, {500}};
         run.ending = Ending::completed;
     }
     const Resources own = runs[0].job.request;
@@ -125,7 +127,7 @@ TEST_CASE("a simple expert takes over where its limits have cost less") {
     CHECK(habit.size().choices.memory.expert == Expert::network);
     for (int i = 0; i < 300; ++i)
         score_experts(habit.history.track_record(), Resource::memory,
-                      {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1}, {Evidence::Kind::measured, 500});
+                      {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1}, {.lower = 500, .upper = 500, .measured = true});
     CHECK(habit.size().choices.memory.expert == Expert::largest_share);
 }
 
@@ -181,7 +183,7 @@ TEST_CASE("cores that will idle, or be too few, draw advice") {
         for (int i = 0; i < 3; ++i)
             habit.history.add({.id = std::to_string(i),
                                .job = habit.job,
-                               .used = {Seconds(1000)},
+                               .elapsed = Seconds(1000),
                                .cpu_time = Seconds(static_cast<int>(1000 * busy)),
                                .ending = Ending::completed});
         return habit.size().cpu_use.value().suggested_cpus;

@@ -1,6 +1,5 @@
 #include "agent/job_log.hpp"
 #include "agent/line_reader.hpp"
-#include "agent/site_query.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>
@@ -18,11 +17,11 @@ Reading read_log(const std::string& text, bool soft_limits = false) {
     replace_file(folder.path + "/log", text);
     Reading reading;
     reading.tally = read_job_log(folder.path + "/log", soft_limits, [&](JobRecord&& record) {
-        const Run run = run_of(record, recorded_ending(record).value_or(Ending::unknown), Seconds(0));
+        const Run run = run_of(record, recorded_ending(record).value_or(Ending::unknown), {});
         reading.jobs +=
             fmt::format("{} {} {} {}s/{}s {}M/{}M at {};", run.id, run.job.identity.name, name_of(run.ending),
-                        run.used.time.count(), run.granted.time.count(), run.used.memory.count,
-                        run.granted.memory.count, run.job.submitted.time_since_epoch().count());
+                        run.elapsed.count(), run.granted.time.count(), run.peak.total.count, run.granted.memory.count,
+                        run.job.submitted.time_since_epoch().count());
     });
     return reading;
 }
@@ -88,7 +87,7 @@ TEST_CASE("dumps that overlap and are joined give each job once, as it ended") {
                  "JobID|State|Submit|Elapsed\n1|FAILED|1767225600|00:05\n2|RUNNING|1767225660|00:10\n"
                  "submit,jobid,state,elapsed\n1767225600,1,FAILED,00:05\n1767225660,2,COMPLETED,09:00\n");
     const auto runs = read_runs(folder.path + "/log", false);
-    CHECK((runs.size() == 2 && runs.at(1).used.time == Minutes(9)));
+    CHECK((runs.size() == 2 && runs.at(1).elapsed == Minutes(9)));
 }
 
 TEST_CASE("a line past the limit is refused by its number") {
@@ -105,21 +104,6 @@ TEST_CASE("SWF memory is per processor, and a run at its limit is a timeout unle
     const std::string log = "; UnixStartTime: 1000\n1 20 5 600 4 -1 2048 4 600 4096 1 7 1 3 1 -1 -1 -1\n";
     CHECK(read_log(log).jobs == "1 3 timeout 600s/600s 8M/16M at 1020;");
     CHECK(read_log(log, true).jobs == "1 3 completed 600s/600s 8M/16M at 1020;");
-}
-
-TEST_CASE("a site's limits are read from Slurm's listings") {
-    const Site site = parse_site(
-        {.config =
-             "ClusterName = big\nDefMemPerCPU = 2000\nMinJobAge = 60 sec\nJobAcctGatherFrequency = energy=0,task=15\n",
-         .partitions = "PartitionName=a Default=YES QoS=pq DefaultTime=NONE MaxTime=2-00:00:00 DefMemPerNode=UNLIMITED "
-                       "MaxMemPerCPU=4000\n",
-         .nodes = "a|512000|64\na|64000|32\n",
-         .qos = "pq|1-00:00:00|mem=100G|cpu=8|cpu=4,mem=1T||\n"});
-    const Partition& partition = site.partitions.at(0);
-    CHECK((site.min_job_age == Seconds(60) && site.memory_sampling == Seconds(15)));
-    CHECK((partition.default_memory->size.count == 2000 && partition.max_memory->form == MemoryForm::per_cpu));
-    CHECK(partition.node_mebibytes == std::vector{64000.0, 512000.0});
-    CHECK((site.qos.at(0).cpus == 4 && site.qos.at(0).memory_per_node.count == 102400));
 }
 
 } // namespace sfit::test

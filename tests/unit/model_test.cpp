@@ -75,7 +75,7 @@ TEST_CASE("a disguise gives the features of the same story on another scale") {
             habit.history.add({.id = std::to_string(i),
                                .job = habit.job,
                                .granted = habit.job.request,
-                               .used = {Minutes(stretch * (100 + i))},
+                               .elapsed = Minutes(stretch * (100 + i)),
                                .ended = start + std::chrono::days(i + 1),
                                .ending = Ending::completed});
             habit.job.submitted += std::chrono::days(1);

@@ -21,7 +21,7 @@ std::vector<Run> log_of(const std::vector<Logged>& jobs) {
         runs.push_back({.id = std::to_string(runs.size()),
                         .job = {.cpus = job.cpus, .request = limits, .submitted = Instant(Seconds(job.submit))},
                         .granted = limits,
-                        .used = {Seconds(job.length)},
+                        .elapsed = Seconds(job.length),
                         .ending = job.ending});
     }
     return runs;

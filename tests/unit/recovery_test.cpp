@@ -82,13 +82,13 @@ TEST_CASE("an interrupted job runs again without a boost") {
 TEST_CASE("a job that a slight cut killed is retried, though that takes it past its request") {
     TimedOut job;
     job.predicament.venues = {venue("day", Minutes(6000))};
-    job.predicament.failed.granted.time = job.predicament.failed.used.time = Minutes(530);
+    job.predicament.failed.granted.time = job.predicament.failed.elapsed = Minutes(530);
     CHECK(job.decide().chosen.limits.time > job.job.request.time);
 }
 
 TEST_CASE("a job that a cut killed gets at least its own request, whatever the cap on core-hours") {
     TimedOut job;
-    job.predicament.failed.granted.time = job.predicament.failed.used.time = Minutes(30);
+    job.predicament.failed.granted.time = job.predicament.failed.elapsed = Minutes(30);
     job.predicament.caps.core_hours = 0;
     CHECK(job.decide().chosen.limits.time == job.job.request.time);
 }

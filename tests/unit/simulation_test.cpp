@@ -8,6 +8,7 @@ TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no jo
     for (unsigned seed = 0; seed < 1000; ++seed) {
         World world(seed);
         FakeCluster& cluster = world.cluster;
+        if (seed % 4 == 3) cluster.requeue_delay = Seconds(0);
         const auto need = [&] { return Mebibytes{std::array{50.0, 150.0, 150.0, 900.0}.at(cluster.random() % 4)}; };
         const std::string first = world.submit("prepare", {need()});
         const std::string array = world.submit("map", {need(), need(), need()}, first);

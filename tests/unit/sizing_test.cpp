@@ -1,25 +1,6 @@
-#include "policy/site.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {
-
-TEST_CASE("only a completed run with a trustworthy peak measures a need") {
-    using Kind = Evidence::Kind;
-    const auto kind = [](double peak, Ending ending = Ending::completed, bool undersampled = false) {
-        return evidence_of({.granted = {Minutes(10), {100}},
-                            .used = {Minutes(1), {peak}},
-                            .memory_undersampled = undersampled,
-                            .ending = ending},
-                           Resource::memory)
-            .kind;
-    };
-    CHECK(kind(60) == Kind::measured);
-    CHECK(kind(0) == Kind::none);
-    CHECK(kind(99.9) == Kind::none);
-    CHECK(kind(60, Ending::completed, true) == Kind::stopped);
-    CHECK(kind(60, Ending::failed) == Kind::stopped);
-    CHECK(kind(0, Ending::out_of_memory) == Kind::killed);
-}
 
 TEST_CASE("a job that fits its request is left alone by default") {
     Habit habit;
@@ -53,6 +34,7 @@ TEST_CASE("one rescued run sizes its successor") {
         CHECK(habit.size(Mode::advise).limits == habit.job.request);
     }
     SECTION("by the limit that worked, if the peak is no guide") {
+        habit.page_cache = true;
         habit.run({Minutes(20), {GENERATE(0.0, 31990.0)}}, Ending::completed, boosted, 2);
         CHECK(habit.size().limits.memory >= boosted.memory);
     }
@@ -64,6 +46,7 @@ TEST_CASE("one rescued run sizes its successor") {
 
 TEST_CASE("page cache at the limit neither raises nor cuts") {
     Habit habit;
+    habit.page_cache = true;
     habit.complete(10, {Minutes(20), {7990}});
     CHECK(habit.size(Mode::fit).limits.memory == habit.job.request.memory);
 }
@@ -112,7 +95,8 @@ TEST_CASE("an array is sized for its worst task") {
             habit.history.add({.id = std::to_string(array) + "_" + std::to_string(task),
                                .job = habit.job,
                                .granted = habit.job.request,
-                               .used = {Minutes(10), {task == 3 ? 3000.0 : 200.0}},
+                               .elapsed = Minutes(10),
+                               .peak = {{task == 3 ? 3000.0 : 200.0}},
                                .ended = habit.job.submitted + Minutes(10),
                                .ending = Ending::completed});
         habit.job.submitted += Minutes(60);
@@ -145,32 +129,6 @@ TEST_CASE("the history stays bounded and keeps rare families") {
     CHECK(habit.history.jobs().size() < 2000);
     CHECK(std::count_if(relatives.begin(), relatives.end(), [](const Relative& relative) { return relative.twin; }) ==
           3);
-}
-
-TEST_CASE("ceilings follow Slurm's order of precedence") {
-    const Site site{.partitions = {{.name = "a",
-                                    .is_default = true,
-                                    .max_time = Minutes(600),
-                                    .node_mebibytes = {64000, 512000},
-                                    .node_cpus = 32},
-                                   {.name = "b",
-                                    .max_time = Minutes(900),
-                                    .max_memory = MemoryLimit{MemoryForm::per_cpu, {4000}},
-                                    .qos = "part"}},
-                    .qos = {{"long", Minutes(300)}, {"part", Minutes(800)}},
-                    .associations = {{"lab", "", "", {"", Minutes(100)}}},
-                    .default_account = "lab"};
-    const auto bounds = [&](const Placement& placement) {
-        return ceilings_for(site, placement, {MemoryForm::per_node, {1000}}).bounds;
-    };
-    CHECK(bounds({}).time.ceiling == 100 * 60);
-    CHECK(bounds({.qos = "long"}).time.ceiling == 300 * 60);
-    CHECK(bounds({.partitions = "b", .qos = "long"}).time.ceiling == 800 * 60);
-    CHECK(bounds({.nodes = 2}).memory.ceiling == 2 * 512000);
-    CHECK(bounds({.picks_nodes = true}).memory.ceiling == 64000);
-    CHECK(bounds({.partitions = "a,b", .cpus = 4}).memory.ceiling == 16000);
-    CHECK(default_time(site, {}) == Minutes(100));
-    CHECK_FALSE(default_time(site, {.partitions = "a,b"}));
 }
 
 } // namespace sfit::test

@@ -62,13 +62,13 @@ TEST_CASE("a stored run gives way only to a better account of it") {
     Run run = Habit().run({Minutes(5), {0}});
     CHECK(store_run(*store, run, {}));
     CHECK_FALSE(store_run(*store, run, {}));
-    run.used.memory = {70};
+    run.peak.total = {70};
     CHECK(store_run(*store, run, {.token = "t"}));
     run.ending = Ending::interrupted;
     CHECK_FALSE(store_run(*store, run, {}));
     const auto runs = load_runs(*store, Whose::own, 9);
     REQUIRE(runs.size() == 1);
-    CHECK((runs[0].used == run.used && runs[0].ending == Ending::completed && runs[0].job.identity.invocation == 3));
+    CHECK((runs[0].peak == run.peak && runs[0].ending == Ending::completed && runs[0].job.identity.invocation == 3));
 }
 
 TEST_CASE("a snapshot gives the same decision as the history") {

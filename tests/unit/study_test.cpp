@@ -40,7 +40,7 @@ TEST_CASE("a job's features do not change with anything that had not ended when 
     for (Run& run : runs) run = habit.run({Minutes(10 + habit.next_id), {100.0 * habit.next_id}});
     runs[10].ended = runs[15].job.submitted;
     const auto rows = submit_features(runs, Quantity::memory, {}).rows;
-    runs[10].used.memory = {9999};
+    runs[10].peak.total = {9999};
     const auto changed = submit_features(runs, Quantity::memory, {}).rows;
     // The first job has no row, since nothing at all had ended.
     for (size_t job = 1; job < runs.size(); ++job)

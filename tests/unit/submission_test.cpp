@@ -1,6 +1,7 @@
 #include "common/sbatch_reply.hpp"
 #include "tests/unit/support.hpp"
 #include "wrapper/description.hpp"
+#include "wrapper/managers.hpp"
 #include "wrapper/restraints.hpp"
 
 namespace sfit::test {
@@ -19,7 +20,11 @@ TEST_CASE("options of releases newer than the testbed's are read with their valu
     CHECK(read.time == Minutes(5));
     CHECK(placement_of(read).cpus == 6);
     CHECK(submission({"--res", "night"}).get("reservation") == "night");
-    CHECK_THROWS_AS(submission({"--a-plugins-option"}), StandAside);
+}
+
+TEST_CASE("a plugin's option passes through only with its value attached") {
+    CHECK(submission({"--container-image=x", "-t5"}, "#SBATCH --container-mounts=/a:/b\n").time == Minutes(5));
+    CHECK_THROWS_AS(submission({"--container-image", "x"}), StandAside);
 }
 
 TEST_CASE("added options follow the user's and precede the script") {
@@ -52,21 +57,49 @@ TEST_CASE("directives inside a here-document draw no warning") {
 }
 
 TEST_CASE("a heap in the script or the environment is found") {
-    CHECK(restraints_of(submission({}, "java -Xms1g -Xmx6G\n"), {}).heap.count == 6144);
-    CHECK(restraints_of(submission({}), {"JAVA_TOOL_OPTIONS=-Xmx512m"}).heap.count == 512);
+    CHECK(restraints_of(submission({}, "java -Xms1g -Xmx6G\n"), {}, 1, {8000}).stated_memory.count == 6144);
+    CHECK(restraints_of(submission({}), {"JAVA_TOOL_OPTIONS=-Xmx512m"}, 1, {8000}).stated_memory.count == 512);
 }
 
-TEST_CASE("only a definite refusal allows a second submission") {
-    const std::string failed = "sbatch: error: Batch job submission failed: ";
+TEST_CASE("only Slurm's own last words tell a refusal from an unknown outcome") {
+    const std::string filter = GENERATE("", "sbatch: error: Please contact us; your connection timed out.\n",
+                                        "sbatch: error: Socket timed out on send/recv operation\n");
+    const std::string failed = filter + "sbatch: error: Batch job submission failed: ";
     for (const char* cause : {"Requested node configuration is not available", "Unspecified error",
                               "Requested time limit is invalid (missing or exceeds some limit)"})
-        CHECK(definitely_refused(failed + cause, true));
+        CHECK(sbatch_failure(1, failed + cause + "\n") == SbatchFailure::refused);
     for (const char* cause : {"Socket timed out on send/recv operation", "Zero Bytes were transmitted or received",
                               "Connection reset by peer", "Unable to contact slurm controller (receive failure)",
                               "Unexpected message received"})
-        CHECK_FALSE(definitely_refused(failed + cause, false));
-    CHECK_FALSE(definitely_refused("the site's wrapper crashed", false));
-    CHECK_FALSE(definitely_refused("sbatch: error: Currently unable to load job state information", true));
+        CHECK(sbatch_failure(1, failed + cause + "\n") == SbatchFailure::unknown);
+}
+
+TEST_CASE("a site wrapper's own words leave it to the queue to tell, unless it was cut short") {
+    CHECK(sbatch_failure(1, "ERROR: over 5 minutes needs --qos=long\n") == SbatchFailure::unclear);
+    CHECK(sbatch_failure(124, "") == SbatchFailure::unknown);
+}
+
+TEST_CASE("workflow managers are known by their jobs' marks") {
+    const auto manager = [](const Words& options, const std::string& body = "true\n") {
+        return manager_of(load_managers(), submission(options, body), {});
+    };
+    CHECK(manager({"-J", "parsl.htex.block-0.1766000000.123"}) == "Parsl");
+    CHECK(manager({"-J", "cromwell_3f2a91bc_align"}) == "Cromwell");
+    CHECK(manager({"-J", "toil_job_12_CWLJob"}) == "Toil");
+    CHECK(manager({}, "R --no-save -e 'clustermq:::worker(\"tcp://login:7000\")'\n") == "clustermq");
+    CHECK(manager({}, "Rscript -e 'batchtools::doJobCollection(\"a.rds\")'\n") == "batchtools");
+    CHECK(manager({}, "#SBATCH --job-name=\"aiida-1234\"\n") == "AiiDA");
+    CHECK(manager({}, "#  Path to Canu.\nbin=/opt/canu\n") == "Canu");
+    CHECK(manager({"-J", "spawner-jupyterhub"}) == "JupyterHub");
+    CHECK(manager({"-J", "sys/dashboard/sys/bc_desktop"}) == "Open OnDemand");
+    for (const char* name : {"nf-core-rnaseq", "parsley", "toil", "cromwell_server", "canu", "jupyter"})
+        CHECK(manager({"-J", name}).empty());
+}
+
+TEST_CASE("a mistake in a file of managers is named with its line") {
+    CHECK_THROWS_WITH(parse_managers("[[manager]]\nname = 'a'\njobname = 'b'\n", "m.toml"),
+                      Contains("m.toml:3") && Contains("job_name"));
+    CHECK_THROWS_WITH(parse_managers("[[manager]]\nname = 'a'\n", "m.toml"), Contains("something to know its jobs by"));
 }
 
 TEST_CASE("the job's id is found among a site's other output") {

@@ -42,13 +42,15 @@ struct Habit {
             .submitted = Instant(std::chrono::days(20000))};
     History history;
     int next_id = 1;
+    bool page_cache = false; ///< whether the peaks of the runs from now on may hold it
 
     /// Under the job's own request unless `granted` is given.
     Run run(Resources used, Ending ending = Ending::completed, std::optional<Resources> granted = {}, int attempt = 1) {
         Run run{.id = std::to_string(attempt > 1 ? next_id - 1 : next_id++),
                 .job = job,
                 .granted = granted.value_or(job.request),
-                .used = used,
+                .elapsed = used.time,
+                .peak = {used.memory, page_cache ? Mebibytes{} : used.memory},
                 .started = job.submitted,
                 .ended = job.submitted + used.time,
                 .ending = ending,
@@ -56,6 +58,16 @@ struct Habit {
         history.add(run);
         job.submitted = run.ended + Minutes(60);
         return run;
+    }
+
+    /// A run from a log, as the next of this job.
+    void add(Run run) {
+        run.id = std::to_string(next_id++);
+        run.job = job;
+        run.started = job.submitted;
+        run.ended = run.started + run.elapsed;
+        history.add(run);
+        job.submitted = run.ended + Minutes(60);
     }
 
     void complete(int times, Resources used) {

@@ -1,6 +1,5 @@
-#include "agent/slurm_command.hpp"
+#include "common/slurm_command.hpp"
 
-#include "agent/cluster.hpp"
 #include "common/files.hpp"
 #include "common/programs.hpp"
 #include "common/system.hpp"
@@ -9,7 +8,7 @@
 
 namespace sfit {
 
-Outcome run_slurm(Words arguments) {
+Outcome run_slurm(Words arguments, Seconds timeout) {
     constexpr std::array steering{"SACCT_",
                                   "SQUEUE_",
                                   "SINFO_",
@@ -35,7 +34,16 @@ Outcome run_slurm(Words arguments) {
             if (auto beside = path_in(folder_of(resolved_path(sbatch)), arguments[0]); is_regular_file(beside))
                 arguments[0] = std::move(beside);
     }
-    return run({.arguments = std::move(arguments), .environment = std::move(variables), .timeout = Seconds(120)});
+    return run({.arguments = std::move(arguments), .environment = std::move(variables), .timeout = timeout});
+}
+
+std::optional<std::string> try_slurm(const Words& arguments) {
+    try {
+        Outcome outcome = run_slurm(arguments, Seconds(20));
+        return outcome.succeeded() ? std::optional(std::move(outcome.output)) : std::nullopt;
+    } catch (const Error&) {
+        return std::nullopt; // some sites remove the commands that users are not to run
+    }
 }
 
 std::string ask_slurm(const Words& arguments) {
