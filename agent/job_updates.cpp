@@ -3,10 +3,14 @@
 namespace sfit {
 
 Resources limits_of(const SubmissionRecord& record, const QueuedJob& job) {
+    const bool per_cpu = record.memory_form == MemoryForm::per_cpu;
+    const auto total_is_for = [&](int units) { return job.total_memory == job.memory * units; };
+    // squeue does not name the form, which a filter may have changed; the total tells. A requeued job keeps the
+    // total of its last attempt, though, so one that fits neither form has been updated since.
+    const bool updated = job.pending() && job.restarts > 0 && !total_is_for(per_cpu ? job.nodes : job.cpus);
+    const bool same_form = !job.total_memory || (record.memory_form != MemoryForm::per_gpu &&
+                                                 (updated || total_is_for(per_cpu ? job.cpus : job.nodes)));
     // Slurm may count more CPUs or nodes than the wrapper could, so in the same form it is the size that compares.
-    const int slurm_units = record.memory_form == MemoryForm::per_cpu ? job.cpus : job.nodes;
-    const bool same_form = !job.total_memory ||
-                           (record.memory_form != MemoryForm::per_gpu && job.total_memory == job.memory * slurm_units);
     return {job.time_limit, same_form ? job.memory * record.placement.units(record.memory_form) : job.total_memory};
 }
 

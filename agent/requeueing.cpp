@@ -74,6 +74,9 @@ JobUpdate shortfall_of(const Round& round, TaskRef ref) {
     JobUpdate update = shortfall(ref.watch->record, ref.task->limits, job);
     const Resources own = limits_of(ref.watch->record, job);
     const Task& task = *ref.task;
+    // The new size may by chance equal the old total, and then look like an unchanged job in another form.
+    if (task.update_answered && task.outcome.empty() && update.memory && update.memory->size == job.memory)
+        update.memory.reset();
     PerResource<bool> too_high;
     for (const Resource resource : all_resources)
         too_high[resource] = task.blocked[resource] > task.limits[resource] && own[resource] >= task.blocked[resource];

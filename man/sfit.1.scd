@@ -31,7 +31,7 @@ Check the settings, sbatch, accounting, memory sampling, the page cache, requeue
 MinJobAge, the state folder and the agent, and say how to mend each fault. It also
 lists how often, and why, the wrapper stood aside. It exits with 1 on a fault.
 
-## sfit report [LOG] [--since WHEN] [--all-users] [--top N] [--json | --csv] [--html FILE]
+## sfit report [LOG] [--since WHEN] [--all-users] [--top N] [--soft-limits] [--json | --csv] [--html FILE]
 
 Show, for each family of jobs, the memory, time and CPUs that it asked for and used,
 its failures by cause, and a header that would suit it; then the jobs rescued, the
@@ -45,7 +45,9 @@ plain in a pipe or under *NO_COLOR*. The other forms have every family; *--html*
 one page with plots that needs no network.
 
 *--since* takes a date, or a span such as *30d*. *--all-users* adds other users' imported
-jobs, and the cluster's accounting as far as you may see it.
+jobs, and the cluster's accounting as far as you may see it. A completed job is taken to
+have needed no more than its limit, unless *--soft-limits* says that the log's site did
+not enforce it. A step that was killed for memory counts as its job's failure.
 
 ## sfit features [LOG] [--rows FILE] [--json]
 
@@ -83,7 +85,7 @@ first sync goes back 90 days, a week at a time. A submission starts one in the
 background _after_ it is made, so run this first if the job that you are about to
 submit should profit from one that has only just ended unwatched.
 
-## sfit import [--user NAME] [--soft-limits] FILE...
+## sfit import [--user NAME] [--soft-limits] [--no-page-cache] FILE...
 
 Learn from saved logs: sacct's text, or the Standard Workload Format; plain or
 gzip; *-* for standard input. Importing twice changes nothing. Rows that cannot
@@ -94,7 +96,12 @@ seconds. A line may have 1 MiB.
 
 Forecasts use only your own jobs. A log of one user is taken to be yours; in a
 log of several, *--user* names you if your login name does not. *--soft-limits*
-says that the site of an SWF log did not enforce time limits.
+says that the log's site did not enforce limits, so that a use above one is a need.
+
+Many sites count page cache, the files that a job has read or written, in its MaxRSS.
+A log does not say whether its site did, so its peaks can lower a request, but only
+its kills can raise one. *--no-page-cache* says that the peaks are true needs. A log
+without NTasks gives no cut for jobs that have *srun* steps.
 
 ## sfit replay [LOG] [--mode MODE] [--retry] [--soft-limits] [--json]
 

@@ -1,6 +1,8 @@
+import fcntl
+
 import pytest
 
-from harness import Account, Testbed
+from harness import ROOT, Account, Testbed
 from targets import KINDS
 
 
@@ -21,6 +23,21 @@ def site(request):
     testbed.control("down")
 
 
+@pytest.fixture(scope="session")
+def strict_testbed():
+    """The one cluster with the strict profile, which the first test to need it starts."""
+    with open(ROOT / "strict.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return Testbed(name="strict", profile="strict")
+
+
+@pytest.fixture
+def strict(strict_testbed):
+    account = Account(strict_testbed)
+    yield account
+    account.close()
+
+
 @pytest.fixture
 def make_target():
     made = []
@@ -39,6 +56,11 @@ def make_target():
 def target(request, user, make_target):
     """A migration target of the parameter's kind, named `far` in the user's config."""
     return make_target(request.param, user)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--site-cases", type=int, default=40, help="how many generated sites to try")
+    parser.addoption("--first-site-seed", type=int, default=0)
 
 
 def pytest_configure(config):

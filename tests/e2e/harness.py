@@ -15,6 +15,8 @@ import termios
 import time
 import uuid
 
+import pytest
+
 if "TESTBED_ROOT" not in os.environ:
     raise SystemExit("run these tests with ./dev test, which starts a private cluster for them")
 
@@ -23,6 +25,9 @@ REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 WRAPPER = str(ROOT / "sfit/bin/sfit-sbatch")
 # Root is an administrator to Slurm and ignores file modes, so it lends the tests to nobody.
 IDENTITY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+as_ordinary_user = pytest.mark.skipif(
+    not IDENTITY, reason="whoever starts the testbed is its administrator, and exempt from limits"
+)
 FAST_AGENT = "[agent]\nshortest_poll = 1\nlongest_poll = 2\n"
 
 
@@ -50,17 +55,21 @@ class Testbed:
 
     __test__ = False
 
-    def __init__(self, conf="", name=None, profile=""):
+    def __init__(self, conf="", name=None, profile="", dbd_conf=""):
         self.folder = ROOT / f"slurm-{name or uuid.uuid4().hex[:6]}"
         self.conf = conf
-        self.profile = profile
+        self.settings = {
+            "SLURM_TESTBED_CONF": conf,
+            "SLURM_TESTBED_PROFILE": profile,
+            "SLURM_TESTBED_DBD_CONF": dbd_conf,
+        }
         self.control("up")
 
     def control(self, action):
         subprocess.run(
             [REPOSITORY / "tests/testbed/slurm-testbed", action, self.folder],
             check=True,
-            env=os.environ | {"SLURM_TESTBED_CONF": self.conf, "SLURM_TESTBED_PROFILE": self.profile},
+            env=os.environ | self.settings,
         )
 
     def administer(self, *command):
@@ -223,6 +232,10 @@ class Account:
             )
         self.out("sfit", "import", "--no-page-cache", "-", stdin="\n".join(rows))
         self.write("home/testbed/last-sync", "")  # or a submission's sync would bring in the other tests' jobs
+
+    def filter(self, **rules):
+        """Sets what the strict profile's filter does to this account's jobs."""
+        self.write(".filter", "".join(f"{name}={value}\n" for name, value in rules.items()))
 
     def shim(self, program, body):
         """Puts a script of this name before the real program, which it can call as $real."""

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import IDENTITY, REPOSITORY, hog, wait_for
+from harness import REPOSITORY, hog, wait_for
 
 IN_A_JOB = {"SLURM_JOB_ID": "1"}  # where no sfit command starts an agent
 GREEDY = f"echo started >> runs; {hog(60, 3)} && echo finished >> runs"
@@ -138,16 +138,6 @@ def test_reused_job_id_is_not_taken_for_ours(site):
     assert site.outcome(ours)["state"] == "completed" and site.read("runs") == "started\n"
 
 
-def test_retry_that_slurm_refuses_to_raise_is_not_run_on_its_old_limits(user):
-    job = failed_job(user)
-    user.shim(
-        "scontrol", '[[ $* != *MinMemory* ]] || { echo "Access/permission denied" >&2; exit 1; }; exec $real "$@"'
-    )
-    del user.env["SLURM_JOB_ID"]
-    assert "Slurm refused the new limits" in user.outcome(job)["outcome"]
-    assert user.show(job)["JobState"] == "CANCELLED" and user.read("runs") == "started\n"
-
-
 def test_sentinel_jobs_rescue_with_no_process_on_the_login_node(user):
     user.configure(agent="[agent]\nsentinel = true\nshortest_poll = 1\n")
     user.script(GREEDY, "--mem=50", retry=True)
@@ -176,14 +166,6 @@ def test_notify_command_hears_of_rescues_and_surrenders(user):
     ]
     assert json.loads(user.read(f"rescue-{rescued}.json"))["name"] == name and user.read("word") == "$HOME; a b\n"
     assert "larger GPU" in json.loads(user.read(f"surrender-{hopeless}.json"))["outcome"]
-
-
-@pytest.mark.skipif(not IDENTITY, reason="whoever starts the testbed is its administrator, and exempt from the QOS")
-def test_retry_that_slurm_would_leave_pending_for_ever_is_cancelled(user):
-    user.shim("sacctmgr", "true")  # as if the QOS had tightened since sfit read it
-    job = user.submit(user.script(hog(1020, 20), "--mem=1000", "--qos=capped", retry=True))
-    assert "QOSMaxMemoryPerJob" in user.outcome(job)["outcome"]
-    assert user.show(job)["JobState"] == "CANCELLED"
 
 
 @pytest.mark.parametrize("site", [f"Epilog={REPOSITORY}/tests/data/slow-epilog"], ids=["slow_epilog"], indirect=True)

@@ -23,6 +23,8 @@ def test_import_tells_formats_apart_by_content_and_is_idempotent(user):
     ]
     assert re.findall(r"(\d+) new", user.out("sfit", "import", "a.swf", "b.gz")) == ["0", "0"]
     user.script("true", "--mem=500")
+    assert user.explain("job.sh")["added_options"] == []  # the peak may be page cache
+    user.out("sfit", "import", "--no-page-cache", "a.swf")
     assert user.explain("job.sh")["notes"][0].endswith("(job 11 needed 900M)")
 
 
