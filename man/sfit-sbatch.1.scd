@@ -39,9 +39,24 @@ or be too few; it never changes those.
 	completed (one, once you have completed ten jobs), only a few cuts are in flight
 	at once, and a kill stops them until six more runs complete.
 
-A limit that you leave unstated is taken to be the site's default. Memory changes
-in the form that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*. No limit
-goes past those of the partition, the QOS or your association.
+A limit that you leave unstated is taken to be the site's default or, where a submit
+filter may supply one, what jobs like it were granted. Memory changes in the form
+that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*.
+
+# SITE LIMITS
+
+A raise keeps within the limits that sfit can read: those of the partition, the nodes,
+the QOS, your account and the accounts above it, and a coming maintenance. In a list of
+partitions the best one counts, unless the site checks them all.
+
+If Slurm refuses the adjusted request, yours is submitted unchanged and the first
+error is hidden. If sbatch times out, nothing more is submitted, because the job
+may exist.
+
+Slurm accepts many a job that it will never start. So after a change, *sfit* watches the
+job in the background until it starts. If the change keeps it pending, your request is
+put back, *sfit why* says so, and later jobs are not raised that far. A job that only
+waits its turn is left alone.
 
 # RETRIES
 
@@ -55,25 +70,24 @@ retries the job with more if it runs out of memory or time. See *sfit*(1).
 
 The whole submission:
 
-- jobs of Snakemake, Nextflow, submitit and dask-jobqueue, which retry by
-  themselves;
+- jobs of Snakemake, Nextflow, submitit, dask-jobqueue, Parsl, Cromwell, Toil,
+  clustermq, batchtools, AiiDA, Canu, JupyterHub and Open OnDemand, which look after
+  their own; *sfit.toml*(5) says how to add others;
 - heterogeneous jobs, and those with *--clusters*, *--test-only*, *--uid*,
   *--external* or *--export-file*;
-- an option that Slurm 20.11 to 26.05 does not have, such as a plugin's;
+- an option that Slurm 20.11 to 26.05 does not have, such as a plugin's, unless it is
+  written as *--name=value*;
 - a script typed at a terminal, in a named pipe, or larger than 16 MiB;
 - any job while the settings have a mistake, or sfit's files take more than a
   second to answer.
 
-Memory, under *--mem=0*, *--exclusive* or *--mem-update*, and in partitions that hand
-out whole nodes. It is never cut below a heap size in the script (such as
-*-Xmx8g*), nor if the script's *srun* lines ask for memory.
+Memory, under *--mem=0* or *--mem-update*. A job that gets whole nodes, by *--exclusive*
+or by its partition, is raised only if it states a size, and is never cut. Nor is a job
+whose *srun* lines ask for memory. No job is cut below a size that its commands state,
+such as *-Xmx8g*, *%MEM=48GB* or *sort -m 6G* for each thread.
 
 Time, under *--signal*, *--time-min*, *--deadline* or *--time=0*, and if the script
 resubmits itself. It is not raised inside a reservation.
-
-If Slurm refuses the adjusted request, yours is submitted unchanged and the first
-error is hidden. If sbatch times out, nothing more is submitted, because the job
-may exist.
 
 # SCRIPT DIRECTIVES
 

@@ -80,8 +80,8 @@ has a *reason* and a *detail*. *forecast* has the figures.
 
 ## sfit sync
 
-Learn from *sacct*(1) now, and read the partitions' and QOS limits again. The
-first sync goes back 90 days, a week at a time. A submission starts one in the
+Learn from *sacct*(1) now, and read the site's limits again. The first sync
+goes back 90 days, a week at a time, or less if the site limits a query's span. A submission starts one in the
 background _after_ it is made, so run this first if the job that you are about to
 submit should profit from one that has only just ended unwatched.
 
@@ -141,7 +141,7 @@ under *stood_aside*, each reason for which the wrapper did.
 ## sfit why JOB
 
 Tell the story of a job (*123*) or an array task (*123_4*): what changed at
-submission, how each attempt ended and on what evidence, the options that were
+submission and whether that was put back, how each attempt ended and on what evidence, the options that were
 weighed with their expected costs, and why the agent stopped. Tasks to which the same
 thing happened share a line, which has the time of the first.
 
@@ -174,14 +174,18 @@ Print the completion script for *bash* or *zsh*. An install has both under _shar
 For a job that Slurm killed for memory or time, the agent chooses the cheapest way
 to completion: more memory, more time, more CPUs, the same again, another
 partition that you listed, a cloud target, or stopping. It keeps within the caps of
-*sfit.toml*(5) and the limits of the partition and QOS, and learns from each result.
+*sfit.toml*(5) and the site's limits, and learns from each result.
 More CPUs go only to a one-task job that kept its own busy and whose script reads
 *SLURM_CPUS_PER_TASK* or *SLURM_CPUS_ON_NODE*. A job that lost its node or was
 preempted runs again unchanged, unless Slurm requeues it itself.
 
-The job keeps its id, unless it gets more CPUs or more *--mem-per-gpu*, or the
-controller has forgotten it. It is then submitted anew from the saved script,
-arguments, directory and environment. The failed attempt's log is kept as
+Memory past a partition's MaxMemPerCPU brings more CPUs, within *cpu_boost*. A retry
+that Slurm refuses or will not start is tried with less, as long as that is still
+more than what failed.
+
+The job keeps its id, unless it gets more CPUs or more *--mem-per-gpu*, the site
+refuses to change it, or the controller has forgotten it. It is then submitted anew
+from the saved script, arguments, directory and environment. The failed attempt's log is kept as
 _NAME_*.attempt1*, and so on, unless the job appends to its log.
 
 No retry is made for a job that:
@@ -219,6 +223,7 @@ kill_invalid_depend from cancelling them at the first failure.
 The agent leaves when nothing is left to watch, and any *sfit* command but *doctor*
 and *completion* revives one that died with work to do. None is started inside a job
 or an *salloc* shell, so a job submitted there waits for an agent started outside.
+Only a changed job's start is checked from there, for a minute.
 Where login nodes end processes at logout, use the
 systemd user unit (*systemctl --user enable --now sfit-agent*), or *sentinel* in
 *sfit.toml*(5).

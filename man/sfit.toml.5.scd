@@ -45,7 +45,8 @@ message and the wrapper passes jobs to sbatch untouched.
 
 *cluster*
 	The name under which state is kept. By default, the ClusterName in
-	*SLURM_CONF* or a usual place for slurm.conf, or else "default". The agent
+	*SLURM_CONF* or a usual place for slurm.conf. Where there is none, the state is
+	in "default", and the name that Slurm gives leads to the same folder. The agent
 	refuses to act on state that another cluster filled.
 
 ## [caps]
@@ -63,8 +64,8 @@ A job keeps the caps that it was submitted with.
 	undoes a cut is not counted.
 
 *cpu_boost* = 4 (*#SFIT cpu_boost=*)
-	A retry gets at most this many times the CPUs that you asked for; 1 forbids
-	more.
+	A retry gets at most this many times the CPUs that you asked for, counting those
+	that Slurm adds for its memory; 1 forbids more.
 
 *partitions* = [] (*#SFIT partitions=a,b*)
 	Other partitions that a retry may move to.
@@ -156,10 +157,11 @@ For *aws-batch*, with credentials from the standard variables and profile files:
 	*outcome*. It gets 20 seconds. After a crash a notice may come twice.
 
 *sentinel* = false
-	Start no process on the login node. Each watched job is followed by a small
+	Keep no process on the login node, but for a minute's check that a changed job
+	can start. Each watched job is followed by a small
 	job named sfit-sentinel (300M, 10 minutes), which does the agent's work when
 	that job ends. Unwatched jobs are then learned only by sentinels and by
-	*sfit sync*. Set *cluster* too if compute nodes find another slurm.conf.
+	*sfit sync*.
 
 *sentinel_options* = []
 	More sbatch options for sentinels, such as a partition with a short queue.
@@ -197,6 +199,21 @@ advice = "ask for one with --licenses"
 *incurable* gives the advice and makes no retry. So does *allocation_failure*,
 except at sites with VSizeFactor, where it earns more memory. *memory_kill* and *time_kill* are for
 Slurm's own messages, should a site's differ.
+
+# WORKFLOW MANAGERS
+
+A _managers.toml_ beside either _config.toml_ adds to the managers whose jobs the
+wrapper leaves alone. _share/sfit/managers.toml_ shows the built-in ones.
+
+```
+[[manager]]
+name = "Flow"
+job_name = ["flow.*", "flowjob-[0-9]*"]
+```
+
+Each has a *name* and at least one mark, and any mark is enough. *job_name*, *comment*,
+*script* (its path) and *output* take shell patterns. *text* is looked for in the script,
+and *variable* in the environment. Each takes one value or a list.
 
 # SEE ALSO
 

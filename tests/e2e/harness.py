@@ -75,7 +75,9 @@ class Testbed:
     def administer(self, *command):
         """Runs a Slurm command as the user who started the cluster."""
         env = os.environ | {"SLURM_CONF": str(self.folder / "etc/slurm.conf")}
-        result = subprocess.run(command, env=env, capture_output=True, text=True)
+        with open(self.folder / "administer.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # slurmdbd loses accounts that are added at the same time
+            result = subprocess.run(command, env=env, capture_output=True, text=True)
         assert result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
         return result.stdout
 

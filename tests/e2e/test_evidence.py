@@ -3,6 +3,7 @@ import json
 import re
 import sqlite3
 import subprocess
+import time
 
 import pytest
 
@@ -15,7 +16,8 @@ def log_of(user, steps, header=HEADER):
     """Eight completed runs with 8000M, whose steps have these names and last cells."""
     rows = []
     for run in range(8):
-        times = f"COMPLETED|{1_790_000_000 + 9000 * run}|{1_790_000_000 + 9000 * run}|00:05:00"
+        start = int(time.time()) - 3600 * (8 - run)
+        times = f"COMPLETED|{start}|{start}|00:05:00"
         rows.append(f"{run + 1}|{user.name}|{times}|00:08:00|8000M|8" + "|" * (header.count("|") - 8))
         rows += [f"{run + 1}.{name}||{times}|||8|{cells}" for name, cells in steps.items()]
     return user.write("log", header + "\n".join(rows))

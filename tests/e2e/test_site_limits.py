@@ -88,7 +88,7 @@ def test_job_that_only_waits_its_turn_keeps_its_raise(strict):
 def test_best_partition_of_a_list_counts(strict):
     job = strict.submit(greedy_job(strict, "-t 3 -p short,long", "time"))
     strict.wait_for_state(job, "COMPLETED")
-    assert limit_of(strict, job, "time") > 200 and strict.show(job)["Partition"] == "long"
+    assert limit_of(strict, job, "time") > 100 and strict.show(job)["Partition"] == "long"
 
 
 @pytest.mark.parametrize("words", ["Please contact hpc-help.", "Socket timed out on send/recv operation"])

@@ -62,12 +62,14 @@ def test_child_follows_a_retry_that_had_to_be_a_new_job(strict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options, rules", [("-p minute,long", {}), ("-p minute", {"route_to": "long", "route_over": 1})])
-def test_timeout_is_retried_in_the_partition_that_admits_it(strict, options, rules):
-    strict.filter(**rules)
-    strict.testbed.administer("scontrol", "create", f"PartitionName={strict.name}", "Nodes=n1", "MaxTime=1")
-    body = "[[ -e runs ]] || { echo first > runs; sleep 200; }; echo $SLURM_JOB_PARTITION >> runs"
-    rescued(strict, options.replace("minute", strict.name), "-t 1 --mem=50", body=body, runs="first\nlong\n")
+@pytest.mark.parametrize("by", ["list", "filter"])
+def test_timeout_is_retried_in_the_partition_that_admits_it(strict, by):
+    minute = strict.name
+    strict.testbed.administer("scontrol", "create", f"PartitionName={minute}", "Nodes=n1", "MaxTime=1", "Priority=9")
+    if by == "filter":
+        strict.filter(route_to="long", route_over=1, route_others_to=minute)
+    body = "echo $SLURM_JOB_PARTITION >> runs; (($(wc -l < runs) > 1)) || sleep 200"
+    rescued(strict, f"-p {minute},long" * (by == "list"), "-t 1 --mem=50", body=body, runs=f"{minute}\nlong\n")
 
 
 @pytest.mark.parametrize("obstacle", ["qos", "denying_qos", "filter", "node"])

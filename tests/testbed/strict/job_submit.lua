@@ -5,7 +5,7 @@ local function rules_in(folder)
     local rules = {}
     local file = folder and io.open(folder .. "/.filter")
     if file then
-        for name, value in file:read("a"):gmatch("([%w_]+)=([^\n]*)") do
+        for name, value in file:read("*a"):gmatch("([%w_]+)=([^\n]*)") do
             rules[name] = tonumber(value) or value
         end
         file:close()
@@ -26,7 +26,11 @@ end
 function slurm_job_submit(job)
     local rules = rules_in(job.work_dir)
     if refuses(job, rules) then return slurm.ERROR end
-    if rules.route_to and minutes(job) > rules.route_over then job.partition = rules.route_to end
+    if rules.route_to and minutes(job) > rules.route_over then
+        job.partition = rules.route_to
+    elseif rules.route_others_to then
+        job.partition = rules.route_others_to
+    end
     if rules.default_memory and not (job.min_mem_per_node or job.min_mem_per_cpu) then
         job.min_mem_per_node = rules.default_memory
     end
