@@ -45,10 +45,10 @@ struct Task {
 
     Words logs; ///< of the failed attempt
     bool update_answered = false;
-    bool was_requeueable = false; ///< when it was first seen; if not, that was the site's doing and not its owner's
-    bool held = false;            ///< by sfit, until its new limits are in place
-    bool cannot_hold = false;     ///< the site refuses to release a job
-    std::string mark;             ///< in the comment of the new job
+    bool was_requeueable = true; ///< when it was first seen; if not, that was the site's doing and not its owner's
+    bool held = false;           ///< by sfit, until its new limits are in place
+    bool cannot_hold = false;    ///< the site refuses to release a job
+    std::string mark;            ///< in the comment of the new job
 
     Instant missing_since;
 
