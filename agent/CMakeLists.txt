@@ -1,7 +1,7 @@
-sfit_library(sfit_agent EXCEPT build_model.cpp targets/http.cpp ALONE targets/s3.cpp)
+sfit_library(sfit_agent EXCEPT tools/build_model.cpp targets/http/client.cpp ALONE targets/aws/s3.cpp)
 target_link_libraries(sfit_agent PUBLIC sfit_wrapper PRIVATE ${SQLITE_LIBRARY} ${ZLIB_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_library(sfit_http OBJECT targets/http.cpp)
+add_library(sfit_http OBJECT targets/http/client.cpp)
 target_link_libraries(sfit_http PUBLIC PkgConfig::HTTPLIB OpenSSL::Crypto)
 
 add_library(sfit_main OBJECT main.cpp)
@@ -22,11 +22,11 @@ install(FILES ${bash_completion}/sfit DESTINATION share/bash-completion/completi
 install(FILES ${zsh_completion}/_sfit DESTINATION share/zsh/site-functions)
 
 if(SFIT_TESTS)
-  add_executable(sfit-build-model build_model.cpp)
+  add_executable(sfit-build-model tools/build_model.cpp)
   target_link_libraries(sfit-build-model PRIVATE sfit_agent sfit_http)
 
   # For the tarball. packaging/fetch-httplib supplies the library's single header.
-  add_library(sfit_static_http OBJECT EXCLUDE_FROM_ALL targets/http.cpp)
+  add_library(sfit_static_http OBJECT EXCLUDE_FROM_ALL targets/http/client.cpp)
   target_include_directories(sfit_static_http SYSTEM BEFORE PRIVATE ${PROJECT_BINARY_DIR}/httplib)
   target_compile_definitions(sfit_static_http PRIVATE CPPHTTPLIB_OPENSSL_SUPPORT SFIT_STATIC)
   target_compile_options(sfit_static_http PRIVATE -O0)

@@ -1,14 +1,14 @@
 // sfit: the command line. The only file that includes CLI11.
-#include "agent/agent_loop.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/completion.hpp"
-#include "agent/console.hpp"
-#include "agent/state_folder.hpp"
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/moments.hpp"
-#include "common/settings.hpp"
-#include "common/system.hpp"
+#include "agent/commands/completion.hpp"
+#include "agent/learning/state_folder.hpp"
+#include "agent/loop.hpp"
+#include "agent/output/console.hpp"
+#include "common/config/config_keys.hpp"
+#include "common/os/dates.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
 
 #include <CLI/CLI.hpp>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/round.hpp"
+#include "agent/retry/poll_context.hpp"
 
 namespace sfit {
 

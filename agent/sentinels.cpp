@@ -1,8 +1,8 @@
 #include "agent/sentinels.hpp"
 
-#include "agent/watch_table.hpp"
-#include "common/system.hpp"
-#include "policy/dependency.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/dependency.hpp"
 #include "wrapper/sentinel.hpp"
 
 #include <set>

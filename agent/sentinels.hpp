@@ -1,7 +1,7 @@
 #pragma once
 
-#include "agent/cluster.hpp"
-#include "agent/store.hpp"
+#include "agent/slurm/cluster.hpp"
+#include "agent/store/store.hpp"
 
 namespace sfit {
 

@@ -1,12 +1,12 @@
 if(SFIT_FUZZ)
-  set(not_needed feature_ranking.cpp learner.cpp refinement.cpp regression.cpp training.cpp)
+  set(not_needed studies/feature_ranking.cpp training/trainer.cpp training/fine_tuning.cpp studies/regression.cpp training/training.cpp)
 endif()
-sfit_library(sfit_policy EXCEPT ${not_needed} ALONE fmt_instances.cpp learner.cpp mixture.cpp network.cpp regression.cpp)
+sfit_library(sfit_policy EXCEPT ${not_needed} ALONE base/fmt_instances.cpp training/trainer.cpp forecast/mixture.cpp forecast/network.cpp studies/regression.cpp)
 target_link_libraries(sfit_policy PRIVATE Eigen3::Eigen Threads::Threads)
 
 # Debian's tiny-dnn includes third_party/stb/*, which its package leaves out.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/shim/third_party)
 file(CREATE_LINK ${INCLUDE_stb_stb_image_h}/stb ${CMAKE_CURRENT_BINARY_DIR}/shim/third_party/stb SYMBOLIC)
 target_include_directories(sfit_policy SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shim)
-set_source_files_properties(learner.cpp PROPERTIES COMPILE_DEFINITIONS "CNN_SINGLE_THREAD;CNN_NO_SERIALIZATION")
-set_source_files_properties(learner.cpp mixture.cpp network.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(training/trainer.cpp PROPERTIES COMPILE_DEFINITIONS "CNN_SINGLE_THREAD;CNN_NO_SERIALIZATION")
+set_source_files_properties(training/trainer.cpp forecast/mixture.cpp forecast/network.cpp PROPERTIES COMPILE_OPTIONS -O3)

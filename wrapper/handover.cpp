@@ -1,9 +1,9 @@
 #include "wrapper/handover.hpp"
 
-#include "common/files.hpp"
-#include "common/lease.hpp"
-#include "common/programs.hpp"
-#include "common/system.hpp"
+#include "common/os/files.hpp"
+#include "common/os/lease.hpp"
+#include "common/os/programs.hpp"
+#include "common/os/system.hpp"
 #include "wrapper/sentinel.hpp"
 
 #include <fcntl.h>

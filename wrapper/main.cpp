@@ -1,6 +1,6 @@
 // sfit-sbatch: whatever goes wrong in here, the user's command still reaches sbatch, once.
-#include "common/sbatch_reply.hpp"
-#include "common/system.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/sbatch_reply.hpp"
 #include "wrapper/deadline.hpp"
 #include "wrapper/handover.hpp"
 #include "wrapper/notes.hpp"

@@ -1,10 +1,10 @@
 #include "wrapper/managers.hpp"
 
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/paths.hpp"
-#include "common/system.hpp"
-#include "common/toml_file.hpp"
+#include "common/config/paths.hpp"
+#include "common/config/toml_file.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
 
 #include <fnmatch.h>
 

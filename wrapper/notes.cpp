@@ -1,6 +1,6 @@
 #include "wrapper/notes.hpp"
 
-#include "common/files.hpp"
+#include "common/os/files.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/config.hpp"
-#include "common/records.hpp"
+#include "common/config/config.hpp"
+#include "common/state/records.hpp"
 
 namespace sfit {
 

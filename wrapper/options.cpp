@@ -1,6 +1,6 @@
 #include "wrapper/options.hpp"
 
-#include "common/system.hpp"
+#include "common/os/system.hpp"
 #include "wrapper/stand_aside.hpp"
 
 #include <fmt/core.h>

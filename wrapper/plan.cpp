@@ -1,11 +1,11 @@
 #include "wrapper/plan.hpp"
 
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/system.hpp"
-#include "policy/task_set.hpp"
-#include "wrapper/children.hpp"
-#include "wrapper/description.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/task_set.hpp"
+#include "wrapper/dependencies.hpp"
+#include "wrapper/identity.hpp"
 #include "wrapper/notes.hpp"
 
 #include <algorithm>

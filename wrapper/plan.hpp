@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/snapshot.hpp"
-#include "common/spool.hpp"
-#include "wrapper/restraints.hpp"
+#include "common/state/snapshot.hpp"
+#include "common/state/spool.hpp"
+#include "wrapper/exemptions.hpp"
 
 #include <memory>
 

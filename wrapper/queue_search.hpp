@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/spool.hpp"
+#include "common/state/spool.hpp"
 
 namespace sfit {
 

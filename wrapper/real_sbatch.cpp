@@ -1,8 +1,8 @@
 #include "wrapper/real_sbatch.hpp"
 
-#include "common/files.hpp"
-#include "common/programs.hpp"
-#include "common/system.hpp"
+#include "common/os/files.hpp"
+#include "common/os/programs.hpp"
+#include "common/os/system.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/text.hpp"
+#include "policy/base/text.hpp"
 
 namespace sfit {
 

@@ -1,8 +1,8 @@
 #include "wrapper/sbatch_process.hpp"
 
-#include "common/files.hpp"
-#include "common/sbatch_reply.hpp"
-#include "common/system.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/sbatch_reply.hpp"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 #include "wrapper/script_source.hpp"
 
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/system.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
 #include "wrapper/stand_aside.hpp"
 
 #include <fcntl.h>

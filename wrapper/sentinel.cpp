@@ -1,9 +1,9 @@
 #include "wrapper/sentinel.hpp"
 
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/process.hpp"
-#include "common/system.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/process.hpp"
+#include "common/os/system.hpp"
 #include "wrapper/real_sbatch.hpp"
 
 namespace sfit {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/paths.hpp"
+#include "common/config/paths.hpp"
 
 namespace sfit {
 

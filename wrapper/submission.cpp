@@ -1,6 +1,6 @@
 #include "wrapper/submission.hpp"
 
-#include "common/files.hpp"
+#include "common/os/files.hpp"
 #include "wrapper/foreign_directives.hpp"
 #include "wrapper/stand_aside.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/site.hpp"
+#include "policy/slurm/site.hpp"
 #include "wrapper/directives.hpp"
 
 #include <map>

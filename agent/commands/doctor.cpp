@@ -1,11 +1,11 @@
 #include "agent/commands/commands.hpp"
-#include "agent/intake.hpp"
-#include "agent/json_output.hpp"
-#include "agent/knowledge.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/output/json.hpp"
+#include "agent/output/table.hpp"
 #include "agent/setup/checkup.hpp"
-#include "agent/table.hpp"
-#include "common/programs.hpp"
-#include "common/slurm_command.hpp"
+#include "common/os/programs.hpp"
+#include "common/os/slurm_command.hpp"
 
 #include <algorithm>
 

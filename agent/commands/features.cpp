@@ -1,10 +1,10 @@
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/json_output.hpp"
-#include "agent/run_sources.hpp"
-#include "agent/table.hpp"
-#include "common/files.hpp"
-#include "policy/feature_ranking.hpp"
+#include "agent/learning/run_sources.hpp"
+#include "agent/output/console.hpp"
+#include "agent/output/json.hpp"
+#include "agent/output/table.hpp"
+#include "common/os/files.hpp"
+#include "policy/studies/feature_ranking.hpp"
 
 #include <algorithm>
 #include <ctime>

@@ -1,13 +1,13 @@
-#include "agent/cloud/stand_ins.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/intake.hpp"
-#include "agent/named_job.hpp"
-#include "agent/slurm_cluster.hpp"
-#include "agent/watch_table.hpp"
-#include "common/error.hpp"
-#include "common/spool.hpp"
-#include "common/system.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/migration/stand_ins.hpp"
+#include "agent/output/console.hpp"
+#include "agent/slurm/slurm_cluster.hpp"
+#include "agent/store/job_lookup.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/error.hpp"
+#include "common/os/system.hpp"
+#include "common/state/spool.hpp"
 
 #include <algorithm>
 

@@ -1,12 +1,12 @@
+#include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/housekeeping.hpp"
-#include "agent/intake.hpp"
-#include "agent/job_log.hpp"
-#include "agent/knowledge.hpp"
-#include "agent/slurm_cluster.hpp"
-#include "agent/state_folder.hpp"
-#include "common/system.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/learning/state_folder.hpp"
+#include "agent/output/console.hpp"
+#include "agent/slurm/slurm_cluster.hpp"
+#include "agent/store/pruning.hpp"
+#include "common/os/system.hpp"
 
 #include <set>
 

@@ -1,15 +1,15 @@
-#include "policy/replay.hpp"
+#include "policy/replay/replay.hpp"
 
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/table.hpp"
+#include "agent/output/console.hpp"
+#include "agent/output/table.hpp"
 
-#include "agent/json_output.hpp"
-#include "agent/knowledge.hpp"
-#include "agent/run_sources.hpp"
-#include "common/system.hpp"
-#include "policy/scoring.hpp"
-#include "policy/timeline.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/learning/run_sources.hpp"
+#include "agent/output/json.hpp"
+#include "common/os/system.hpp"
+#include "policy/replay/scoring.hpp"
+#include "policy/replay/timeline.hpp"
 
 #include <algorithm>
 #include <fstream>

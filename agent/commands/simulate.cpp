@@ -1,11 +1,11 @@
+#include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/job_log.hpp"
-#include "agent/json_output.hpp"
-#include "agent/knowledge.hpp"
-#include "agent/table.hpp"
-#include "policy/queue_simulation.hpp"
-#include "policy/timeline.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/output/console.hpp"
+#include "agent/output/json.hpp"
+#include "agent/output/table.hpp"
+#include "policy/replay/queue_simulation.hpp"
+#include "policy/replay/timeline.hpp"
 
 namespace sfit {
 namespace {

@@ -1,11 +1,11 @@
-#include "agent/cloud/trip.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/intake.hpp"
-#include "agent/json_output.hpp"
-#include "agent/table.hpp"
-#include "agent/watch_table.hpp"
-#include "common/system.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/output/console.hpp"
+#include "agent/output/json.hpp"
+#include "agent/output/table.hpp"
+#include "agent/store/trip.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/system.hpp"
 #include "wrapper/notes.hpp"
 
 #include <algorithm>

@@ -1,9 +1,9 @@
-#include "agent/sync.hpp"
+#include "agent/learning/sync.hpp"
 
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/knowledge.hpp"
-#include "agent/run_table.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/output/console.hpp"
+#include "agent/store/run_table.hpp"
 
 namespace sfit {
 

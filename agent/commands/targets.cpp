@@ -1,11 +1,11 @@
-#include "agent/cloud/fleet.hpp"
-#include "agent/cloud/trip.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/json_output.hpp"
-#include "agent/slurm_cluster.hpp"
-#include "agent/table.hpp"
-#include "common/system.hpp"
+#include "agent/output/console.hpp"
+#include "agent/output/json.hpp"
+#include "agent/output/table.hpp"
+#include "agent/slurm/slurm_cluster.hpp"
+#include "agent/store/trip.hpp"
+#include "agent/targets/connections.hpp"
+#include "common/os/system.hpp"
 
 namespace sfit {
 namespace {

@@ -1,13 +1,13 @@
+#include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/console.hpp"
-#include "agent/job_log.hpp"
-#include "agent/knowledge.hpp"
-#include "agent/run_sources.hpp"
-#include "agent/run_table.hpp"
-#include "common/files.hpp"
-#include "common/system.hpp"
-#include "policy/refinement.hpp"
-#include "policy/timeline.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/learning/run_sources.hpp"
+#include "agent/output/console.hpp"
+#include "agent/store/run_table.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "policy/replay/timeline.hpp"
+#include "policy/training/fine_tuning.hpp"
 
 #include <sys/stat.h>
 

@@ -1,11 +1,11 @@
 #include "agent/commands/commands.hpp"
-#include "agent/intake.hpp"
-#include "agent/named_job.hpp"
-#include "agent/round.hpp"
-#include "agent/watch_table.hpp"
-#include "common/files.hpp"
-#include "common/system.hpp"
-#include "policy/task_set.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/retry/poll_context.hpp"
+#include "agent/store/job_lookup.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/task_set.hpp"
 #include "wrapper/notes.hpp"
 
 #include <algorithm>

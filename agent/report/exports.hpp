@@ -1,7 +1,7 @@
 #pragma once
 
-#include "agent/json_output.hpp"
-#include "policy/usage.hpp"
+#include "agent/output/json.hpp"
+#include "policy/studies/usage.hpp"
 
 namespace sfit {
 

@@ -1,6 +1,6 @@
 #include "agent/report/figures.hpp"
 
-#include "common/system.hpp"
+#include "common/os/system.hpp"
 
 #include <fmt/core.h>
 

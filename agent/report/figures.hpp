@@ -2,8 +2,8 @@
 
 // The report in words and cells, for the terminal and the page alike.
 
-#include "agent/table.hpp"
-#include "policy/usage.hpp"
+#include "agent/output/table.hpp"
+#include "policy/studies/usage.hpp"
 
 namespace sfit {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "policy/replay.hpp"
-#include "policy/usage.hpp"
+#include "policy/replay/replay.hpp"
+#include "policy/studies/usage.hpp"
 
 namespace sfit {
 

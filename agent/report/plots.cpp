@@ -1,7 +1,7 @@
 #include "agent/report/plots.hpp"
 
-#include "agent/table.hpp"
-#include "common/system.hpp"
+#include "agent/output/table.hpp"
+#include "common/os/system.hpp"
 
 #include <fmt/core.h>
 

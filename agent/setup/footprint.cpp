@@ -1,8 +1,8 @@
 #include "agent/setup/footprint.hpp"
 
-#include "common/files.hpp"
-#include "common/json_fields.hpp"
-#include "common/system.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "common/state/json_fields.hpp"
 
 #include <unistd.h>
 

@@ -1,10 +1,10 @@
 #include "agent/setup/shell_hook.hpp"
 
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/paths.hpp"
-#include "common/programs.hpp"
-#include "common/system.hpp"
+#include "common/config/paths.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/programs.hpp"
+#include "common/os/system.hpp"
 
 namespace sfit {
 namespace {

@@ -1,5 +1,5 @@
 #include "agent/setup/checkup.hpp"
-#include "agent/site_query.hpp"
+#include "agent/slurm/site_query.hpp"
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
-#include "agent/intake.hpp"
-#include "agent/knowledge.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/learning/state_folder.hpp"
 #include "agent/setup/checkup.hpp"
-#include "agent/state_folder.hpp"
-#include "agent/watch_table.hpp"
-#include "common/files.hpp"
-#include "common/system.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
 #include "wrapper/stand_aside.hpp"
 
 #include <sys/statvfs.h>

@@ -1,6 +1,6 @@
 #include "agent/targets/target.hpp"
 
-#include "common/slurm_command.hpp"
+#include "common/os/slurm_command.hpp"
 
 namespace sfit {
 namespace {

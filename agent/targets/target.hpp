@@ -1,8 +1,8 @@
 #pragma once
 
-#include "agent/cluster.hpp"
-#include "agent/targets/shipment.hpp"
-#include "common/target_config.hpp"
+#include "agent/slurm/cluster.hpp"
+#include "agent/targets/job_bundle.hpp"
+#include "common/config/target_config.hpp"
 
 #include <memory>
 

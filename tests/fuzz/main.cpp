@@ -1,7 +1,7 @@
 // libFuzzer's entry points. FUZZ_SUBJECT names the parser, and its seeds are written to the folder FUZZ_CORPUS.
-#include "common/error.hpp"
-#include "common/files.hpp"
-#include "common/system.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
 #include "tests/fuzz/subjects.hpp"
 
 namespace {

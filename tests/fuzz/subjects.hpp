@@ -1,7 +1,7 @@
 #pragma once
 
-#include "policy/forecast.hpp"
-#include "policy/text.hpp"
+#include "policy/base/text.hpp"
+#include "policy/forecast/need.hpp"
 
 #include <span>
 

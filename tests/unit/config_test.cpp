@@ -1,5 +1,5 @@
-#include "common/config.hpp"
-#include "common/moments.hpp"
+#include "common/config/config.hpp"
+#include "common/os/dates.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {

@@ -1,6 +1,6 @@
-#include "agent/knowledge.hpp"
-#include "agent/log_files.hpp"
-#include "agent/sacct_reader.hpp"
+#include "agent/accounting/sacct_reader.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/slurm/job_output.hpp"
 #include "tests/unit/support.hpp"
 
 #include <set>

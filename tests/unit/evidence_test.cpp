@@ -1,6 +1,6 @@
-#include "agent/job_log.hpp"
-#include "agent/sacct_reader.hpp"
-#include "policy/stated_memory.hpp"
+#include "agent/accounting/sacct_reader.hpp"
+#include "agent/accounting/saved_log.hpp"
+#include "policy/sizing/stated_memory.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>

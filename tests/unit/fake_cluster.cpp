@@ -1,7 +1,7 @@
 #include "tests/unit/fake_cluster.hpp"
 
-#include "policy/dependency.hpp"
-#include "policy/task_set.hpp"
+#include "policy/slurm/dependency.hpp"
+#include "policy/slurm/task_set.hpp"
 
 #include <algorithm>
 

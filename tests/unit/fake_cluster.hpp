@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/cluster.hpp"
+#include "agent/slurm/cluster.hpp"
 
 #include <deque>
 #include <functional>

@@ -1,6 +1,6 @@
 #include "tests/unit/fake_target.hpp"
 
-#include "common/files.hpp"
+#include "common/os/files.hpp"
 
 namespace sfit::test {
 namespace {

@@ -1,6 +1,6 @@
-#include "policy/refinement.hpp"
-#include "policy/scoring.hpp"
-#include "policy/timeline.hpp"
+#include "policy/replay/scoring.hpp"
+#include "policy/replay/timeline.hpp"
+#include "policy/training/fine_tuning.hpp"
 #include "tests/unit/support.hpp"
 
 #include <random>
@@ -127,7 +127,8 @@ TEST_CASE("a simple expert takes over where its limits have cost less") {
     CHECK(habit.size().choices.memory.expert == Expert::network);
     for (int i = 0; i < 300; ++i)
         score_experts(habit.history.track_record(), Resource::memory,
-                      {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1}, {.lower = 500, .upper = 500, .measured = true});
+                      {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1},
+                      {.lower = 500, .upper = 500, .measured = true});
     CHECK(habit.size().choices.memory.expert == Expert::largest_share);
 }
 

@@ -1,5 +1,5 @@
-#include "agent/job_log.hpp"
-#include "agent/line_reader.hpp"
+#include "agent/accounting/line_reader.hpp"
+#include "agent/accounting/saved_log.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-#include "agent/targets/url.hpp"
+#include "agent/targets/http/url.hpp"
 #include "tests/unit/world.hpp"
 
 namespace sfit::test {

@@ -1,6 +1,6 @@
-#include "policy/learner.hpp"
-#include "policy/timeline.hpp"
-#include "policy/training.hpp"
+#include "policy/replay/timeline.hpp"
+#include "policy/training/trainer.hpp"
+#include "policy/training/training.hpp"
 #include "tests/unit/support.hpp"
 
 #include <random>

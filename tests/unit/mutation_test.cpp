@@ -1,4 +1,4 @@
-#include "policy/dependency.hpp"
+#include "policy/slurm/dependency.hpp"
 #include "tests/fuzz/subjects.hpp"
 #include "tests/unit/support.hpp"
 

@@ -1,4 +1,4 @@
-#include "policy/queue_simulation.hpp"
+#include "policy/replay/queue_simulation.hpp"
 #include "tests/unit/support.hpp"
 
 #include <random>

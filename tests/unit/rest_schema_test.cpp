@@ -1,4 +1,4 @@
-#include "agent/targets/rest_schema.hpp"
+#include "agent/targets/slurm/rest_schema.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {

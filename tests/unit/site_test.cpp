@@ -1,6 +1,6 @@
-#include "agent/site_query.hpp"
-#include "agent/slurm_cluster.hpp"
-#include "policy/pending_reason.hpp"
+#include "agent/slurm/site_query.hpp"
+#include "agent/slurm/slurm_cluster.hpp"
+#include "policy/slurm/pending_reason.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>

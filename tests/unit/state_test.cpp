@@ -1,6 +1,6 @@
-#include "agent/run_table.hpp"
-#include "common/process.hpp"
-#include "common/snapshot.hpp"
+#include "agent/store/run_table.hpp"
+#include "common/os/process.hpp"
+#include "common/state/snapshot.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 #include "agent/setup/checkup.hpp"
-#include "common/moments.hpp"
-#include "policy/submit_features.hpp"
-#include "policy/usage.hpp"
+#include "common/os/dates.hpp"
+#include "policy/studies/submit_features.hpp"
+#include "policy/studies/usage.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {

@@ -1,8 +1,8 @@
-#include "common/sbatch_reply.hpp"
+#include "policy/slurm/sbatch_reply.hpp"
 #include "tests/unit/support.hpp"
-#include "wrapper/description.hpp"
+#include "wrapper/exemptions.hpp"
+#include "wrapper/identity.hpp"
 #include "wrapper/managers.hpp"
-#include "wrapper/restraints.hpp"
 
 namespace sfit::test {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/files.hpp"
-#include "common/records.hpp"
-#include "common/system.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "common/state/records.hpp"
 
 #include <catch2/catch.hpp>
 

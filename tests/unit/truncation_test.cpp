@@ -1,7 +1,7 @@
-#include "agent/knowledge.hpp"
-#include "agent/run_table.hpp"
-#include "common/snapshot.hpp"
-#include "common/spool.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/store/run_table.hpp"
+#include "common/state/snapshot.hpp"
+#include "common/state/spool.hpp"
 #include "tests/fuzz/subjects.hpp"
 #include "tests/unit/support.hpp"
 

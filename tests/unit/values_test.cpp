@@ -1,6 +1,6 @@
-#include "policy/dependency.hpp"
-#include "policy/kinship.hpp"
-#include "policy/task_set.hpp"
+#include "policy/history/similarity.hpp"
+#include "policy/slurm/dependency.hpp"
+#include "policy/slurm/task_set.hpp"
 #include "tests/unit/support.hpp"
 
 #include <random>

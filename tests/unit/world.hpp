@@ -1,9 +1,9 @@
 #pragma once
 
-#include "agent/knowledge.hpp"
+#include "agent/learning/publish.hpp"
 #include "agent/poll.hpp"
-#include "agent/watch_table.hpp"
-#include "common/spool.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/state/spool.hpp"
 #include "tests/unit/fake_target.hpp"
 #include "tests/unit/support.hpp"
 

@@ -1,0 +1,247 @@
+#include "agent/accounting/sacct_reader.hpp"
+
+#include "common/os/error.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace sfit {
+namespace {
+
+constexpr Mebibytes one_byte{1.0 / (1 << 20)};
+
+[[noreturn]] void bad_cell(const SacctTable& table, Column column, std::string_view expected) {
+    throw Error("column {}: \"{}\" is not {}", name_of(column), printable(table.cell(column).substr(0, 40)), expected);
+}
+
+/// Without --noconvert, sacct prints 2048 as 2K.
+std::int64_t count_of(const SacctTable& table, Column column, std::int64_t otherwise) {
+    if (table.cell(column).empty()) return otherwise;
+    const auto count = parse_size(table.cell(column), one_byte);
+    if (!count || *count / one_byte > 2e9) bad_cell(table, column, "a whole number");
+    return static_cast<std::int64_t>(*count / one_byte);
+}
+
+int positive_count(const SacctTable& table, Column column) {
+    return std::max(1, static_cast<int>(count_of(table, column, 1)));
+}
+
+Seconds duration_of(const SacctTable& table, Column column) {
+    const std::string_view text = table.cell(column);
+    if (text.empty() || text.starts_with("Partition") || text == "INVALID" || text == "UNLIMITED") return Seconds(0);
+    if (column == Column::elapsed_raw) return Seconds(count_of(table, column, 0));
+    if (column == Column::time_limit_raw) return Minutes(count_of(table, column, 0));
+    // A bare number could be minutes, seconds, or a spreadsheet's fraction of a day.
+    const auto duration = contains(text, ":") ? parse_duration(text.substr(0, text.find('.'))) : std::nullopt;
+    if (!duration) bad_cell(table, column, "a duration such as 1-02:30:00");
+    return *duration;
+}
+
+Mebibytes size_of(const SacctTable& table, Column column, std::string_view text, Mebibytes bare_unit) {
+    if (text.empty() || text.ends_with('?')) return {};
+    const auto size = parse_size(text, bare_unit);
+    if (!size) bad_cell(table, column, "a size such as 1.50G");
+    return *size;
+}
+
+Mebibytes tres_memory(const SacctTable& table, Column column, Mebibytes bare_unit) {
+    return size_of(table, column, tres_value(table.cell(column), "mem"), bare_unit);
+}
+
+/// Up to 20.11, ReqMem is per node (4Gn) or per CPU (500Mc); since then it is the job's total.
+Mebibytes requested_memory(const SacctTable& table, const JobRecord& job) {
+    if (!table.has(Column::requested_memory))
+        return tres_memory(table, table.has(Column::requested_tres) ? Column::requested_tres : Column::allocated_tres,
+                           {1});
+    std::string_view text = table.cell(Column::requested_memory);
+    int units = 1;
+    if (text.ends_with('n')) units = job.requested_nodes > 0 ? job.requested_nodes : job.nodes;
+    if (text.ends_with('c')) units = job.requested_cpus > 0 ? job.requested_cpus : job.cpus;
+    if (text.ends_with('n') || text.ends_with('c')) text.remove_suffix(1);
+    return size_of(table, Column::requested_memory, text, {1}) * units;
+}
+
+void read_state(const SacctTable& table, Row& row) {
+    std::string_view text = table.cell(Column::state);
+    row.by_order = contains(text, " by ") || text == "CANCELLED+";
+    row.state = take_until(text, ' ');
+    for (char& c : row.state)
+        if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
+    if (row.state.ends_with('+')) row.state.pop_back(); // cut to the column's width
+    if (row.state.starts_with("OUT_OF_M")) row.state = "OUT_OF_MEMORY";
+    if (!std::all_of(row.state.begin(), row.state.end(), [](char c) { return is_letter(c) || c == '_'; }))
+        bad_cell(table, Column::state, "a job state");
+
+    std::string_view exit = table.cell(Column::exit_code);
+    row.exit_code = static_cast<int>(parse_integer(take_until(exit, ':')).value_or(0) & 0xff);
+    row.signal = static_cast<int>(parse_integer(take_until(exit, ':')).value_or(0) & 0xff);
+}
+
+} // namespace
+
+std::string good_sacct_command() { return fmt::format("sacct -D -P --noconvert -S now-7days -o {}", sacct_fields); }
+
+std::string_view tres_value(std::string_view list, std::string_view name) {
+    while (!list.empty()) {
+        std::string_view item = take_until(list, ',');
+        if (take_until(item, '=') == name) return item;
+    }
+    return {};
+}
+
+void SacctReader::start_table(SacctTable table) {
+    const auto lacks = [&](std::initializer_list<Column> any) {
+        return std::none_of(any.begin(), any.end(), [&](Column c) { return table.has(c); });
+    };
+    if (lacks({Column::elapsed, Column::elapsed_raw}) && (lacks({Column::start}) || lacks({Column::end})))
+        throw Error("line {}: the header has no Elapsed column. This writes a good file:\n  {}", line_,
+                    good_sacct_command());
+    tally_.missing_columns.clear();
+    for (const auto& any : std::initializer_list<std::initializer_list<Column>>{
+             {Column::state},
+             {Column::name},
+             {Column::submit},
+             {Column::time_limit, Column::time_limit_raw},
+             {Column::requested_memory, Column::requested_tres, Column::allocated_tres},
+             {Column::max_rss},
+             {Column::cpus, Column::requested_cpus}})
+        if (lacks(any)) tally_.missing_columns.emplace_back(name_of(*any.begin()));
+    abandon_partial_row();
+    flush();
+    table_ = std::move(table);
+}
+
+void SacctReader::feed(std::string_view line) {
+    using Fit = SacctTable::Fit;
+    ++line_;
+    // Dumps that were joined have a header each.
+    if (!table_ || line.empty() || !is_digit(line[0]))
+        if (auto table = SacctTable::from_header(line)) return start_table(std::move(*table));
+    if (!table_) return;
+
+    Fit fit = table_->split_row(line);
+    if (fit == Fit::too_short && !partial_row_.empty()) {
+        const std::string row = partial_row_ + "\n" + std::string(line);
+        fit = table_->split_row(row);
+        if (fit == Fit::whole) {
+            partial_row_.clear();
+            return read_row(partial_line_);
+        }
+    }
+    if (fit == Fit::not_a_row) return;
+    abandon_partial_row();
+    if (fit == Fit::whole) return read_row(line_);
+    if (fit == Fit::too_long)
+        return tally_.skip(line_, fmt::format("the row does not fit the header's {} columns", table_->width()));
+    partial_row_ = line;
+    partial_line_ = line_;
+}
+
+void SacctReader::abandon_partial_row() {
+    if (!partial_row_.empty())
+        tally_.skip(partial_line_, fmt::format("the row has fewer than the header's {} columns", table_->width()));
+    partial_row_.clear();
+}
+
+Instant SacctReader::instant(Column column) {
+    const auto instant = timestamps_.read(table_->cell(column));
+    if (!instant) bad_cell(*table_, column, "a time such as 2026-01-31T14:05:09");
+    return *instant;
+}
+
+void SacctReader::read_common(Row& row) {
+    const SacctTable& table = *table_;
+    read_state(table, row);
+    row.started = instant(Column::start);
+    row.ended = instant(Column::end);
+    if (table.has(Column::elapsed) || table.has(Column::elapsed_raw))
+        row.elapsed = duration_of(table, table.has(Column::elapsed_raw) ? Column::elapsed_raw : Column::elapsed);
+    else if (row.started != Instant{})
+        row.elapsed = std::max(Seconds(0), row.ended - row.started);
+    row.nodes = positive_count(table, Column::nodes);
+    row.tasks = positive_count(table, Column::tasks);
+    row.cpus = positive_count(table, table.cell(Column::cpus).empty() ? Column::requested_cpus : Column::cpus);
+    row.largest_task = size_of(table, Column::max_rss, table.cell(Column::max_rss), one_byte);
+    row.all_tasks = tres_memory(table, Column::usage, one_byte);
+    row.allocated_memory = tres_memory(table, Column::allocated_tres, {1});
+    if (const auto cpu = tres_value(table.cell(Column::usage), "cpu"); contains(cpu, ":"))
+        row.sampled_cpu_time = parse_duration(cpu.substr(0, cpu.find('.')));
+    row.node_list = table.cell(Column::node_list);
+}
+
+JobRecord SacctReader::read_job(std::string_view id) {
+    const SacctTable& table = *table_;
+    JobRecord job;
+    read_common(job);
+    // Taken as one CPU, a limit per CPU would come out too low.
+    if (table.has(Column::cpus) && table.cell(Column::cpus).empty() && table.cell(Column::requested_cpus).empty())
+        bad_cell(table, Column::cpus, "a whole number");
+    job.id = id;
+    job.raw_id = table.has(Column::raw_id) ? table.cell(Column::raw_id) : id;
+    job.user = table.cell(Column::user);
+    job.name = table.cell(Column::name);
+    job.partition = table.cell(Column::partition);
+    job.submitted = instant(Column::submit);
+    if (!table.has(Column::start)) job.started = job.ended != Instant{} ? job.ended - job.elapsed : job.submitted;
+    if (!table.has(Column::submit)) job.submitted = job.started;
+    job.requested_cpus = static_cast<int>(count_of(table, Column::requested_cpus, 0));
+    job.requested_nodes = static_cast<int>(count_of(table, Column::requested_nodes, 0));
+    job.limits = {duration_of(table, table.has(Column::time_limit) ? Column::time_limit : Column::time_limit_raw),
+                  requested_memory(table, job)};
+    job.sluid = table.cell(Column::sluid);
+    job.cpu_time = duration_of(table, Column::total_cpu);
+    job.placeholder =
+        job.name == "allocation" && table.has(Column::time_limit) && table.cell(Column::time_limit).empty();
+    return job;
+}
+
+void SacctReader::read_row(std::int64_t line) {
+    const Column id_column = table_->has(Column::id) ? Column::id : Column::raw_id;
+    std::string_view step_name = table_->cell(id_column);
+    const bool is_step = contains(step_name, ".");
+    const std::string_view id = take_until(step_name, '.');
+    if (!is_step) flush();
+    try {
+        if (id.empty() || !is_digit(id[0]) || id.find_first_not_of("0123456789_+[]-,%:") != std::string_view::npos ||
+            id.ends_with('+'))
+            bad_cell(*table_, id_column, id.ends_with('+') ? "whole; save the log with sacct -P" : "a job id");
+        if (!is_step) {
+            job_ = read_job(id);
+            return;
+        }
+        if (!job_ || job_->id != id)
+            throw Error("step {} does not follow its job's row", printable(table_->cell(id_column)));
+        StepRecord step;
+        read_common(step);
+        step.name = step_name.starts_with('b') ? "batch" : step_name.starts_with('e') ? "extern" : step_name;
+        // A script is one task, and so is a step with one CPU.
+        if (table_->cell(Column::tasks).empty() && !step.is_script() && table_->cell(Column::cpus) != "1")
+            step.tasks = 0;
+        tally_.steps_without_tasks += step.tasks == 0 && step.largest_task && !step.all_tasks ? 1 : 0;
+        job_->steps.push_back(std::move(step));
+    } catch (const Error& error) {
+        // Without this step the job's peak could be too low, and a cut made from it would kill.
+        if (is_step && job_ && job_->id == id) job_.reset();
+        tally_.skip(line, error.what());
+    }
+}
+
+void SacctReader::flush() {
+    if (job_) sink_(*std::exchange(job_, std::nullopt));
+}
+
+LogTally SacctReader::finish() {
+    abandon_partial_row();
+    flush();
+    return tally_;
+}
+
+std::vector<JobRecord> read_sacct_text(std::string_view text) {
+    std::vector<JobRecord> records;
+    SacctReader reader([&](JobRecord&& record) { records.push_back(std::move(record)); });
+    while (!text.empty()) reader.feed(take_until(text, '\n'));
+    reader.finish();
+    return records;
+}
+
+} // namespace sfit

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "agent/accounting/sacct_table.hpp"
+#include "agent/accounting/skipped_rows.hpp"
+#include "agent/accounting/timestamps.hpp"
+#include "policy/slurm/accounting.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+/// The fields that sfit asks sacct for. JobName is last, because it may hold anything.
+constexpr std::string_view sacct_fields =
+    "JobID,JobIDRaw,User,Partition,State,ExitCode,Submit,Start,End,Elapsed,Timelimit,ReqMem,ReqCPUS,ReqNodes,"
+    "NCPUS,NNodes,NTasks,MaxRSS,TRESUsageInTot,AllocTRES,TotalCPU,NodeList,JobName";
+
+/// The command that writes a log with all that sfit can use. Many sites refuse a longer span of time.
+std::string good_sacct_command();
+
+/// Turns sacct's text into job records, each with its steps.
+class SacctReader {
+public:
+    explicit SacctReader(std::function<void(JobRecord&&)> sink) : sink_(std::move(sink)) {}
+
+    /// An Error if the line is a header without the columns that it takes.
+    void feed(std::string_view line);
+    LogTally finish();
+
+private:
+    void start_table(SacctTable table);
+    void read_row(std::int64_t line);
+    void read_common(Row& row);
+    JobRecord read_job(std::string_view id);
+    Instant instant(Column column);
+    void abandon_partial_row();
+    void flush();
+
+    std::function<void(JobRecord&&)> sink_;
+    std::optional<SacctTable> table_;
+    TimestampReader timestamps_;
+    std::optional<JobRecord> job_;
+    LogTally tally_;
+    std::int64_t line_ = 0;
+    std::string partial_row_; ///< a job's name may hold a line break
+    std::int64_t partial_line_ = 0;
+};
+
+std::vector<JobRecord> read_sacct_text(std::string_view text);
+
+/// The value of `name` in a list such as cpu=2,mem=4G.
+std::string_view tres_value(std::string_view list, std::string_view name);
+
+} // namespace sfit

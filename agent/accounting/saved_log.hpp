@@ -1,0 +1,26 @@
+#pragma once
+
+#include "agent/accounting/skipped_rows.hpp"
+#include "policy/slurm/accounting.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+/// How an attempt ended, from accounting alone. Nothing if it never started or has not ended.
+std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting = {});
+
+/// Reads a saved log: sacct's text or SWF, plain or gzip, told apart by content. Shows progress.
+LogTally read_job_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);
+
+/// Names the rows that were skipped and the columns that are missing, on standard error.
+void report_tally(const std::string& path, const LogTally& tally);
+
+struct JobLog {
+    std::vector<Run> runs; ///< every ended attempt, once
+    std::int64_t machine_cpus = 0;
+};
+JobLog load_job_log(const std::string& path, bool soft_limits);
+std::vector<Run> read_runs(const std::string& path, bool soft_limits);
+
+} // namespace sfit

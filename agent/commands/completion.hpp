@@ -1,0 +1,23 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+
+namespace sfit {
+
+struct CommandSketch {
+    struct Flag {
+        std::string name; ///< with its dashes; empty for an operand
+        std::string purpose;
+        bool takes_value = false;
+        bool takes_file = false;
+        Words choices;
+    };
+    std::string name;
+    std::string purpose;
+    std::vector<Flag> flags;
+};
+
+std::string bash_completion(const std::vector<CommandSketch>& commands);
+std::string zsh_completion(const std::vector<CommandSketch>& commands);
+
+} // namespace sfit

@@ -1,0 +1,183 @@
+#include "agent/learning/intake.hpp"
+
+#include "agent/output/console.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/state/spool.hpp"
+#include "policy/slurm/dependency.hpp"
+#include "policy/slurm/task_set.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+namespace sfit {
+namespace {
+
+void forbid_retries(Store& store, const Match& parent, std::optional<int> number, const std::string& why) {
+    if (!parent.record.watched) return;
+    for (Task& task : load_watch(store, parent.record.token).tasks) {
+        if (task.concluded() || !task.no_retry.empty() || (number && task.number != *number)) continue;
+        task.no_retry = why;
+        put_task(store, parent.record.token, task);
+    }
+}
+
+/// Slurm erases a dependency once it is met, so by the time a parent has failed only this record tells.
+void note_failure_handlers(Store& store, const SubmissionRecord& child) {
+    for (const auto& term : parse_dependency(child.dependency).terms) {
+        const auto parent = term.handles_failure() ? find_submission(store, array_id(term.job)) : std::nullopt;
+        if (parent) forbid_retries(store, *parent, task_index(term.job), handled_by(child.job_id, term.type));
+    }
+}
+
+void set_aside(const StatePaths& paths, const std::string& name, const Error& error) {
+    const std::string damaged = paths.damaged();
+    make_folder(damaged);
+    static_cast<void>(std::rename(path_in(paths.spool(), name).c_str(), path_in(damaged, name).c_str()));
+    warn(fmt::format("moved spool record {} to {}: {}", name, damaged, error.what()));
+}
+
+/// Slurm's totals count the CPUs and nodes that it worked out; the wrapper's are its own estimate.
+double wrapper_scale(const JobRecord& attempt, const SubmissionRecord& record, Mebibytes asked) {
+    // Past MaxMemPerCPU the same total is spread over more CPUs, and a filter may put it in another form.
+    if (std::abs(attempt.limits.memory.count - asked.count) <= attempt.requested_cpus) return 1;
+    const int slurm_units =
+        record.memory_form == MemoryForm::per_cpu ? attempt.requested_cpus : attempt.requested_nodes;
+    if (record.memory_form == MemoryForm::per_gpu || record.fixed.memory ||
+        (record.job.unstated.memory && !record.changed(Resource::memory)) || !record.job.request.memory ||
+        slurm_units <= 0)
+        return 1;
+    return static_cast<double>(record.placement.units(record.memory_form)) / slurm_units;
+}
+
+std::vector<SubmissionRecord> read_spool(const StatePaths& paths, std::string_view suffix) {
+    std::vector<SubmissionRecord> records;
+    for (const std::string& name : list_folder(paths.spool())) {
+        try {
+            if (name.ends_with(suffix)) records.push_back(read_spooled(path_in(paths.spool(), name)));
+        } catch (const Error&) {
+            // The agent has just taken it, or will set it aside.
+        }
+    }
+    return records;
+}
+
+} // namespace
+
+void drain_spool(Store& store) {
+    constexpr size_t batch_size = 1000;
+    const StatePaths& paths = store.paths();
+    for (const std::string& folder : {paths.spool(), paths.saved(), paths.followed(), paths.trips()})
+        require_private(folder);
+    const Words names = list_folder(paths.spool());
+    std::vector<SubmissionRecord> children;
+    for (size_t first = 0; first < names.size(); first += batch_size) {
+        const auto batch = std::span(names).subspan(first, std::min(batch_size, names.size() - first));
+        store.transact([&] {
+            for (const std::string& name : batch) {
+                SubmissionRecord record;
+                try {
+                    record = read_spooled(path_in(paths.spool(), name));
+                } catch (const Error& error) {
+                    set_aside(paths, name, error);
+                    continue;
+                }
+                const bool submitted = !record.directory.empty();
+                if (submitted && !add_submission(store, record)) continue;
+                if (!record.aside_reason.empty()) count_aside(store, record.aside_reason, record.job.submitted);
+                if (!record.dependency.empty()) children.push_back(std::move(record));
+            }
+            // Within one second the spool's order is not that of submission.
+            for (const SubmissionRecord& child : children) note_failure_handlers(store, child);
+            std::erase_if(children, [&](const auto& child) {
+                return !batch.back().starts_with(std::to_string(child.job.submitted.time_since_epoch().count()));
+            });
+        });
+        for (const std::string& name : batch) remove_file(path_in(paths.spool(), name));
+    }
+}
+
+std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths) { return read_spool(paths, ".watch"); }
+
+bool spool_needs_agent(const StatePaths& paths) {
+    const Words names = list_folder(paths.spool());
+    return std::any_of(names.begin(), names.end(), [](const std::string& name) { return name.ends_with(".watch"); });
+}
+
+std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {
+    const auto store = Store::open_to_read(paths);
+    auto counts = store ? load_asides(*store) : std::map<std::string, std::int64_t>{};
+    for (const SubmissionRecord& record : read_spool(paths, ""))
+        if (!record.aside_reason.empty()) ++counts[record.aside_reason];
+    return counts;
+}
+
+void complete_request(SubmissionRecord& record, const Site& site) {
+    Resources& request = record.job.request;
+    if (request.time == Seconds(0) && !record.fixed.time)
+        request.time = default_time(site, record.placement).value_or(Seconds(0));
+    const auto memory = default_memory(site, record.placement);
+    if (request.memory || record.fixed.memory || !memory || record.memory_form == MemoryForm::per_gpu) return;
+    record.memory_form = memory->form;
+    request.memory = memory->size * record.placement.units(memory->form);
+}
+
+Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
+                      Mebibytes asked) {
+    complete_request(record, site);
+    Run run = run_of(attempt, ending, site.memory);
+    const double scale = wrapper_scale(attempt, record, asked);
+    run.granted.memory = run.granted.memory * scale;
+    run.peak = run.peak * scale;
+    run.id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
+    run.attempt = 1 + earlier_attempts(store, record.token, run.id, attempt.submitted);
+    run.job.identity = record.job.identity;
+    const bool given_more_cpus = record.scales_with_cpus && run.attempt > 1 && attempt.requested_cpus > record.job.cpus;
+    if (!given_more_cpus) run.job.cpus = record.job.cpus;
+    // Its memory per CPU is then no guide to what the job needs as submitted.
+    run.peak.partial = run.peak.partial || (given_more_cpus && scale != 1);
+    run.job.unstated = record.job.unstated;
+    const auto first = run.attempt > 1 ? first_run(store, record.token, run.id) : std::nullopt;
+    for (const Resource resource : all_resources) {
+        double request = record.job.request[resource];
+        // What the site gave a job that stated nothing is its request, whatever the wrapper expected.
+        if (record.job.unstated[resource] && !record.changed(resource))
+            request = first ? first->job.request[resource] : run.granted[resource];
+        // A limit that the site's submit filter or the user lowered is not a cut of ours.
+        const bool cut = record.changed(resource) && record.granted[resource] < request;
+        if (request > 0 && (cut || request < run.granted[resource])) run.job.request.set(resource, request);
+    }
+    return run;
+}
+
+RunIntake::RunIntake(Store& store, Site site)
+    : store_(store), site_(std::move(site)), earliest_submission_(earliest_submission(store)) {}
+
+std::optional<SubmissionRecord> RunIntake::submission_of(const JobRecord& attempt) {
+    if (!earliest_submission_ || attempt.submitted + clock_skew < *earliest_submission_) return std::nullopt;
+    if (auto match = find_submission(store_, array_id(attempt.id), attempt.submitted + clock_skew)) {
+        const bool same_job =
+            attempt.submitted <= match->submitted + clock_skew || attempt.name == match->record.job.identity.name;
+        if (same_job) return std::move(match->record);
+    }
+    auto record = find_unnumbered(store_, attempt.name, attempt.submitted);
+    if (record) {
+        record->job_id = array_id(attempt.id);
+        update_record(store_, *record);
+    }
+    return record;
+}
+
+bool RunIntake::add(const JobRecord& attempt, Ending ending, bool own) {
+    if (const auto record = own ? submission_of(attempt) : std::nullopt)
+        return store_run(store_, run_of_submission(store_, attempt, ending, *record, site_, record->granted.memory),
+                         {.token = record->token});
+    Run run = run_of(attempt, ending, site_.memory);
+    if (const auto earlier = restarts_.extract(attempt.id)) run.attempt += earlier.mapped();
+    if (may_have_restarted(attempt.state)) restarts_[attempt.id] = run.attempt;
+    return store_run(store_, run, {.own = own});
+}
+
+} // namespace sfit

@@ -1,0 +1,50 @@
+#include "agent/learning/site_cache.hpp"
+
+#include "agent/learning/publish.hpp"
+#include "common/os/files.hpp"
+#include "common/state/snapshot.hpp"
+
+namespace sfit {
+
+Site stored_site(Store& store) {
+    const auto bytes = store.value("site");
+    return bytes ? decode<Site>(*bytes) : Site{};
+}
+
+void store_site(Store& store, const Site& site) { store.set_value("site", encode(site)); }
+
+bool refresh_site(Store& store, Cluster& cluster, Seconds max_age) {
+    const auto learned = store.instant("site_learned");
+    if (learned && std::chrono::abs(cluster.now() - *learned) < max_age) return false;
+    const Site before = stored_site(store);
+    Site site = cluster.site();
+    if (!before.cluster.empty() && before.cluster != site.cluster)
+        throw OtherCluster("{} belongs to cluster {}, but this is {}; set `cluster` in each one's "
+                           "/etc/sfit/config.toml, or use a different SFIT_HOME",
+                           store.paths().folder, before.cluster, site.cluster);
+    // A query may have failed only this once, and the last answer is a better guide than none.
+    if (!site.limits_known) {
+        site.qos = before.qos;
+        site.associations = before.associations;
+        site.default_account = before.default_account;
+    }
+    if (site.partitions.empty()) site.partitions = before.partitions;
+    site.refuses_updates_until = before.refuses_updates_until;
+    site.observed = before.observed;
+    std::erase_if(site.observed, [&](const ObservedLimit& limit) { return limit.expires < cluster.now(); });
+    store.transact([&] {
+        store_site(store, site);
+        store.set_instant("site_learned", cluster.now());
+    });
+    return encode(site) != encode(before);
+}
+
+void publish_site(Store& store) {
+    if (!snapshot_is_usable(store.paths())) return;
+    Snapshot snapshot = read_snapshot(store.paths().snapshot()).value();
+    snapshot.site = stored_site(store);
+    store.require_lease();
+    replace_file(store.paths().snapshot(), encode_snapshot(snapshot));
+}
+
+} // namespace sfit

@@ -1,0 +1,118 @@
+#include "agent/learning/sync.hpp"
+
+#include "agent/accounting/saved_log.hpp"
+#include "agent/learning/intake.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/learning/state_folder.hpp"
+#include "agent/output/console.hpp"
+#include "agent/slurm/slurm_cluster.hpp"
+#include "agent/store/pruning.hpp"
+#include "common/os/system.hpp"
+#include "common/state/spool.hpp"
+#include "wrapper/sentinel.hpp"
+
+#include <set>
+#include <thread>
+#include <utility>
+
+namespace sfit {
+namespace {
+
+constexpr Seconds window = std::chrono::days(7);
+/// Records reach the database late when the controller is busy.
+constexpr Seconds overlap = Minutes(15);
+
+} // namespace
+
+SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_days) {
+    const Site site = stored_site(store);
+    if (!site.has_accounting) return {};
+    const Instant horizon = until - std::chrono::days(history_days);
+    Instant oldest = store.instant("synced_from").value_or(until);
+    Instant newest = store.instant("synced_until").value_or(Instant{});
+    Instant from;
+    Instant to;
+    if (newest < horizon - overlap || newest > until + clock_skew) {
+        oldest = from = std::max(horizon - overlap, until - window);
+        newest = to = until;
+    } else if (newest < until || oldest <= horizon) {
+        from = newest - overlap;
+        newest = to = std::min(until, newest + window);
+    } else {
+        to = oldest;
+        oldest = from = std::max(horizon, oldest - window);
+    }
+
+    // Past the present, so that a job that ended this very second is in.
+    const auto attempts = cluster.attempts_between(from, to == until ? to + clock_skew : to);
+    SyncStep step;
+    drain_spool(store);
+    store.transact([&] {
+        RunIntake intake(store, site);
+        for (const JobRecord& attempt : attempts)
+            if (const auto ending = recorded_ending(attempt, site.memory); ending && attempt.name != sentinel_name)
+                step.new_runs += intake.add(attempt, *ending, true) ? 1 : 0;
+        store.set_instant("synced_from", oldest);
+        store.set_instant("synced_until", newest);
+    });
+    const Seconds missing = std::max(Seconds(0), until - newest) + std::max(Seconds(0), oldest - horizon);
+    step.done = 1 - static_cast<double>(missing.count()) / static_cast<double>((until - horizon + overlap).count());
+    return step;
+}
+
+std::int64_t sync_history(const Config& config, bool background) {
+    find_cluster(config);
+    const StatePaths paths = state_paths(config);
+    SlurmCluster cluster(paths.saved());
+    auto store = background ? Store::try_open_to_write(paths, Seconds(10)) : Store::open_to_write(paths);
+    if (!store) return 0;
+    drain_spool(*store);
+    bool unpublished = refresh_site(*store, cluster, background ? Minutes(30) : Minutes(0)) || !background ||
+                       !snapshot_is_usable(paths);
+    const auto cuts = landed_cuts(*store, cluster);
+
+    const Instant until = now();
+    std::int64_t new_runs = 0;
+    for (Progress progress("reading accounting");;) {
+        if (std::exchange(unpublished, false)) publish_snapshot(*store, load_model(paths), config);
+        const SyncStep step = sync_window(*store, cluster, until, config.history_days);
+        new_runs += step.new_runs;
+        unpublished = step.new_runs > 0;
+        progress.show(step.done);
+        if (step.done >= 1) break;
+        // The agent may be waiting to rescue a job.
+        store.reset();
+        if (Lease::holder(paths.agent_lease())) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+        store = Store::open_to_write(paths);
+    }
+    if (unpublished) publish_snapshot(*store, load_model(paths), config);
+    settle_cuts(*store, cuts);
+    tidy(*store, now(), config.most_runs);
+    return new_runs;
+}
+
+std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster) {
+    std::vector<SubmissionRecord> records;
+    for (Query rows = store.database().query("SELECT record FROM submissions WHERE cut"); rows.next();)
+        records.push_back(decode<SubmissionRecord>(rows.text()));
+    if (records.empty()) return records;
+    std::set<std::string, std::less<>> in_flight;
+    for (const auto& [id, job] : cluster.queue())
+        if (!job.has_ended()) in_flight.insert({std::string(array_id(id)), "name " + job.name});
+    std::erase_if(records, [&](const SubmissionRecord& record) {
+        return in_flight.contains(record.job_id.empty() ? "name " + record.job.identity.name : record.job_id);
+    });
+    return records;
+}
+
+void settle_cuts(Store& store, const std::vector<SubmissionRecord>& records) {
+    if (records.empty()) return;
+    store.transact([&] {
+        for (const SubmissionRecord& record : records) {
+            clear_cut(store.paths(), record);
+            store.database().execute("UPDATE submissions SET cut = 0 WHERE token = ?", record.token);
+        }
+    });
+}
+
+} // namespace sfit

@@ -1,0 +1,235 @@
+#include "agent/loop.hpp"
+
+#include "agent/learning/intake.hpp"
+#include "agent/learning/publish.hpp"
+#include "agent/learning/sync.hpp"
+#include "agent/output/console.hpp"
+#include "agent/poll.hpp"
+#include "agent/sentinels.hpp"
+#include "agent/slurm/slurm_cluster.hpp"
+#include "agent/store/pruning.hpp"
+#include "agent/store/watch_table.hpp"
+#include "common/os/files.hpp"
+#include "common/os/process.hpp"
+#include "common/os/system.hpp"
+#include "wrapper/handover.hpp"
+
+#include <random>
+#include <thread>
+#include <utility>
+
+namespace sfit {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr Seconds sync_period = Minutes(15);
+/// A background agent that can do nothing for this long leaves; the next sfit command starts another.
+constexpr Seconds patience_with_slurm = std::chrono::days(2);
+constexpr Seconds patience_with_state = Minutes(30);
+
+class Agent {
+public:
+    Agent(const StatePaths& paths, const AgentOptions& options)
+        : paths_(paths), options_(options),
+          cluster_(paths.saved()), tools_{cluster_, load_model(paths), load_signatures(), load_config(), log_line} {}
+    Agent(const Agent&) = delete;
+    Agent& operator=(const Agent&) = delete;
+    ~Agent() { while_waiting(this, nullptr); }
+
+    int run_once() {
+        tools_.fleet->wait_for_transfers();
+        const PollResult result = poll();
+        if (!result.trouble.empty()) warn(result.trouble);
+        return result.trouble.empty() ? 0 : 1;
+    }
+
+    /// Ends well within the sentinel job's ten minutes.
+    int run_as_sentinel() {
+        const auto deadline = Clock::now() + Minutes(5);
+        PollResult result = poll();
+        while (result.has_work && !result.settled && Clock::now() < deadline) {
+            std::this_thread::sleep_for(tools_.config.shortest_poll);
+            result = poll();
+        }
+        if (!result.trouble.empty()) log_line(result.trouble);
+        post_missing_sentinels(*Store::open_to_write(paths_), cluster_, tools_.config, !result.settled);
+        return 0;
+    }
+
+    int run() {
+        while_waiting(this, [this] { static_cast<void>(lease_ && lease_->renew()); });
+        const bool posted = take_post();
+        if (options_.background) remove_file(paths_.agent_starting());
+        if (!posted) return 0;
+        for (auto last_success = Clock::now();;) {
+            PollResult result{.has_work = true};
+            Seconds patience = patience_with_slurm;
+            try {
+                result = poll();
+            } catch (const OtherCluster&) {
+                throw;
+            } catch (const Error& error) {
+                result.trouble = error.what();
+                patience = patience_with_state;
+            }
+            if (result.trouble != trouble_)
+                log_line(result.trouble.empty() ? "all is answering again" : result.trouble);
+            trouble_ = result.trouble;
+            if (trouble_.empty()) last_success = Clock::now();
+            if (!options_.stay && Clock::now() - last_success > patience) return 1;
+
+            if (!result.has_work && !options_.stay) {
+                // The wrapper writes its record and then looks at the lease; the reverse order here misses none.
+                lease_.reset();
+                if (!spool_needs_agent(paths_)) break;
+            }
+            pause(result);
+            if (!modified_at(paths_.folder) || (!(lease_ && lease_->renew()) && !take_post())) return 0;
+        }
+        if (!options_.background) log_line("nothing is left to watch");
+        return 0;
+    }
+
+private:
+    bool take_post() {
+        lease_.reset();
+        for (bool told = false;; told = true) {
+            if (auto lease = Lease::try_acquire(paths_.agent_lease())) {
+                lease_.emplace(std::move(*lease));
+                return true;
+            }
+            const auto holder = Lease::holder(paths_.agent_lease());
+            if (holder && !told && !options_.background)
+                log_line(fmt::format("an agent is already watching: process {} on {}", holder->pid, holder->host));
+            if (!options_.stay) return false;
+            std::this_thread::sleep_for(Seconds(5));
+        }
+    }
+
+    PollResult poll() {
+        reload_settings();
+        const auto store = Store::try_open_to_write(paths_, Seconds(30));
+        if (!store) return {.has_work = true, .trouble = "another sfit process is writing to the history"};
+        drain_spool(*store);
+        const bool watching = has_watched_work(*store);
+        PollResult result = poll_once(*store, tools_);
+        try {
+            // An agent that only checks changed jobs leaves the history to the wrapper's syncs.
+            if (result.trouble.empty() && (watching || !options_.background)) keep_history(*store);
+        } catch (const NoAnswer& error) {
+            result.trouble = error.what();
+        }
+        if (options_.background) rotate_log(paths_.agent_log());
+        return result;
+    }
+
+    /// One window at a time, so that learning the past never delays a rescue for long.
+    void keep_history(Store& store) {
+        if (Clock::now() < next_sync_) return;
+        const bool site_changed = refresh_site(store, cluster_, Minutes(30));
+        const auto cuts = landed_cuts(store, cluster_);
+        if (!sync_until_) sync_until_ = now();
+        const SyncStep step = sync_window(store, cluster_, *sync_until_, tools_.config.history_days);
+        if (step.new_runs > 0 || site_changed || !snapshot_is_usable(paths_))
+            publish_snapshot(store, tools_.model, tools_.config);
+        if (step.done < 1) return;
+        settle_cuts(store, cuts);
+        tidy(store, now(), tools_.config.most_runs);
+        sync_until_.reset();
+        next_sync_ = Clock::now() + sync_period;
+    }
+
+    void reload_settings() {
+        if (const auto trained = modified_at(paths_.model()); std::exchange(model_trained_, trained) != trained)
+            tools_.model = load_model(paths_);
+        try {
+            tools_.config = load_config();
+        } catch (const Error&) {
+            // The wrapper reports it. Jobs already watched keep the settings that last made sense.
+        }
+    }
+
+    /// Soon after something has happened, then less and less often, yet well within MinJobAge.
+    void pause(const PollResult& result) {
+        const Config& config = tools_.config;
+        const double shortest = static_cast<double>(config.shortest_poll.count());
+        double longest = static_cast<double>(config.longest_poll.count());
+        if (result.min_job_age > Seconds(0))
+            longest = std::min(longest, static_cast<double>(result.min_job_age.count()) / 3);
+        interval_ = std::min(std::max(longest, 1.0), result.eventful ? shortest : std::max(shortest, 1.25 * interval_));
+        const auto start = Clock::now();
+        const std::chrono::duration<double> length(interval_ * std::uniform_real_distribution(0.8, 1.1)(random_));
+        while (Clock::now() - start < length && (!lease_ || lease_->renew())) {
+            std::this_thread::sleep_for(
+                std::min<std::chrono::duration<double>>(Seconds(1), length - (Clock::now() - start)));
+            if (Clock::now() - start < config.shortest_poll || !trouble_.empty() || !spool_needs_agent(paths_))
+                continue;
+            interval_ = 0;
+            break;
+        }
+    }
+
+    StatePaths paths_;
+    AgentOptions options_;
+    SlurmCluster cluster_;
+    Toolkit tools_;
+    std::optional<Lease> lease_;
+    std::optional<Instant> model_trained_;
+    std::string trouble_;
+    double interval_ = 0;
+    Clock::time_point next_sync_;
+    std::optional<Instant> sync_until_;
+    std::mt19937 random_{std::random_device{}()};
+};
+
+/// Looks at the queue until no changed job is pending, or a minute has passed since the last was submitted.
+int run_check(const StatePaths& paths) {
+    constexpr Seconds duration{60};
+    SlurmCluster cluster(paths.saved());
+    const Toolkit tools{.cluster = cluster, .config = load_config(), .log = log_line};
+    // The wrapper writes its record and then looks at the lease; the reverse order here misses none.
+    do {
+        auto lease = Lease::try_acquire(paths.check_lease());
+        remove_file(paths.check_starting());
+        if (!lease) break;
+        bool pending = true;
+        for (auto until = Clock::now() + duration; pending && Clock::now() < until && lease->renew();) {
+            if (spool_needs_agent(paths)) until = Clock::now() + duration;
+            pending = check_once(*Store::open_to_write(paths), tools);
+            if (pending) std::this_thread::sleep_for(std::min(tools.config.shortest_poll, Seconds(5)));
+        }
+    } while (spool_needs_agent(paths));
+    return 0;
+}
+
+} // namespace
+
+int run_agent(const StatePaths& paths, const AgentOptions& options) {
+    make_folder(paths.folder);
+    if (options.check) return run_check(paths);
+    Agent agent(paths, options);
+    return options.once ? agent.run_once() : options.sentinel ? agent.run_as_sentinel() : agent.run();
+}
+
+void revive_agent() {
+    try {
+        const Config config = load_config();
+        const StatePaths paths = state_paths(config);
+        if (Lease::holder(paths.agent_lease())) return;
+        auto store = Store::open_to_read(paths);
+        if (!spool_needs_agent(paths) && !(store && has_open_work(*store))) return;
+        if (!config.sentinel) return start_agent(paths);
+        SlurmCluster cluster(paths.saved());
+        if (store = Store::try_open_to_write(paths, Seconds(0)); !store) return;
+        drain_spool(*store);
+        post_missing_sentinels(*store, cluster, config, true);
+        const auto watches = load_open_watches(*store);
+        if (std::any_of(watches.begin(), watches.end(), [](const Watch& watch) { return watch.record.changed(); }))
+            start_check(paths);
+    } catch (const Error&) {
+        // The command that is running reports what is wrong with the settings or the state.
+    }
+}
+
+} // namespace sfit

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "agent/retry/poll_context.hpp"
+
+namespace sfit {
+
+/// Takes each open trip as far as it will go. A target's trouble stays with its own trips.
+void tend_trips(Round& round);
+
+} // namespace sfit

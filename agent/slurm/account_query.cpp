@@ -1,0 +1,123 @@
+#include "agent/slurm/account_query.hpp"
+
+#include "agent/accounting/sacct_reader.hpp"
+#include "common/os/slurm_command.hpp"
+#include "common/os/system.hpp"
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+namespace sfit {
+namespace {
+
+struct LimitColumn {
+    const char* name;
+    Limit::Kind kind;
+};
+
+// Associations have the first seven of a QOS's limits, and the first three of those apply to all below them.
+constexpr auto limit_columns = std::to_array<LimitColumn>({
+    {"GrpTRES", Limit::Kind::group},
+    {"GrpTRESMins", Limit::Kind::group_minutes},
+    {"GrpTRESRunMins", Limit::Kind::group_running_minutes},
+    {"MaxWall", Limit::Kind::wall},
+    {"MaxTRES", Limit::Kind::per_job},
+    {"MaxTRESPerNode", Limit::Kind::per_node},
+    {"MaxTRESMins", Limit::Kind::minutes_per_job},
+    {"MaxTRESPerUser", Limit::Kind::per_user},
+    {"MaxTRESPerAccount", Limit::Kind::per_account},
+    {"MinTRES", Limit::Kind::least_per_job},
+});
+constexpr size_t account_columns = 3;
+constexpr size_t association_columns = 7;
+
+std::string format_of(std::string first, size_t columns) {
+    for (const LimitColumn& column : std::span(limit_columns).first(columns)) (first += ',') += column.name;
+    return "format=" + first;
+}
+
+/// The rest of a row, in the order of `limit_columns`.
+Limits parse_limits(std::string_view row) {
+    using Tres = Limit::Tres;
+    Limits limits;
+    for (const auto& [name, kind] : limit_columns) {
+        const std::string_view cell = take_until(row, '|');
+        if (const auto wall = kind == Limit::Kind::wall ? parse_duration(cell) : std::nullopt)
+            limits.push_back({kind, Tres::none, static_cast<double>(wall->count())});
+        // Large counts are printed with a unit, as sizes are.
+        for (const auto& [key, tres] :
+             {std::pair{"cpu", Tres::cpu}, {"mem", Tres::memory}, {"node", Tres::node}, {"gres/gpu", Tres::gpu}}) {
+            const Mebibytes one{tres == Tres::memory ? 1 : 1.0 / (1 << 20)};
+            if (const auto size = parse_size(tres_value(cell, key), one)) limits.push_back({kind, tres, *size / one});
+        }
+    }
+    return limits;
+}
+
+Qos parse_qos(std::string_view row) {
+    Qos qos{.name = std::string(take_until(row, '|'))};
+    const auto flags = split(take_until(row, '|'), ',');
+    const auto has = [&](std::string_view flag) { return std::find(flags.begin(), flags.end(), flag) != flags.end(); };
+    qos.over_partition_qos = has("OverPartQOS");
+    qos.over_partition_time = has("PartitionTimeLimit");
+    qos.usage_factor = parse_number(take_until(row, '|')).value_or(1);
+    qos.limits = parse_limits(row);
+    // These are percentages of a partition.
+    if (has("Relative")) std::erase_if(qos.limits, [](const Limit& limit) { return limit.kind != Limit::Kind::wall; });
+    return qos;
+}
+
+/// Each account's row after its name: its parent, and then its limits.
+using AccountTree = std::map<std::string_view, std::string_view>;
+
+Association parse_association(std::string_view row, const AccountTree& tree) {
+    const auto next = [&] { return std::string(take_until(row, '|')); };
+    Association association{next(), next(), next()};
+    if (const std::string allowed = next(); association.default_qos.empty() && !contains(allowed, ","))
+        association.default_qos = allowed;
+    association.limits = parse_limits(row);
+    auto account = tree.find(association.account);
+    for (size_t depth = 0; account != tree.end() && depth < tree.size(); ++depth) {
+        std::string_view rest = account->second;
+        const std::string_view parent = take_until(rest, '|');
+        for (const Limit& limit : parse_limits(rest)) association.limits.push_back(limit);
+        association.reaches_root = parent.empty();
+        account = tree.find(parent);
+    }
+    return association;
+}
+
+} // namespace
+
+std::optional<AccountText> query_accounts(const std::string& cluster) {
+    const auto list = [](Words words) {
+        words.insert(words.begin(), {"sacctmgr", "--noheader", "--parsable2", "show"});
+        return try_slurm(words);
+    };
+    const std::string here = "cluster=" + cluster;
+    auto qos = list({"qos", format_of("Name,Flags,UsageFactor", limit_columns.size())});
+    // Every enforced site has a QOS, so an empty list is a refusal too.
+    if (!qos || trim(*qos).empty()) return std::nullopt;
+    auto associations = list({"association", "user=" + user_name(), here,
+                              format_of("Account,Partition,DefaultQOS,QOS", association_columns)});
+    if (!associations || trim(*associations).empty()) return std::nullopt;
+    return AccountText{
+        std::move(*qos), std::move(*associations),
+        list({"association", "user=", here, format_of("Account,ParentName", account_columns)}).value_or(""),
+        list({"user", user_name(), here, "format=DefaultAccount"}).value_or("")};
+}
+
+void add_accounts(Site& site, const AccountText& text) {
+    AccountTree tree;
+    for (std::string_view row : split(text.accounts, '\n'))
+        if (const std::string_view name = take_until(row, '|'); !name.empty()) tree.emplace(name, row);
+    for (const std::string_view row : split(text.qos, '\n'))
+        if (!row.empty()) site.qos.push_back(parse_qos(row));
+    for (const std::string_view row : split(text.associations, '\n'))
+        if (!row.empty()) site.associations.push_back(parse_association(row, tree));
+    site.default_account = trim(split(text.default_account, '\n')[0]);
+    site.limits_known = true;
+}
+
+} // namespace sfit

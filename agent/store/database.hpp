@@ -1,0 +1,93 @@
+#pragma once
+
+#include "policy/base/units.hpp"
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace sfit {
+
+struct Blob {
+    std::string_view bytes;
+};
+
+class Database;
+
+/// A running statement. Only one at a time may exist for each text of SQL.
+class Query {
+public:
+    Query(const Database& database, sqlite3_stmt* statement) : database_(database), statement_(statement) {}
+    Query(Query&& other) noexcept;
+    Query& operator=(Query&&) = delete;
+    ~Query();
+
+    /// Moves to the next row.
+    bool next();
+
+    // Each of these reads the next column of the row.
+    std::int64_t integer();
+    double real();
+    std::string text();
+    Instant instant() { return Instant(Seconds(integer())); }
+
+    void bind(std::int64_t value);
+    void bind(int value) { bind(std::int64_t{value}); }
+    void bind(bool value) { bind(std::int64_t{value ? 1 : 0}); }
+    void bind(std::uint64_t value) { bind(static_cast<std::int64_t>(value)); }
+    void bind(double value);
+    void bind(std::string_view value);
+    void bind(const char* value) { bind(std::string_view(value)); }
+    void bind(Blob value);
+    void bind(Seconds value) { bind(std::int64_t{value.count()}); }
+    void bind(Instant value) { bind(value.time_since_epoch()); }
+    void bind(Mebibytes value) { bind(value.count); }
+
+private:
+    const Database& database_;
+    sqlite3_stmt* statement_;
+    int parameter_ = 0;
+    int column_ = 0;
+};
+
+/// An SQLite file. Every failure is an Error that names it.
+class Database {
+public:
+    explicit Database(std::string path);
+    Database(const Database&) = delete;
+    Database& operator=(const Database&) = delete;
+    ~Database();
+
+    /// `sql` must be a literal: its statement is prepared once and kept under its address.
+    template <typename... Values> Query query(const char* sql, const Values&... values) {
+        Query query(*this, prepare(sql));
+        (query.bind(values), ...);
+        return query;
+    }
+
+    /// Returns the number of rows changed.
+    template <typename... Values> int execute(const char* sql, const Values&... values) {
+        query(sql, values...).next();
+        return changes();
+    }
+
+    void execute_script(const std::string& sql);
+    bool in_transaction() const;
+    /// SQLite would read a last page that is cut short as zeros. Call it while a query keeps writers out.
+    void require_whole_pages();
+    [[noreturn]] void fail() const;
+
+private:
+    sqlite3_stmt* prepare(const char* sql);
+    int changes() const;
+
+    std::string path_;
+    sqlite3* handle_ = nullptr;
+    std::map<const char*, sqlite3_stmt*> statements_;
+};
+
+} // namespace sfit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "agent/store/store.hpp"
+#include "policy/history/history.hpp"
+
+namespace sfit {
+
+struct RunOrigin {
+    bool own = true;
+    std::string token;      ///< of the submission, if the wrapper saw it
+    bool diagnosed = false; ///< with the job's log at hand, so it overrides what a sync stored
+};
+
+/// Returns whether the history changed. A run that it holds is replaced only by a better account of it.
+bool store_run(Store& store, const Run& run, const RunOrigin& origin);
+
+/// How many attempts at this task were submitted before `submitted`.
+int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted);
+
+std::optional<Run> first_run(Store& store, const std::string& token, const std::string& id);
+std::optional<Run> latest_run(Store& store, const std::string& token, const std::string& id);
+
+/// Of the job or all of its tasks, in the order in which they ended.
+std::vector<Run> runs_of_submission(Store& store, const std::string& token, const std::string& job_id);
+
+/// How many of the latest runs a History is built from.
+constexpr std::int64_t runs_considered = 30000;
+
+enum class Whose { own, everyone };
+
+/// The latest `limit` runs, in the order in which they ended.
+std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit);
+History load_history(Store& store);
+std::int64_t count_own_runs(Store& store);
+
+} // namespace sfit

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "agent/store/database.hpp"
+#include "common/config/paths.hpp"
+#include "common/os/lease.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+/// One cluster's history. Anyone may read it; writing takes the lease.
+class Store {
+public:
+    /// Nothing if there is no history yet.
+    static std::unique_ptr<Store> open_to_read(const StatePaths& paths);
+    /// Creates or upgrades the history. Nothing if another process has held the lease for all of `patience`.
+    static std::unique_ptr<Store> try_open_to_write(const StatePaths& paths, Seconds patience);
+    /// The same, but failing with an Error.
+    static std::unique_ptr<Store> open_to_write(const StatePaths& paths);
+
+    Store(const StatePaths& paths, std::optional<Lease> lease);
+    ~Store();
+
+    /// Runs `work` as one transaction, which commits only if the lease is still held. They may nest.
+    void transact(const std::function<void()>& work);
+    /// An Error if the lease is lost. Call it before any action on the cluster.
+    void require_lease();
+
+    std::optional<std::string> value(std::string_view key);
+    std::optional<Instant> instant(std::string_view key);
+    void set_value(std::string_view key, std::string_view value);
+    void set_instant(std::string_view key, Instant value);
+
+    const StatePaths& paths() const { return paths_; }
+    Database& database() { return database_; }
+
+private:
+    int format_version();
+    void upgrade();
+
+    StatePaths paths_;
+    std::optional<Lease> lease_;
+    Database database_;
+};
+
+} // namespace sfit

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "agent/store/store.hpp"
+#include "agent/store/watch.hpp"
+
+namespace sfit {
+
+/// Returns false if the submission is there already.
+bool add_submission(Store& store, const SubmissionRecord& record);
+void update_record(Store& store, const SubmissionRecord& record);
+void set_open(Store& store, const std::string& token, bool open, Instant at);
+void put_task(Store& store, const std::string& token, const Task& task);
+
+/// Notes that a new Slurm job carries on the submission.
+void add_successor(Store& store, const std::string& token, const std::string& job_id, Instant submitted);
+
+struct Match {
+    SubmissionRecord record;
+    Instant submitted; ///< when the id that was asked for was given to it
+};
+
+/// The latest submission that had this id, or a successor with it, no later than `before`.
+std::optional<Match> find_submission(Store& store, std::string_view job_id, Instant before = Instant::max());
+/// An unwatched submission whose id sbatch did not print, by name and moment.
+std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string& name, Instant submitted);
+std::optional<Instant> earliest_submission(Store& store);
+
+Watch load_watch(Store& store, const std::string& token);
+std::vector<Watch> load_open_watches(Store& store);
+/// Watched submissions that are open or have changed since `since`, oldest first.
+std::vector<Watch> load_recent_watches(Store& store, Instant since);
+bool has_watched_work(Store& store);
+/// Whether any submission or trip is open.
+bool has_open_work(Store& store);
+
+struct Event {
+    int number; ///< the task's
+    Instant at;
+    std::string text;
+};
+void add_event(Store& store, const std::string& token, const Event& event);
+std::vector<Event> load_events(Store& store, const std::string& token);
+
+void count_aside(Store& store, std::string_view reason, Instant at);
+std::map<std::string, std::int64_t> load_asides(Store& store);
+
+} // namespace sfit

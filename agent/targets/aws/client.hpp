@@ -1,0 +1,32 @@
+#pragma once
+
+#include "agent/targets/aws/credentials.hpp"
+#include "agent/targets/http/client.hpp"
+
+namespace sfit {
+
+std::string sha256_hex(std::string_view bytes);
+
+/// Sends signed requests to one AWS service.
+class AwsClient {
+public:
+    /// `bucket` is for S3, where it is part of the host's name or of the path.
+    AwsClient(TargetConfig config, std::string service, const std::string& bucket = "");
+
+    /// Returns only a success. Throws Rebuffed if it was throttled or its credentials are stale,
+    /// Declined for any other fault of the request, and NoAnswer if it is unknown what came of it.
+    HttpResponse send(HttpRequest request);
+
+    const std::string& region() const { return region_; }
+
+private:
+    HttpResponse send_signed(HttpRequest request);
+
+    TargetConfig config_;
+    std::string service_;
+    std::string region_;
+    std::unique_ptr<HttpClient> client_;
+    std::optional<AwsCredentials> credentials_;
+};
+
+} // namespace sfit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "common/config/target_config.hpp"
+
+#include <map>
+
+namespace sfit {
+
+struct AwsCredentials {
+    std::string key_id;
+    std::string secret;
+    std::string session_token;
+};
+
+/// What the target's own keys, the standard variables and the profile files say, in that order.
+/// The instance-metadata service is never asked.
+class AwsSettings {
+public:
+    explicit AwsSettings(const TargetConfig& config);
+
+    std::string region() const;
+    std::string ca_file() const;
+    /// For "batch" or "s3"; empty for AWS's own.
+    std::string custom_endpoint(const std::string& service) const;
+    /// Throws Rebuffed.
+    AwsCredentials credentials() const;
+
+private:
+    std::string setting(const std::string& own, const Words& variables, const std::string& key) const;
+
+    TargetConfig config_;
+    std::string profile_name_;
+    std::map<std::string, std::string> profile_;
+};
+
+} // namespace sfit

@@ -1,0 +1,44 @@
+#include "agent/targets/http/secret.hpp"
+
+#include "agent/targets/target.hpp"
+#include "common/os/files.hpp"
+#include "common/os/process.hpp"
+#include "common/os/system.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+
+std::string secret_from_command(const Words& command) {
+    Outcome outcome = run({.arguments = command, .timeout = Seconds(30)});
+    if (!outcome.succeeded())
+        throw Rebuffed("the command for its secret failed: {}",
+                       outcome.timed_out ? "no answer in time" : fmt::format("exit status {}", outcome.status));
+    return std::move(outcome.output);
+}
+
+std::string read_token(const TargetConfig& config) {
+    constexpr size_t largest_token = 1 << 16;
+    const auto [source, text] = [&]() -> std::pair<std::string, std::string> {
+        if (!config.token_command.empty()) return {"token_command's output", secret_from_command(config.token_command)};
+        if (!config.token_file.empty())
+            return {config.token_file, read_file(config.token_file, largest_token).value_or("")};
+        return {"$" + config.token_variable, variable_or_empty(config.token_variable.c_str())};
+    }();
+    std::string_view token = text;
+    take_prefix(token, byte_order_mark);
+    take_prefix(token = trim(token), "export ");
+    take_prefix(token, "SLURM_JWT=");
+    if (token.empty() || !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; }))
+        throw Rebuffed("there is no token in {}", source);
+    return std::string(token);
+}
+
+std::string scrubbed(std::string text, const Words& secrets) {
+    for (const std::string& secret : secrets)
+        for (size_t at = 0; !secret.empty() && (at = text.find(secret, at)) != std::string::npos; at += 3)
+            text.replace(at, secret.size(), "***");
+    return printable(trim(text).substr(0, 300));
+}
+
+} // namespace sfit

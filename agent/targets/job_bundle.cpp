@@ -1,0 +1,224 @@
+#include "agent/targets/job_bundle.hpp"
+
+#include "agent/slurm/job_output.hpp"
+#include "agent/store/watch.hpp"
+#include "agent/targets/target.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/task_set.hpp"
+#include "wrapper/submission.hpp"
+
+#include <fnmatch.h>
+#include <glob.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+namespace sfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// These mean something only at home, or are carried in another way.
+constexpr auto options_left_behind =
+    std::to_array<std::string_view>({"account",     "acctg-freq",  "array",     "begin",
+                                     "chdir",       "comment",     "deadline",  "dependency",
+                                     "error",       "exclude",     "export",    "get-user-env",
+                                     "hold",        "ignore-pbs",  "job-name",  "kill-on-invalid-dep",
+                                     "mail-type",   "mail-user",   "mcs-label", "mem",
+                                     "mem-per-cpu", "mem-per-gpu", "nice",      "open-mode",
+                                     "output",      "parsable",    "partition", "prefer",
+                                     "priority",    "profile",     "qos",       "quiet",
+                                     "requeue",     "reservation", "time",      "time-min",
+                                     "verbose",     "wckey",       "wrap"});
+
+/// These tie a job to its cluster, or leave its price open.
+constexpr auto options_that_bind =
+    std::to_array<std::string_view>({"bb", "bbf", "container", "exclusive", "input", "nodefile", "nodelist"});
+
+Submission submission_from(const SavedJob& saved) {
+    Words arguments = saved.options;
+    if (saved.script) arguments.emplace_back("script");
+    CommandLine line = read_command_line(arguments);
+    std::string script = saved.script.value_or(line.find("wrap").value_or(""));
+    return read_submission(std::move(line), "", std::move(script), saved.environment);
+}
+
+std::map<std::string, std::string> shape_options(const Submission& submission) {
+    if (submission.memory && !submission.memory->size) throw Declined("--mem=0 cannot travel");
+    std::map<std::string, std::string> shape;
+    for (const auto& option : submission.options) {
+        const std::string& name = option.first;
+        const auto among = [&](const auto& names) { return std::count(names.begin(), names.end(), name) > 0; };
+        // The launcher, and not the script, would get a signal that is meant for the batch shell.
+        if (among(options_that_bind) || (!name.starts_with("no-") && !is_slurm_option(name)) ||
+            (name == "signal" && contains(lower_case(option.second), "b:")))
+            throw Declined("--{} cannot travel", name);
+        if (!among(options_left_behind) && (!name.starts_with("no-") || name == "no-kill")) shape.insert(option);
+    }
+    return shape;
+}
+
+Words patterns_for(const Words& patterns, const SubmissionRecord& record, int number) {
+    const std::string id = number < 0 ? record.job_id : fmt::format("{}_{}", record.job_id, number);
+    Words relative;
+    for (const std::string& pattern : patterns) {
+        auto within = pattern_within(
+            record.directory, expand_pattern(pattern, {id, record.job_id, record.job.identity.name, user_name(), ""}));
+        if (!within) throw Declined("{} is outside the job's directory", printable(pattern));
+        relative.push_back(std::move(*within));
+    }
+    return relative;
+}
+
+Words expand_glob(const std::string& directory, const std::string& pattern) {
+    if (std::error_code ignored; fs::exists(path_in(directory, pattern), ignored)) return {pattern};
+    std::string literal;
+    for (const char c : path_in(directory, "")) (literal += contains("*?[\\", {&c, 1}) ? "\\" : "") += c;
+    glob_t found{};
+    Words paths;
+    if (glob((literal + pattern).c_str(), 0, nullptr, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; ++i)
+            paths.emplace_back(found.gl_pathv[i] + path_in(directory, "").size());
+    globfree(&found);
+    return paths;
+}
+
+struct Inputs {
+    std::set<std::string> files;
+    std::set<std::string> folders;
+
+    /// Links are followed, since what they point to will not be there.
+    void add(const std::string& directory, const std::string& path) {
+        constexpr size_t most_files = 100000;
+        constexpr long deepest = 30;
+        const std::string full = path_in(directory, path);
+        if (path.starts_with(control::folder)) return;
+        if (files.size() + folders.size() > most_files) throw Declined("it has over {} input files", most_files);
+        if (is_regular_file(full)) {
+            if (access(full.c_str(), R_OK) != 0) throw Declined("cannot read the input {}", printable(path));
+            files.insert(path);
+        } else if (fs::is_directory(full)) {
+            if (std::count(path.begin(), path.end(), '/') > deepest)
+                throw Declined("the input {} is nested too deeply, or in a loop of links", printable(path));
+            folders.insert(path);
+            for (const auto& entry : fs::directory_iterator(full))
+                add(directory, path_in(path, entry.path().filename()));
+        }
+    }
+};
+
+Inputs find_inputs(const std::string& directory, const Words& patterns) {
+    Inputs inputs;
+    for (const std::string& pattern : patterns) {
+        const Words paths = expand_glob(directory, pattern);
+        if (paths.empty()) throw Declined("the input {} does not exist", printable(pattern));
+        for (const std::string& path : paths) inputs.add(directory, path);
+    }
+    return inputs;
+}
+
+/// Adds the folders that the script can count on for its outputs at home.
+void add_output_folders(Inputs& inputs, const Shipment& shipment) {
+    const std::string home = path_in(resolved_path(shipment.directory), "");
+    for (const std::string& pattern : shipment.outputs) {
+        for (std::string path = pattern; path != "."; path = folder_of(path)) {
+            const std::string full = path_in(shipment.directory, path);
+            if (!fs::is_directory(full)) continue;
+            if (!path_in(resolved_path(full), "").starts_with(home))
+                throw Declined("the output {} is behind a link that leaves the job's directory", printable(pattern));
+            inputs.folders.insert(path);
+        }
+    }
+}
+
+/// Those that are listed, and what Slurm told the job about itself at home.
+std::map<std::string, std::string> travelling_variables(const SubmissionRecord& record, const SavedJob& saved,
+                                                        const Submission& submission, int number) {
+    Words listed = record.travel.variables;
+    const std::string exported = submission.get("export");
+    for (const std::string_view item : split(exported, ',')) listed.emplace_back(item);
+    std::map<std::string, std::string> variables;
+    for (const std::string& item : listed) {
+        for (std::string_view entry : contains(item, "=") ? Words{item} : saved.environment) {
+            const std::string name(take_until(entry, '='));
+            if (name == item.substr(0, item.find('='))) variables[name] = entry;
+        }
+    }
+    std::erase_if(variables, [](const auto& entry) {
+        const std::string& name = entry.first;
+        return name.empty() || is_digit(name[0]) ||
+               !std::all_of(name.begin(), name.end(), [](char c) { return is_letter(c) || is_digit(c) || c == '_'; });
+    });
+    variables["SLURM_JOB_NAME"] = record.job.identity.name;
+    if (const auto tasks = parse_task_set(record.array); tasks && number >= 0)
+        variables.insert({{"SLURM_ARRAY_JOB_ID", record.job_id},
+                          {"SLURM_ARRAY_TASK_ID", std::to_string(number)},
+                          {"SLURM_ARRAY_TASK_COUNT", std::to_string(tasks->size())},
+                          {"SLURM_ARRAY_TASK_MIN", std::to_string(tasks->front())},
+                          {"SLURM_ARRAY_TASK_MAX", std::to_string(tasks->back())}});
+    return variables;
+}
+
+std::string launcher_for(const Shipment& shipment, const Inputs& inputs, const SavedJob& saved,
+                         const std::map<std::string, std::string>& variables) {
+    std::string text = fmt::format("chmod u+x {}\numask {:03o}\n", control::script, saved.umask);
+    for (const std::string& folder : inputs.folders) text += "mkdir -p " + shell_word("./" + folder) + "\n";
+    // An input that came back unchanged would overwrite what its owner has done to it since.
+    std::string withhold_unchanged;
+    for (const std::string& file : inputs.files) {
+        const std::string word = shell_word("./" + file);
+        if (access(path_in(shipment.directory, file).c_str(), X_OK) == 0) text += "chmod u+x " + word + "\n";
+        if (std::any_of(shipment.outputs.begin(), shipment.outputs.end(),
+                        [&](const std::string& pattern) { return matches_output(pattern, file); }))
+            withhold_unchanged +=
+                fmt::format("find {} -type f ! -cnewer {} -delete 2>/dev/null\n", word, control::job_id);
+    }
+    text += fmt::format("echo \"$SLURM_JOB_ID\" >{}\n", control::job_id);
+    if (!withhold_unchanged.empty()) text += "sleep 1\n"; // some file systems count whole seconds
+    text += "(\nexport SLURM_SUBMIT_DIR=\"$PWD\" HOME=\"${HOME:-$PWD}\"\n";
+    for (const auto& [name, value] : variables) text += fmt::format("export {}={}\n", name, shell_word(value));
+    return text + fmt::format("exec \"$PWD\"/{} {}\n)\ncode=$?\n{}echo $code >{}\nexit $code\n", control::script,
+                              shell_line(saved.script_arguments), withhold_unchanged, control::status);
+}
+
+} // namespace
+
+bool matches_output(const std::string& pattern, const std::string& path) {
+    return !path.starts_with(control::folder) &&
+           fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
+Shipment pack(const SubmissionRecord& record, const SavedJob& saved, const Consignment& consignment) {
+    const Submission submission = submission_from(saved);
+    Shipment shipment{.token = consignment.token,
+                      .directory = record.directory,
+                      .outputs = patterns_for(record.travel.outputs, record, consignment.number),
+                      .script = saved.script.value_or("#!/bin/sh\n" + submission.script + "\n"),
+                      .shape = shape_options(submission),
+                      .placement = record.placement,
+                      .time = consignment.limits.time,
+                      .memory = record.memory_option(consignment.limits),
+                      .separate_errors = !record.error_pattern.empty() && record.error_pattern != record.output_pattern,
+                      .image = record.travel.image};
+    if (consignment.cpus > 0) {
+        shipment.shape["cpus-per-task"] = std::to_string(shipment.placement.cpus = consignment.cpus);
+    }
+    try {
+        Inputs inputs = find_inputs(record.directory, patterns_for(record.travel.inputs, record, consignment.number));
+        add_output_folders(inputs, shipment);
+        shipment.files.assign(inputs.files.begin(), inputs.files.end());
+        auto variables = travelling_variables(record, saved, submission, consignment.number);
+        // It is sbatch that sets this one, and not the cluster.
+        if (const auto cpus = shipment.shape.find("cpus-per-task"); cpus != shipment.shape.end())
+            variables["SLURM_CPUS_PER_TASK"] = cpus->second;
+        shipment.launcher = launcher_for(shipment, inputs, saved, variables);
+    } catch (const fs::filesystem_error& error) {
+        throw Declined("cannot read {}: {}", printable(error.path1().string()), error.code().message());
+    }
+    return shipment;
+}
+
+} // namespace sfit

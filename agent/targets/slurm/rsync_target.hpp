@@ -1,0 +1,38 @@
+#pragma once
+
+#include "agent/targets/target.hpp"
+#include "common/os/process.hpp"
+
+namespace sfit {
+
+/// A target whose files travel by rsync: over ssh, or to a mount of its file system.
+class RsyncTarget : public RemoteTarget {
+public:
+    explicit RsyncTarget(TargetConfig config) : config_(std::move(config)) {}
+
+    void stage(const Shipment& shipment, const std::string& controls) final;
+    void revoke(const std::string& token) final;
+    void fetch(const std::string& token, const Words& outputs, const std::string& folder,
+               const std::string& scratch) final;
+    void discard(const std::string& token) final;
+    std::string address(const std::string& token) const final;
+
+protected:
+    const TargetConfig& config() const { return config_; }
+    /// The token's folder, as run_there() sees it.
+    std::string folder_for(const std::string& token) const;
+    /// Runs a POSIX shell script on the host; without one, here. Throws Rebuffed if it certainly did not start.
+    Outcome run_there(const std::string& script) const;
+    /// Its output, or NoAnswer.
+    std::string ask_there(const std::string& script) const;
+    /// Proves that files can be staged.
+    void check_folder() const;
+
+private:
+    Words ssh_command() const;
+    void rsync(const Words& arguments, std::string input = {}) const;
+
+    TargetConfig config_;
+};
+
+} // namespace sfit

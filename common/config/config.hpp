@@ -1,0 +1,55 @@
+#pragma once
+
+#include "common/config/target_config.hpp"
+#include "policy/base/text.hpp"
+
+namespace sfit {
+
+enum class Notes { terminal, always, never };
+
+struct Config {
+    Mode mode = Mode::protect;
+    bool retry = false;
+    bool disable = false;
+    double kill_budget = 0.01;
+    bool fail_first = false;
+    int fail_first_nice = 100;
+    Notes notes = Notes::terminal;
+    std::string sbatch;
+    std::string cluster;
+    Caps caps;
+
+    Travel travel;
+    double monthly_budget = 0;
+    std::vector<TargetConfig> targets;
+
+    Words notify;
+    bool sentinel = false;
+    Words sentinel_options;
+    Seconds shortest_poll{5};
+    Seconds longest_poll{30};
+    Seconds sync_interval{120};
+    int history_days = 90;
+    int most_runs = 2'000'000;
+};
+
+/// The site's file, then the user's. A mistake is an Error that names the file, the line and the key.
+Config load_config_files();
+void apply_config_text(Config& config, std::string_view toml, const std::string& file_name);
+
+/// One word of a `#SFIT` line: retry, off, mode=fit, ...
+void apply_directive(Config& config, std::string_view word);
+
+/// The SFIT_ variables, which override all else.
+void apply_environment(Config& config);
+
+/// The files, then the environment.
+Config load_config();
+
+/// An Error if there is no target of this name; for an empty name, if there is none at all.
+void require_target(const Config& config, const std::string& name);
+
+/// Every key, as "table.key"; the manual is tested against these.
+Words config_keys();
+
+} // namespace sfit

@@ -1,0 +1,167 @@
+#include "common/config/config_keys.hpp"
+
+#include "common/os/dates.hpp"
+#include "common/os/error.hpp"
+#include "common/os/system.hpp"
+#include "policy/history/similarity.hpp"
+
+#include <cmath>
+
+namespace sfit {
+namespace {
+
+using Value = const SettingValue&;
+
+Mode as_mode(Value value) {
+    if (const auto mode = mode_named(lower_case(as_text(value)))) return *mode;
+    throw Error("expected advise, protect or fit");
+}
+
+Notes as_notes(Value value) {
+    const std::string text = lower_case(as_text(value));
+    if (text == "terminal") return Notes::terminal;
+    if (text == "always" || text == "1") return Notes::always;
+    if (text == "never" || text == "0") return Notes::never;
+    throw Error("expected terminal, always or never");
+}
+
+Instant as_deadline(Value value) {
+    if (const auto deadline = parse_moment(as_text(value), now())) return *deadline;
+    throw Error("expected a moment such as 2026-12-31T18:00, 18:00 or 36h");
+}
+
+void append_list(Words& list, Value value) {
+    for (auto& word : as_list(value)) list.push_back(std::move(word));
+}
+
+Seconds as_seconds(Value value, int least, int most) { return Seconds(as_integer(value, least, most)); }
+
+// clang-format off
+constexpr std::array all_settings = std::to_array<Setting>({
+    {"mode", "mode", "SFIT_MODE", [](Config& c, Value v) { c.mode = as_mode(v); }},
+    {"retry", "retry", "SFIT_RETRY", [](Config& c, Value v) { c.retry = as_flag(v); }},
+    {"disable", "off", "SFIT_DISABLE", [](Config& c, Value v) { c.disable = as_flag(v); }},
+    {"notes", "notes", "SFIT_NOTES", [](Config& c, Value v) { c.notes = as_notes(v); }},
+    {"sbatch", "", "SFIT_SBATCH", [](Config& c, Value v) { c.sbatch = as_text(v); }},
+    {"cluster", "", nullptr, [](Config& c, Value v) { c.cluster = as_text(v); }},
+    {"kill_budget", "", nullptr, [](Config& c, Value v) { c.kill_budget = as_number(v, 0.0001, 0.5); }},
+    {"fail_first", "fail_first", nullptr, [](Config& c, Value v) { c.fail_first = as_flag(v); }},
+    {"fail_first_nice", "", nullptr, [](Config& c, Value v) { c.fail_first_nice = as_integer(v, 1, 1000000); }},
+    {"caps.attempts", "attempts", nullptr, [](Config& c, Value v) { c.caps.attempts = as_integer(v, 1, 20); }},
+    {"caps.boost", "boost", nullptr, [](Config& c, Value v) { c.caps.boost = as_number(v, 1, 1000); }},
+    {"caps.core_hours", "core_hours", nullptr, [](Config& c, Value v) { c.caps.core_hours = as_number(v, 0, 1e9); }},
+    {"caps.cpu_boost", "cpu_boost", nullptr, [](Config& c, Value v) { c.caps.cpu_boost = as_number(v, 1, 64); }},
+    {"caps.partitions", "partitions", nullptr, [](Config& c, Value v) { c.caps.partitions = as_list(v); }},
+    {"cloud.allow", "cloud", "SFIT_CLOUD", [](Config& c, Value v) { c.travel.allowed = as_flag(v); }},
+    {"cloud.monthly_budget", "", nullptr, [](Config& c, Value v) { c.monthly_budget = as_number(v, 0, 1e9); }},
+    {"cloud.wait_price", "wait_price", nullptr, [](Config& c, Value v) { c.travel.wait_price = as_number(v, 0, 1e9); }},
+    {"cloud.variables", "variables", nullptr, [](Config& c, Value v) { append_list(c.travel.variables, v); }},
+    {"", "input", "SFIT_INPUT", [](Config& c, Value v) { append_list(c.travel.inputs, v); }},
+    {"", "output", "SFIT_OUTPUT", [](Config& c, Value v) { append_list(c.travel.outputs, v); }},
+    {"", "image", nullptr, [](Config& c, Value v) { c.travel.image = as_text(v); }},
+    {"", "deadline", "SFIT_DEADLINE", [](Config& c, Value v) { c.travel.deadline = as_deadline(v); }},
+    {"agent.notify", "", nullptr, [](Config& c, Value v) { c.notify = as_command(v); }},
+    {"agent.sentinel", "", nullptr, [](Config& c, Value v) { c.sentinel = as_flag(v); }},
+    {"agent.sentinel_options", "", nullptr, [](Config& c, Value v) { c.sentinel_options = as_command(v); }},
+    {"agent.shortest_poll", "", nullptr, [](Config& c, Value v) { c.shortest_poll = as_seconds(v, 1, 600); }},
+    {"agent.longest_poll", "", nullptr, [](Config& c, Value v) { c.longest_poll = as_seconds(v, 1, 600); }},
+    {"history.sync_interval", "", nullptr, [](Config& c, Value v) { c.sync_interval = as_seconds(v, 0, 604800); }},
+    {"history.max_runs", "", nullptr, [](Config& c, Value v) { c.most_runs = as_integer(v, 100, 100'000'000); }},
+    {"history.days", "", nullptr, [](Config& c, Value v) { c.history_days = as_integer(v, 0, 3650); }},
+});
+// clang-format on
+
+} // namespace
+
+std::span<const Setting> settings() { return all_settings; }
+
+bool as_flag(Value value) {
+    if (const bool* flag = std::get_if<bool>(&value)) return *flag;
+    if (const auto* text = std::get_if<std::string>(&value)) {
+        const std::string word = lower_case(*text);
+        if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
+        if (word == "0" || word == "false" || word == "no" || word == "off") return false;
+    }
+    throw Error("expected true or false");
+}
+
+std::string as_text(Value value) {
+    if (const auto* text = std::get_if<std::string>(&value)) return *text;
+    throw Error("expected text");
+}
+
+double as_number(Value value, double least, double most) {
+    std::optional<double> number;
+    if (const auto* text = std::get_if<std::string>(&value)) number = parse_number(*text);
+    if (const double* given = std::get_if<double>(&value)) number = *given;
+    if (number && *number >= least && *number <= most) return *number;
+    throw Error("expected a number from {:g} to {:g}", least, most);
+}
+
+int as_integer(Value value, int least, int most) {
+    const double number = as_number(value, least, most);
+    if (number != std::floor(number)) throw Error("expected a whole number");
+    return static_cast<int>(number);
+}
+
+Words as_list(Value value) {
+    if (const auto* words = std::get_if<Words>(&value)) return *words;
+    const auto* text = std::get_if<std::string>(&value);
+    if (text == nullptr) throw Error("expected a list of text");
+    Words words;
+    for (const auto word : split(*text, ','))
+        if (!word.empty()) words.emplace_back(word);
+    return words;
+}
+
+Words as_command(Value value) {
+    if (const auto* words = std::get_if<Words>(&value)) return *words;
+    throw Error(R"(expected a list of words, such as ["program", "--option"])");
+}
+
+std::string suggestion(std::string_view wrong, const Words& names) {
+    const std::string lowered = lower_case(wrong);
+    const std::string leaf = lowered.substr(lowered.rfind('.') + 1);
+    for (const std::string& name : names)
+        if (!name.empty() && (edit_distance(lowered, name) <= 2 || name.substr(name.rfind('.') + 1) == leaf))
+            return fmt::format("; did you mean {}?", name);
+    return {};
+}
+
+void apply_directive(Config& config, std::string_view word) {
+    std::string_view value = word;
+    take_prefix(value, "--");
+    const bool has_value = contains(value, "=");
+    const std::string name = lower_case(take_until(value, '='));
+    Words names;
+    for (const Setting& setting : all_settings) {
+        names.emplace_back(setting.directive);
+        if (name.empty() || setting.directive != name) continue;
+        try {
+            return setting.set(config, has_value ? SettingValue(std::string(value)) : SettingValue(true));
+        } catch (const Error& error) {
+            throw Error("{}: {}", printable(word), error.what());
+        }
+    }
+    throw Error("{}: unknown setting{}", printable(word), suggestion(name, names));
+}
+
+void apply_environment(Config& config) {
+    for (const Setting& setting : all_settings) {
+        const std::string value = setting.variable != nullptr ? variable_or_empty(setting.variable) : "";
+        try {
+            if (!value.empty()) setting.set(config, value);
+        } catch (const Error& error) {
+            throw Error("{}={}: {}", setting.variable, printable(value), error.what());
+        }
+    }
+}
+
+Words config_keys() {
+    Words keys;
+    for (const Setting& setting : all_settings)
+        if (!setting.key.empty()) keys.emplace_back(setting.key);
+    return keys;
+}
+
+} // namespace sfit

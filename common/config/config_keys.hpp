@@ -1,0 +1,35 @@
+#pragma once
+
+#include "common/config/config.hpp"
+
+#include <span>
+#include <variant>
+
+namespace sfit {
+
+/// A value from the config file, or text from a `#SFIT` line or a variable.
+using SettingValue = std::variant<std::string, bool, double, Words>;
+
+/// One setting and the places where it may be given. `set` throws an Error that says what it expected.
+struct Setting {
+    std::string_view key;       ///< in the config file; may be empty
+    std::string_view directive; ///< on a `#SFIT` line; may be empty
+    const char* variable;       ///< may be null
+    void (*set)(Config&, const SettingValue&);
+};
+
+std::span<const Setting> settings();
+
+bool as_flag(const SettingValue& value);
+std::string as_text(const SettingValue& value);
+double as_number(const SettingValue& value, double least, double most);
+int as_integer(const SettingValue& value, int least, int most);
+/// An array, or text with commas.
+Words as_list(const SettingValue& value);
+/// An array, never one text to be split as a shell would.
+Words as_command(const SettingValue& value);
+
+/// "; did you mean X?" if one of the names is close to `wrong`, else empty.
+std::string suggestion(std::string_view wrong, const Words& names);
+
+} // namespace sfit

@@ -1,0 +1,86 @@
+// The only file that includes TOML++.
+#include "common/config/toml_file.hpp"
+
+#include "common/os/error.hpp"
+
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+int line_of(const toml::node& node) { return static_cast<int>(node.source().begin.line); }
+
+std::optional<SettingValue> value_of(const toml::node& node) {
+    if (const auto* text = node.as_string()) return text->get();
+    if (const auto* flag = node.as_boolean()) return flag->get();
+    if (const auto number = node.value<double>()) return *number;
+    const toml::array* array = node.as_array();
+    if (array == nullptr) return std::nullopt;
+    Words words;
+    for (const toml::node& item : *array) {
+        if (!item.is_string()) return std::nullopt;
+        words.push_back(item.as_string()->get());
+    }
+    return words;
+}
+
+void flatten(const toml::table& table, const std::string& prefix, int table_line, const std::string& file_name,
+             std::vector<TomlEntry>& entries) {
+    for (const auto& [name, node] : table) {
+        const std::string key = prefix + std::string(name.str());
+        if (const toml::table* inner = node.as_table()) {
+            flatten(*inner, key + ".", table_line, file_name, entries);
+        } else if (node.is_array_of_tables()) {
+            for (const toml::node& item : *node.as_array())
+                flatten(*item.as_table(), key + ".", line_of(item), file_name, entries);
+        } else if (auto value = value_of(node)) {
+            entries.push_back({key, std::move(*value), line_of(node), table_line});
+        } else {
+            throw Error("{}:{}: {}: expected text, a number, true, false or a list of text", file_name, line_of(node),
+                        printable(key));
+        }
+    }
+}
+
+} // namespace
+
+std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file_name) {
+    std::vector<TomlEntry> entries;
+    try {
+        flatten(toml::parse(text), "", 0, file_name, entries);
+    } catch (const toml::parse_error& error) {
+        const auto lines = split(text, '\n');
+        const size_t line = std::clamp<size_t>(error.source().begin.line, 1, lines.size());
+        throw Error("{}:{}: {}: {}", file_name, line, printable(trim(lines[line - 1]).substr(0, 60)),
+                    printable(error.description()));
+    }
+    std::stable_sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.line < b.line; });
+    return entries;
+}
+
+Words as_texts(const SettingValue& value) {
+    Words texts = std::holds_alternative<Words>(value) ? as_list(value) : Words{as_text(value)};
+    std::erase(texts, "");
+    return texts;
+}
+
+void for_each_entry(std::string_view text, const std::string& file_name,
+                    const std::function<void(const TomlEntry&)>& use) {
+    for_each_entry(parse_toml(text, file_name), file_name, use);
+}
+
+void for_each_entry(const std::vector<TomlEntry>& entries, const std::string& file_name,
+                    const std::function<void(const TomlEntry&)>& use) {
+    for (const TomlEntry& entry : entries) {
+        try {
+            use(entry);
+        } catch (const Error& error) {
+            throw Error("{}:{}: {}: {}", file_name, entry.line, printable(entry.key), error.what());
+        }
+    }
+}
+
+} // namespace sfit

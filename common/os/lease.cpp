@@ -1,0 +1,103 @@
+#include "common/os/lease.hpp"
+
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace sfit {
+namespace {
+
+std::string file_of(const std::string& folder, std::int64_t number) { return fmt::format("{}/{}", folder, number); }
+
+std::int64_t last_number(const std::string& folder) {
+    std::int64_t last = 0;
+    for (const std::string& name : list_folder(folder)) last = std::max(last, parse_integer(name).value_or(0));
+    return last;
+}
+
+/// Process ids mean the same only on one host and in one namespace.
+std::string pid_space() {
+    struct stat status {};
+    stat("/proc/self/ns/pid", &status);
+    return std::to_string(status.st_ino);
+}
+
+/// The start time, which tells a process from a later one with its id. Empty if it is dead.
+std::string birth_of(std::string_view pid) {
+    const Descriptor file(open(fmt::format("/proc/{}/stat", pid).c_str(), O_RDONLY | O_CLOEXEC));
+    std::array<char, 1024> buffer{};
+    if (!file || read(file.get(), buffer.data(), buffer.size() - 1) <= 0) return {};
+    const std::string_view line = buffer.data();
+    const auto fields = split_words(line.substr(line.rfind(')') + 1));
+    return fields.size() > 19 && fields[0] != "Z" ? std::string(fields[19]) : "";
+}
+
+std::optional<Lease::Holder> holder_of(const std::string& path) {
+    // Opening the file makes NFS fetch its current times.
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
+    const Instant renewed{Seconds(status.st_mtime)};
+    if (now() - renewed >= Lease::lifetime) return std::nullopt;
+    const std::string text = read_up_to(file.get(), 1024);
+    const auto words = split_words(text);
+    if (!text.ends_with('\n') || words.size() != 4) return std::nullopt;
+    if (words[0] == host_name() && words[1] == pid_space() && birth_of(words[2]) != words[3]) return std::nullopt;
+    return Lease::Holder{std::string(words[0]), static_cast<int>(parse_integer(words[2]).value_or(0)), renewed};
+}
+
+} // namespace
+
+std::optional<Lease::Holder> Lease::holder(const std::string& folder) {
+    return holder_of(file_of(folder, last_number(folder)));
+}
+
+std::optional<Lease> Lease::try_acquire(const std::string& folder) {
+    const std::int64_t last = last_number(folder);
+    if (holder_of(file_of(folder, last))) return std::nullopt;
+
+    // link() is atomic on NFS, and makes the file appear with its content.
+    const std::string pid = std::to_string(getpid());
+    const std::string draft = fmt::format("{}/.{}", folder, random_token());
+    const std::string mine = file_of(folder, last + 1);
+    replace_file(draft, fmt::format("{} {} {} {}\n", host_name(), pid_space(), pid, birth_of(pid)));
+    const int failure = link(draft.c_str(), mine.c_str()) == 0 ? 0 : errno;
+    remove_file(draft);
+    if (failure == EEXIST) return std::nullopt;
+    errno = failure;
+    if (failure != 0) throw Error("cannot create {}: {}", mine, last_error());
+
+    // A process that was paused just above may have reused a number that was cleared away.
+    if (last_number(folder) != last + 1) return std::nullopt;
+    for (const std::string& name : list_folder(folder))
+        if (parse_integer(name).value_or(0) <= last) remove_file(path_in(folder, name));
+    return Lease(folder, last + 1);
+}
+
+Lease::Lease(std::string folder, std::int64_t number) : folder_(std::move(folder)), number_(number), renewed_(now()) {}
+
+Lease::Lease(Lease&& other) noexcept
+    : folder_(std::move(other.folder_)), number_(std::exchange(other.number_, 0)), renewed_(other.renewed_) {}
+
+Lease::~Lease() {
+    const std::array<timespec, 2> long_ago{};
+    if (number_ != 0) utimensat(AT_FDCWD, file_of(folder_, number_).c_str(), long_ago.data(), 0);
+}
+
+bool Lease::renew() {
+    // Giving up at half the lifetime leaves the other half for clock skew and for the write itself.
+    if (number_ == 0 || now() - renewed_ >= lifetime / 2 ||
+        utimensat(AT_FDCWD, file_of(folder_, number_).c_str(), nullptr, 0) != 0 ||
+        access(file_of(folder_, number_ + 1).c_str(), F_OK) == 0) {
+        number_ = 0;
+        return false;
+    }
+    renewed_ = now();
+    return true;
+}
+
+} // namespace sfit

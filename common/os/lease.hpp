@@ -1,0 +1,42 @@
+#pragma once
+
+#include "policy/base/units.hpp"
+
+#include <string>
+
+namespace sfit {
+
+/// Mutual exclusion between login nodes, on file systems whose locks cannot be trusted.
+///
+/// A lease is a folder of numbered files. Whoever creates the next number holds it, which anyone
+/// may try once the last has been released, has gone unrenewed for `lifetime`, or belongs to a
+/// dead process on the same host.
+class Lease {
+public:
+    static constexpr Seconds lifetime{120};
+
+    struct Holder {
+        std::string host;
+        int pid = 0;
+        Instant renewed;
+    };
+
+    static std::optional<Holder> holder(const std::string& folder);
+    static std::optional<Lease> try_acquire(const std::string& folder);
+
+    Lease(Lease&& other) noexcept;
+    Lease& operator=(Lease&&) = delete;
+    ~Lease();
+
+    /// False, for good, once the lease has lapsed or passed to another. Call it before each write.
+    bool renew();
+
+private:
+    Lease(std::string folder, std::int64_t number);
+
+    std::string folder_;
+    std::int64_t number_; ///< zero once lost
+    Instant renewed_;
+};
+
+} // namespace sfit

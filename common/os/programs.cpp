@@ -1,0 +1,91 @@
+#include "common/os/programs.hpp"
+
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace sfit {
+namespace {
+
+using FileId = std::pair<dev_t, ino_t>;
+
+std::optional<FileId> executable_id(const std::string& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || access(path.c_str(), X_OK) != 0)
+        return std::nullopt;
+    return FileId{status.st_dev, status.st_ino};
+}
+
+Words distinct_executables(const Words& paths) {
+    Words found;
+    std::vector<FileId> seen;
+    for (const std::string& path : paths) {
+        const auto id = executable_id(path);
+        if (!id || std::find(seen.begin(), seen.end(), *id) != seen.end()) continue;
+        seen.push_back(*id);
+        found.push_back(path);
+    }
+    return found;
+}
+
+Words places_on_path(const std::string& name) {
+    const std::string path = variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    Words places;
+    for (const auto folder : split(path, ':'))
+        places.push_back(path_in(folder.empty() ? "." : std::string(folder), name));
+    return places;
+}
+
+} // namespace
+
+Words programs_on_path(const std::string& name) { return distinct_executables(places_on_path(name)); }
+
+Words sbatch_candidates(const std::string& configured) {
+    Words places = configured.empty()          ? Words{}
+                   : contains(configured, "/") ? Words{configured}
+                                               : places_on_path(configured);
+    for (auto& place : places_on_path("sbatch")) places.push_back(std::move(place));
+    Words candidates = distinct_executables(places);
+    const auto self = executable_id("/proc/self/exe");
+    std::erase_if(candidates, [&](const std::string& path) {
+        return executable_id(path) == self || base_name(resolved_path(path)) == "sfit-sbatch";
+    });
+    return candidates;
+}
+
+void start_detached(const Words& arguments, const std::string& log) {
+    Words command{folder_of(own_executable()) + "/sfit"};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    // An inherited pipe would keep `$(sbatch ...)` waiting, and an inherited lock would stay held.
+    for (const std::string& name : list_folder("/proc/self/fd"))
+        if (const auto number = parse_integer(name).value_or(0); number > STDERR_FILENO)
+            posix_spawn_file_actions_addclose(&actions, static_cast<int>(number));
+
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    pid_t child = 0;
+    posix_spawn(&child, command[0].c_str(), &actions, &attributes, pointers_to(command).data(), environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+}
+
+} // namespace sfit

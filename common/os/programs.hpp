@@ -1,0 +1,18 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+
+namespace sfit {
+
+/// Every executable of this name on PATH, in order, each file once.
+Words programs_on_path(const std::string& name);
+
+/// The programs that could be the real sbatch, best first: the configured one, then those on
+/// PATH. sfit-sbatch is never among them, under any name.
+Words sbatch_candidates(const std::string& configured);
+
+/// Starts `sfit ARGUMENTS` detached from the terminal and from every open descriptor, with its
+/// output appended to `log`. Does nothing if that fails.
+void start_detached(const Words& arguments, const std::string& log);
+
+} // namespace sfit

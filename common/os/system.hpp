@@ -1,0 +1,40 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+#include "policy/base/units.hpp"
+
+#include <optional>
+#include <string>
+
+namespace sfit {
+
+Instant now();
+/// In the local time zone: 2026-01-31 14:05:09.
+std::string format_instant(Instant instant);
+
+/// In UTC, by a strftime() format.
+std::string format_utc(Instant instant, const char* format);
+
+std::optional<std::string> variable(const char* name);
+/// Empty if unset.
+std::string variable_or_empty(const char* name);
+/// As NAME=value.
+Words environment();
+/// The value of a variable in such a list; empty if it is not there.
+std::string_view value_in(const Words& environment, std::string_view name);
+/// A null-terminated array for exec; it points into `words`.
+std::vector<char*> pointers_to(const Words& words);
+
+std::string user_name();
+std::string host_name();
+std::string current_directory();
+std::string own_executable();
+bool inside_job();
+
+/// Sixteen random hexadecimal digits.
+std::string random_token();
+
+/// The text of errno.
+std::string last_error();
+
+} // namespace sfit

@@ -1,0 +1,83 @@
+#include "common/state/records.hpp"
+
+#include "common/state/json_fields.hpp"
+
+namespace sfit {
+
+// clang-format off
+void fields(Travel& x, auto&& f) {
+    f("allowed", x.allowed); f("inputs", x.inputs); f("outputs", x.outputs); f("variables", x.variables);
+    f("image", x.image); f("deadline", x.deadline); f("wait_price", x.wait_price);
+}
+void fields(SubmissionRecord& x, auto&& f) {
+    f("token", x.token); f("job_id", x.job_id); f("aside_reason", x.aside_reason); f("job", x.job);
+    f("granted", x.granted); f("placement", x.placement); f("memory_form", x.memory_form);
+    f("fixed", x.fixed); f("cut", x.cut); f("explanation", x.explanation); f("array", x.array);
+    f("dependency", x.dependency); f("if_doomed", x.if_doomed); f("watched", x.watched);
+    f("caps", x.caps); f("directory", x.directory); f("output_pattern", x.output_pattern);
+    f("error_pattern", x.error_pattern); f("appends_to_log", x.appends_to_log);
+    f("scales_with_cpus", x.scales_with_cpus); f("travel", x.travel); f("expedited", x.expedited);
+    f("put_back", x.put_back); f("put_back_refused", x.put_back_refused); f("moved_back", x.moved_back);
+    f("reasons_judged", x.reasons_judged);
+}
+void fields(SavedJob& x, auto&& f) {
+    f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);
+    f("directory", x.directory); f("environment", x.environment); f("comment", x.comment); f("umask", x.umask);
+    f("withheld", x.withheld);
+}
+// clang-format on
+
+namespace {
+
+constexpr int model_format = 2;
+
+/// Format 1 knew fewer of the summary's features, which come last. Weights of zero leave its forecasts as they were.
+void widen_inputs(Network& network) {
+    constexpr int added = 11;
+    if (network.layers.empty()) return;
+    Layer& first = network.layers.front();
+    if (first.inputs < 0 || first.inputs > pair_features) return;
+    first.inputs += added;
+    first.weights.resize(first.weights.size() + added * first.biases.size());
+}
+
+} // namespace
+
+MemoryLimit SubmissionRecord::memory_option(const Resources& limits) const {
+    return {memory_form, {std::ceil(limits.memory.count / std::max(1, placement.units(memory_form)) - 1e-6)}};
+}
+
+std::string encode(const SubmissionRecord& record) { return to_cbor(record); }
+std::string encode(const SavedJob& job) { return to_cbor(job); }
+std::string encode(const Site& site) { return to_cbor(site); }
+
+template <typename Record> Record decode(std::string_view bytes) { return from_cbor<Record>(bytes); }
+template SubmissionRecord decode(std::string_view);
+template SavedJob decode(std::string_view);
+template Site decode(std::string_view);
+
+std::string model_text(const Model& model) {
+    nlohmann::json json = json_of(model);
+    json["format"] = model_format;
+    return json.dump() + "\n";
+}
+
+Model parse_model(std::string_view text) {
+    Model model;
+    try {
+        const auto json = nlohmann::json::parse(text);
+        const auto& format = json.at("format");
+        if (format != 1 && format != model_format) throw Error("it is in a format that this release does not know");
+        load_json(json, model);
+        if (format == 1) {
+            widen_inputs(model.pair);
+            widen_inputs(model.prior);
+        }
+    } catch (const nlohmann::json::exception& error) {
+        throw Error("it is not a model: {}", printable(error.what()));
+    }
+    if (!model.is_valid()) throw Error("its networks have the wrong shape");
+    return model;
+}
+
+} // namespace sfit

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "policy/recovery/target_choice.hpp"
+
+namespace sfit {
+
+/// What the agent owes a child whose --kill-on-invalid-dep was turned off, once a parent fails for good.
+enum class IfDoomed { leave, as_the_site_does, cancel };
+
+/// Slurm's clock and the wrapper's may differ by as much as munge allows.
+constexpr Seconds clock_skew{300};
+
+/// What the wrapper tells the agent about one submission.
+struct SubmissionRecord {
+    std::string token;
+    std::string job_id;       ///< empty if sbatch printed none, as under --quiet
+    std::string aside_reason; ///< if the wrapper stood aside; there may then be little else
+
+    Job job;
+    Resources granted;
+    Placement placement;
+    MemoryForm memory_form = MemoryForm::per_node;
+    PerResource<bool> fixed; ///< limits that are not sfit's to change
+    bool cut = false;
+    Words explanation;
+
+    std::string array;
+    std::string dependency;
+    IfDoomed if_doomed = IfDoomed::leave;
+
+    bool watched = false;
+    Caps caps;
+    Travel travel;
+    std::string directory; ///< the job's working directory
+    std::string output_pattern;
+    std::string error_pattern;
+    bool appends_to_log = false;
+    bool scales_with_cpus = false; ///< one task, whose script asks Slurm how many CPUs it has
+    bool expedited = false;        ///< --requeue=expedite, under which a requeued job may start at once
+
+    // These are the agent's, as it checks that the wrapper's changes let the job start.
+    PerResource<bool> put_back;
+    bool put_back_refused = false;
+    bool moved_back = false;
+    Words reasons_judged; ///< for waiting, each against the site's limits as they were read after it appeared
+
+    bool changed(Resource resource) const {
+        return granted[resource] > 0 && granted[resource] != job.request[resource];
+    }
+    bool changed() const { return changed(Resource::time) || changed(Resource::memory); }
+    bool needs_watching() const { return watched || if_doomed != IfDoomed::leave; }
+    bool needs_agent() const { return needs_watching() || changed(); }
+    /// A memory limit for the whole job, as an option of the job's own form.
+    MemoryLimit memory_option(const Resources& limits) const;
+    /// With these limits, in the job's own shape.
+    Demand demand(const Resources& limits) const {
+        return {placement, memory_form, limits, watched ? caps.cpu_boost : 1, job.request.memory};
+    }
+};
+
+/// All that it takes to submit an opted-in job again. It is kept only while a retry is possible.
+struct SavedJob {
+    std::string sbatch;
+    Words options;
+    std::optional<std::string> script; ///< nothing under --wrap, which is among the options
+    Words script_arguments;
+    std::string directory; ///< where sbatch was run
+    Words environment;
+    Words withheld; ///< the names of variables that hold a target's secret, and so are not kept
+    std::string comment;
+    int umask = 022;
+};
+
+/// The stored forms. Decoding throws an Error on damage, and ignores members that it does not know.
+std::string encode(const SubmissionRecord& record);
+std::string encode(const SavedJob& job);
+std::string encode(const Site& site);
+template <typename Record> Record decode(std::string_view bytes);
+
+/// The model as a JSON file.
+std::string model_text(const Model& model);
+Model parse_model(std::string_view text);
+
+} // namespace sfit

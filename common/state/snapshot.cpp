@@ -1,0 +1,130 @@
+#include "common/state/snapshot.hpp"
+
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/state/fields.hpp"
+#include "common/state/snapshot_check.hpp"
+
+#include <zlib.h>
+
+#include <cstring>
+
+namespace sfit {
+
+// clang-format off
+void fields(Evidence& x, auto&& f) {
+    f("lower", x.lower); f("upper", x.upper); f("killed", x.killed); f("measured", x.measured);
+}
+void fields(Proof& x, auto&& f) {
+    f("need", x.need); f("granted", x.granted); f("sufficed", x.sufficed); f("retrying", x.retrying);
+}
+void fields(PastJob& x, auto&& f) {
+    f("id", x.id); f("job", x.job); f("proof", x.proof); f("ended", x.ended); f("ending", x.ending);
+    f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores); f("partition", x.partition);
+}
+void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history); f("site", x.site); }
+// clang-format on
+
+namespace {
+
+// Raise the number whenever the layout of anything in a Snapshot changes.
+constexpr std::string_view format_mark = "sfit snapshot 3\n";
+constexpr size_t largest_snapshot = 16 << 20;
+
+std::uint32_t checksum(std::string_view bytes) {
+    return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+/// The wrapper decodes a snapshot on every submission, so the encoding is the members' own bytes.
+/// One description of the layout serves both directions.
+template <bool Reading> class Codec {
+public:
+    explicit Codec(std::string_view input = {}) : input_(input) {}
+    std::string output;
+
+    template <typename T> void operator()(const char* /*name*/, T& value) { code(value); }
+
+    template <typename T> void code(T& value) {
+        if constexpr (std::is_same_v<T, bool>) {
+            char byte = value ? 1 : 0;
+            copy(&byte, 1);
+            value = byte != 0;
+        } else if constexpr (HasFields<T>) {
+            fields(value, *this);
+        } else {
+            static_assert(std::is_trivially_copyable_v<T>);
+            copy(&value, sizeof value);
+        }
+    }
+
+    template <typename T> void code(std::optional<T>& value) {
+        bool present = value.has_value();
+        code(present);
+        if (present) code(value ? *value : value.emplace());
+    }
+
+    void code(std::string& text) {
+        text.resize(count(text.size()));
+        copy(text.data(), text.size());
+    }
+
+    template <typename T> void code(std::vector<T>& items) {
+        items.resize(count(items.size()));
+        if constexpr (std::is_trivially_copyable_v<T> && !HasFields<T>)
+            copy(items.data(), items.size() * sizeof(T));
+        else
+            for (T& item : items) code(item);
+    }
+
+private:
+    size_t count(size_t present) {
+        auto number = static_cast<std::uint32_t>(present);
+        copy(&number, sizeof number);
+        if (Reading && number > input_.size()) throw Error("it is cut short");
+        return number;
+    }
+
+    void copy(void* value, size_t size) {
+        if (size == 0) return;
+        if constexpr (Reading) {
+            if (size > input_.size()) throw Error("it is cut short");
+            std::memcpy(value, input_.data(), size);
+            input_.remove_prefix(size);
+        } else {
+            output.append(static_cast<const char*>(value), size);
+        }
+    }
+
+    std::string_view input_;
+};
+
+} // namespace
+
+std::string encode_snapshot(const Snapshot& snapshot) {
+    Codec<false> codec;
+    codec.code(const_cast<Snapshot&>(snapshot));
+    return fmt::format("{}{:08x}{}", format_mark, checksum(codec.output), codec.output);
+}
+
+Snapshot decode_snapshot(std::string_view bytes) {
+    if (!take_prefix(bytes, format_mark) || bytes.size() < 8) throw Error("it is not in this release's format");
+    const std::string_view body = bytes.substr(8);
+    if (!bytes.starts_with(fmt::format("{:08x}", checksum(body)))) throw Error("it is damaged");
+    Codec<true> codec(body);
+    Snapshot snapshot;
+    codec.code(snapshot);
+    if (!makes_sense(snapshot)) throw Error("its parts do not fit");
+    return snapshot;
+}
+
+std::optional<Snapshot> read_snapshot(const std::string& path) {
+    const auto bytes = read_private_file(path, largest_snapshot);
+    if (!bytes) return std::nullopt;
+    try {
+        return decode_snapshot(*bytes);
+    } catch (const Error& error) {
+        throw Error("cannot use {}: {}; `sfit sync` rebuilds it", path, error.what());
+    }
+}
+
+} // namespace sfit

@@ -1,0 +1,92 @@
+#include "common/state/spool.hpp"
+
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "policy/history/similarity.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+constexpr size_t largest_record = 64 << 20;
+
+std::string cuts_folder(const StatePaths& paths, const Identity& identity) {
+    return fmt::format("{}/{:016x}", paths.cuts(), family_key(identity));
+}
+
+std::string cut_file(const StatePaths& paths, const SubmissionRecord& record) {
+    return fmt::format("{}/{}-{}", cuts_folder(paths, record.job.identity), record.job.tasks, record.token);
+}
+
+} // namespace
+
+std::string spool_record(const StatePaths& paths, const SubmissionRecord& record) {
+    // Names sort by time, and say whether the agent is needed.
+    std::string path = fmt::format("{}/{}-{}{}", paths.spool(), record.job.submitted.time_since_epoch().count(),
+                                   record.token, record.needs_agent() ? ".watch" : "");
+    replace_file(path, encode(record));
+    return path;
+}
+
+SubmissionRecord read_spooled(const std::string& path) {
+    return decode<SubmissionRecord>(read_private_file(path, largest_record).value_or(""));
+}
+
+void save_job(const StatePaths& paths, const std::string& token, const SavedJob& job) {
+    replace_file(path_in(paths.saved(), token), encode(job));
+}
+
+std::optional<SavedJob> load_saved_job(const StatePaths& paths, const std::string& token) {
+    const auto bytes = read_private_file(path_in(paths.saved(), token), largest_record);
+    return bytes ? std::optional(decode<SavedJob>(*bytes)) : std::nullopt;
+}
+
+void discard_saved_job(const StatePaths& paths, const std::string& token) {
+    remove_file(path_in(paths.saved(), token));
+}
+
+void note_cut(const StatePaths& paths, const SubmissionRecord& record) { replace_file(cut_file(paths, record), ""); }
+
+void clear_cut(const StatePaths& paths, const SubmissionRecord& record) { remove_file(cut_file(paths, record)); }
+
+int cuts_in_flight(const StatePaths& paths, const Identity& identity) {
+    std::int64_t count = 0;
+    for (std::string_view name : list_folder(cuts_folder(paths, identity)))
+        count += parse_integer(take_until(name, '-')).value_or(1);
+    return static_cast<int>(std::clamp<std::int64_t>(count, 0, 1 << 30));
+}
+
+void publish_followed(const StatePaths& paths, const std::string& job_id, const Followed& followed) {
+    replace_file(path_in(paths.followed(), job_id),
+                 followed.retried ? fmt::format("retried {} .\n", join(followed.unfinished, " ")) : "");
+}
+
+std::optional<Followed> read_followed(const StatePaths& paths, std::string_view job_id) {
+    const auto text = all_digits(job_id)
+                          ? read_private_file(fmt::format("{}/{}", paths.followed(), job_id), largest_record)
+                          : std::nullopt;
+    if (!text) return std::nullopt;
+    const auto words = split_words(*text);
+    // Without its full stop the list may be cut short, and a child would start too soon.
+    if (words.size() < 2 || words.back() != ".") return Followed{};
+    return Followed{true, Words(words.begin() + 1, words.end() - 1)};
+}
+
+void clear_followed(const StatePaths& paths, const std::string& job_id) {
+    remove_file(path_in(paths.followed(), job_id));
+}
+
+std::string comment_mark(std::string_view token) { return fmt::format("[sfit:{}]", token); }
+
+std::string_view mark_in(std::string_view comment) {
+    comment.remove_prefix(std::min(comment.rfind("[sfit:"), comment.size()));
+    take_until(comment, ':');
+    return take_until(comment, ']');
+}
+
+std::string marked_comment(const std::string& comment, std::string_view token) {
+    return comment + (comment.empty() ? "" : " ") + comment_mark(token);
+}
+
+} // namespace sfit

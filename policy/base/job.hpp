@@ -1,0 +1,84 @@
+#pragma once
+
+#include "policy/base/units.hpp"
+
+#include <cstdint>
+#include <string>
+
+namespace sfit {
+
+/// What tells one job from another. The fingerprints are zero unless the wrapper saw the submission.
+struct Identity {
+    std::string name;
+    std::uint64_t application = 0; ///< the script's path, or a wrapped command's first words
+    std::uint64_t program = 0;     ///< the script's commands, numbers masked
+    std::uint64_t invocation = 0;  ///< the exact commands, arguments, variables and directory
+    double input_bytes = 0;        ///< of the files that the arguments name
+};
+
+/// All that is known of a job when it is submitted.
+struct Job {
+    Identity identity;
+    std::string partition;
+    int cpus = 1;
+    int tasks = 1;     ///< of an array
+    Resources request; ///< the user's own limits, or the site's defaults for them
+    Instant submitted;
+    PerResource<bool> unstated; ///< limits that the user left to the site; known only if the wrapper saw the job
+};
+
+/// The names that name_of() gives are stored and printed as JSON.
+enum class Ending { completed, out_of_memory, timeout, failed, cancelled, interrupted, unknown };
+std::string_view name_of(Ending ending);
+Ending ending_named(std::string_view name);
+
+/// The resource that ran out, if the ending says that one did.
+std::optional<Resource> exhausted(Ending ending);
+
+/// What accounting recorded of an attempt's memory, as the size of a request that would just hold it.
+/// Decisions read it only through evidence_of().
+struct Peak {
+    Mebibytes total;      ///< of all the peaks that may have coincided, with any page cache
+    Mebibytes least;      ///< what was surely needed at once; zero where the figures may be page cache
+    bool partial = false; ///< some use may be missing from the total
+
+    bool operator==(const Peak&) const = default;
+    Peak operator*(double factor) const { return {total * factor, least * factor, partial}; }
+};
+
+/// One ended attempt at a job, or at one task of an array.
+struct Run {
+    std::string id; ///< Slurm's: 123, or 123_4
+    std::string user;
+    Job job;
+    Resources granted; ///< this attempt's limits
+    Seconds elapsed{0};
+    Peak peak;
+    Seconds cpu_time{0};
+    Instant started;
+    Instant ended;
+    Ending ending = Ending::unknown;
+    int attempt = 1;
+    int nodes = 1;
+    int tasks = 1; ///< of its largest step
+
+    double elapsed_seconds() const { return static_cast<double>(elapsed.count()); }
+};
+
+/// 123 for both 123 and 123_4.
+std::string_view array_id(std::string_view id);
+
+enum class JobOutcome { completes, out_of_memory, timeout, other_failure };
+constexpr size_t outcome_count = 4;
+using Chances = std::array<float, outcome_count>;
+
+/// From this chance of failing for any reason, a job is worth putting first.
+inline constexpr float likely_failure = 0.5F;
+
+/// Nothing for an ending that says nothing about the job itself, such as a cancellation.
+std::optional<JobOutcome> outcome_of(Ending ending);
+
+/// Whether the run died at a limit that sfit had set below the user's own.
+bool killed_by_cut(const Run& run);
+
+} // namespace sfit

@@ -1,0 +1,71 @@
+#include "policy/forecast/need.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace sfit {
+namespace {
+
+float width_from(float output) { return narrowest_width + std::exp(std::clamp(output - 1.5F, -8.0F, 1.0F)); }
+
+} // namespace
+
+Mixture mixture_of(std::span<const Anchor> anchors, std::span<const float> pair_output,
+                   std::span<const float> prior_output) {
+    std::vector<Mixture::Component> components;
+    components.reserve(anchors.size() + prior_components);
+    for (size_t i = 0; i < anchors.size(); ++i) {
+        const auto output = pair_output.subspan(i * pair_outputs);
+        const float absolute = 1 / (1 + std::exp(-output[3]));
+        const float centre = std::lerp(anchors[i].share, anchors[i].absolute, absolute) + output[1];
+        components.push_back({output[0], centre, width_from(output[2])});
+    }
+    for (size_t i = 0; i < prior_components; ++i) {
+        const auto output = prior_output.subspan(i * 3);
+        // Starting apart keeps the components from learning the same thing.
+        components.push_back({output[0], output[1] + 0.5F - 1.5F * static_cast<float>(i), width_from(output[2])});
+    }
+
+    float largest = components[0].weight;
+    for (const auto& component : components) largest = std::max(largest, component.weight);
+    float total = 0;
+    for (auto& component : components) total += component.weight = std::exp(component.weight - largest);
+    for (auto& component : components) component.weight /= total;
+    return Mixture(std::move(components));
+}
+
+double Forecast::chance_above(double amount) const { return mixture.chance_above(std::log(amount / request)); }
+
+double Forecast::quantile(double probability) const { return request * std::exp(mixture.quantile(probability)); }
+
+bool Forecast::rests_on_upper_bounds(Resource resource) const {
+    double balance = 0;
+    for (size_t i = 0; i < anchors.size(); ++i) {
+        const Evidence& need = anchors[i].past->proof[resource].need;
+        balance += mixture.components()[i].weight * (need.is_wide() && !need.killed ? 1.0 : -1.0);
+    }
+    return balance > 0;
+}
+
+std::vector<Forecast::Influence> Forecast::heaviest(size_t count) const {
+    std::vector<Influence> influences;
+    for (size_t i = 0; i < anchors.size(); ++i) influences.push_back({anchors[i].past, mixture.components()[i].weight});
+    std::stable_sort(influences.begin(), influences.end(),
+                     [](const auto& a, const auto& b) { return a.weight > b.weight; });
+    influences.resize(std::min(count, influences.size()));
+    return influences;
+}
+
+Forecast forecast_need(const Model& model, const Job& job, Resource resource, const std::vector<Relative>& relatives,
+                       const History& history) {
+    NeedFeatures features = need_features(job, resource, relatives, history);
+    Mixture mixture =
+        mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary));
+    // A curve that is not a number would pass for no risk at all.
+    for (const auto& [weight, centre, width] : mixture.components())
+        if (!std::isfinite(weight + centre + width)) throw std::domain_error("the forecast is not a number");
+    return {job.request[resource], std::move(mixture), std::move(features.anchors)};
+}
+
+} // namespace sfit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "policy/forecast/mixture.hpp"
+#include "policy/forecast/need_features.hpp"
+#include "policy/forecast/network.hpp"
+#include "policy/forecast/outcome_features.hpp"
+
+#include <span>
+
+namespace sfit {
+
+constexpr int pair_outputs = 4;     ///< weight, shift, width, and absolute use against share
+constexpr int prior_components = 4; ///< each with a weight, a centre and a width
+constexpr int prior_outputs = 3 * prior_components;
+constexpr float narrowest_width = 0.015F;
+
+/// The trained weights. One pair of networks serves both time and memory.
+struct Model {
+    Network pair;       ///< makes a component of each relative
+    Network prior;      ///< makes components from the summary alone
+    Network classifier; ///< of outcomes
+
+    bool is_valid() const {
+        return pair.has_shape(pair_features, pair_outputs) && prior.has_shape(summary_features, prior_outputs) &&
+               classifier.has_shape(outcome_inputs, outcome_count);
+    }
+};
+
+/// One component for each anchor, in order, and then the prior's.
+Mixture mixture_of(std::span<const Anchor> anchors, std::span<const float> pair_output,
+                   std::span<const float> prior_output);
+
+/// A job's need for one resource, in seconds or mebibytes.
+struct Forecast {
+    double request = 0;
+    Mixture mixture;
+    std::vector<Anchor> anchors;
+
+    double chance_above(double amount) const;
+    double quantile(double probability) const;
+    /// Whether most of the past jobs' weight is on upper bounds, so that the need and the risk may be far lower.
+    bool rests_on_upper_bounds(Resource resource) const;
+
+    struct Influence {
+        const PastJob* past;
+        double weight;
+    };
+    /// The past jobs that weigh most, heaviest first.
+    std::vector<Influence> heaviest(size_t count) const;
+};
+
+/// The job must have a request for the resource.
+Forecast forecast_need(const Model& model, const Job& job, Resource resource, const std::vector<Relative>& relatives,
+                       const History& history);
+
+} // namespace sfit

@@ -1,0 +1,231 @@
+#include "policy/forecast/need_features.hpp"
+
+#include "policy/forecast/network.hpp"
+#include "policy/history/similarity.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+namespace sfit {
+namespace {
+
+using Kind = Evidence::Kind;
+
+float flag(bool value) { return value ? 1 : 0; }
+float log_ratio(double a, double b) { return std::clamp(log_of(a / b), -9.0F, 5.0F); }
+
+/// Zero at an hour.
+float log_age(Instant now, Instant then) {
+    return log_of((std::clamp(static_cast<double>((now - then).count()), 0.0, 3e7) + 30) / 3600) / 3;
+}
+
+/// The shares of their requests that the closest relatives used.
+struct Spread {
+    float mean = 0;
+    float deviation = 0;
+    float largest = 0;
+    float latest = 0;
+    float killed = 0;
+    float age = 0;
+};
+
+Spread spread_of(const Job& job, Resource resource, const std::vector<const Relative*>& relatives,
+                 const std::vector<Anchor>& anchors) {
+    const auto closeness = [&](const Relative* relative) {
+        if (relative->past->proof[resource].need.kind() == Kind::stopped) return 0;
+        return relative->twin ? 3 : relative->kinship >= family_kinship ? 2 : 1;
+    };
+    int closest = 0;
+    for (const auto* relative : relatives) closest = std::max(closest, closeness(relative));
+    Spread spread;
+    float count = 0;
+    float squares = 0;
+    for (size_t i = 0; i < relatives.size(); ++i) {
+        if (closeness(relatives[i]) != closest) continue;
+        const float share = anchors[i].share;
+        if (count++ == 0)
+            spread = {.largest = share, .latest = share, .age = log_age(job.submitted, anchors[i].past->ended)};
+        spread.mean += share;
+        squares += share * share;
+        spread.largest = std::max(spread.largest, share);
+        spread.killed += flag(anchors[i].past->proof[resource].need.kind() == Kind::killed);
+    }
+    if (count == 0) return spread;
+    spread.mean /= count;
+    spread.killed /= count;
+    spread.deviation = std::sqrt(std::max(0.0F, squares / count - spread.mean * spread.mean));
+    return spread;
+}
+
+std::vector<float> summarise(const Job& job, Resource resource, const std::vector<const Relative*>& relatives,
+                             const Spread& spread, const Habits& habits) {
+    double twins = 0;
+    double family = 0;
+    double stopped = 0;
+    for (const auto* relative : relatives) {
+        const bool telling = relative->past->proof[resource].need.kind() != Kind::stopped;
+        twins += flag(telling && relative->twin);
+        family += flag(telling && relative->kinship >= family_kinship);
+        stopped += flag(!telling);
+    }
+    const auto root = [](const FadingMean& mean) { return 2 * std::sqrt(static_cast<float>(mean.value)); };
+    const bool is_time = resource == Resource::time;
+    return {flag(!is_time),
+            // Memory sizes change with the decade; the length of a day does not.
+            is_time ? log_ratio(job.request[resource], 3600) / 2 : 0, log_of(job.cpus) / 4,
+            flag(job.identity.name.empty()), log_of(1 + twins) / 2, log_of(1 + family) / 2,
+            static_cast<float>(stopped / (1 + static_cast<double>(relatives.size()))), spread.mean / 2,
+            log_of(0.02 + spread.deviation) / 2, spread.largest / 2, spread.latest / 2, spread.killed, spread.age,
+            root(habits.overran), root(habits.ran_out), root(habits.near_limit),
+            static_cast<float>(habits.log_share.value) / 2, log_of(1 + std::min(habits.ran_out.count, 500.0)) / 3,
+            habits.reservation.value > 0
+                ? log_ratio(reservation(job, resource, job.request[resource]), habits.reservation.value) / 3
+                : 0};
+}
+
+/// How the request compares with what its owner has lately asked for and needed, in any job.
+std::array<float, 4> standing_of(double request, Resource resource, std::span<const PastJob> jobs) {
+    constexpr size_t recent = 200;
+    constexpr double latest = 50;
+    double largest_request = request;
+    double largest_need = 0;
+    double asked = 0;
+    double asked_the_same = 0;
+    double known = 0;
+    double beyond_half = 0;
+    jobs = jobs.last(std::min(jobs.size(), recent));
+    for (auto past = jobs.rbegin(); past != jobs.rend(); ++past) {
+        const double past_request = past->job.request[resource];
+        largest_request = std::max(largest_request, past_request);
+        if (asked < latest) {
+            asked += 1;
+            asked_the_same += flag(past_request == request);
+        }
+        const Evidence& need = past->proof[resource].need;
+        if (need.kind() < Kind::killed) continue;
+        largest_need = std::max(largest_need, need.amount());
+        known += 1;
+        beyond_half += flag(need.amount() > request / 2);
+    }
+    return {log_ratio(request, largest_request) / 2, static_cast<float>(asked_the_same / (asked + 1)),
+            largest_need > 0 ? log_ratio(largest_need, request) / 2 : 0, log_of((beyond_half + 0.3) / (known + 1)) / 3};
+}
+
+/// Someone whose last job has only just failed is probably still debugging.
+std::array<float, 3> pace_of(Instant now, std::span<const Trace> traces) {
+    constexpr size_t recent = 200;
+    if (traces.empty()) return {};
+    const Trace& last = traces.back();
+    Instant submitted = last.submitted;
+    for (const Trace& trace : traces.last(std::min(traces.size(), recent)))
+        submitted = std::max(submitted, trace.submitted);
+    return {log_age(now, submitted), log_age(now, last.ended),
+            flag(last.ending == Ending::failed || last.ending == Ending::cancelled)};
+}
+
+/// Each is zero for a user who is as steady as most, or of whom nothing is known.
+std::array<float, 4> steadiness_of(const Habits& habits) {
+    const auto against = [](const FadingMean& mean, double usual) {
+        const double count = std::min(mean.count, 200.0);
+        return log_of((mean.value * count / usual + 2) / (count + 2)) / 2;
+    };
+    return {against(habits.leapt, 0.12), log_of(1 + std::min(habits.leapt.count, 200.0)) / 3,
+            against(habits.drift, 0.6), against(habits.large_debut, 0.25)};
+}
+
+} // namespace
+
+double input_growth(const Job& job, const Relative& relative) {
+    constexpr double negligible_bytes = 1 << 20;
+    constexpr double largest_growth = 20;
+    const double before = relative.past->job.identity.input_bytes;
+    if (before <= 0 || relative.kinship < family_kinship) return 1;
+    // A smaller input promises nothing: much of a job's need is fixed.
+    return std::clamp(job.identity.input_bytes / std::max(before, negligible_bytes), 1.0, largest_growth);
+}
+
+double scaled_need(const Job& job, const Relative& relative, Resource resource) {
+    return relative.past->proof[resource].need.amount() * input_growth(job, relative);
+}
+
+NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
+                           const History& history) {
+    const double request = job.request[resource];
+    const auto request_of = [&](const PastJob& past) {
+        return past.job.request[resource] > 0 ? past.job.request[resource] : request;
+    };
+    NeedFeatures features;
+    std::vector<const Relative*> telling;
+    telling.reserve(relatives.size());
+    features.anchors.reserve(relatives.size());
+    for (const Relative& relative : relatives) {
+        if (relative.past->proof[resource].need.kind() == Kind::none) continue;
+        const double need = scaled_need(job, relative, resource);
+        telling.push_back(&relative);
+        features.anchors.push_back(
+            {log_ratio(need, request), log_ratio(need, request_of(*relative.past)), relative.past});
+    }
+    const Spread spread = spread_of(job, resource, telling, features.anchors);
+    const Habits& habits = history.ledger().habits[resource];
+    features.summary = summarise(job, resource, telling, spread, habits);
+    const auto append = [&](const auto& more) {
+        features.summary.insert(features.summary.end(), more.begin(), more.end());
+    };
+    append(standing_of(request, resource, history.jobs()));
+    append(pace_of(job.submitted, history.traces()));
+    append(steadiness_of(habits));
+
+    const Resource other = resource == Resource::time ? Resource::memory : Resource::time;
+    features.pairs.reserve(telling.size() * pair_features);
+    double twins_before = 0;
+    for (size_t rank = 0; rank < telling.size(); ++rank) {
+        const Relative& relative = *telling[rank];
+        const PastJob& past = *relative.past;
+        const Anchor& anchor = features.anchors[rank];
+        const Evidence& need = past.proof[resource].need;
+        const float requests = log_ratio(request_of(past), request);
+        const float cpus = log_ratio(past.job.cpus, job.cpus);
+        const std::array<float, pair_features - summary_features> pair{
+            relative.kinship,
+            flag(relative.twin),
+            flag(past.job.request[resource] == request),
+            flag(past.job.request[other] == job.request[other]),
+            requests / 2,
+            std::abs(requests) / 2,
+            flag(past.job.cpus == job.cpus),
+            cpus / 2,
+            flag(past.job.partition == job.partition),
+            log_age(job.submitted, past.ended),
+            log_age(job.submitted, past.job.submitted),
+            log_of(1 + static_cast<double>(rank)) / 2,
+            relative.twin ? log_of(1 + twins_before++) / 2 : 0,
+            anchor.share / 2,
+            anchor.absolute / 2,
+            std::clamp(anchor.absolute * 4, -2.0F, 2.0F) / 2,
+            log_of(0.02 + std::abs(anchor.share - spread.mean)) / 2,
+            flag(need.kind() == Kind::killed),
+            flag(need.kind() == Kind::stopped),
+            resource == Resource::time ? log_of(need.amount() / 600) / 3 : 0};
+        features.pairs.insert(features.pairs.end(), pair.begin(), pair.end());
+        features.pairs.insert(features.pairs.end(), features.summary.begin(), features.summary.end());
+    }
+    return features;
+}
+
+NeedFeatures disguised(NeedFeatures features, const Disguise& disguise) {
+    enum Slot : size_t { is_memory, request, cpus, nameless }; // as summarise() starts
+    constexpr size_t own_features = pair_features - summary_features;
+    std::vector<float>& summary = features.summary;
+    const float log_time = summary[is_memory] > 0 ? 0 : disguise.log_time;
+    summary[request] += log_time / 2;
+    summary[cpus] += disguise.log_cpus / 4;
+    if (disguise.swap_naming) summary[nameless] = 1 - summary[nameless];
+    for (auto pair = features.pairs.begin(); pair != features.pairs.end(); pair += pair_features) {
+        pair[own_features - 1] += log_time / 3; // the relative's run time
+        std::copy(summary.begin(), summary.end(), pair + own_features);
+    }
+    return features;
+}
+
+} // namespace sfit

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "policy/history/history.hpp"
+
+namespace sfit {
+
+constexpr int outcome_inputs = 107;
+
+/// The recent sequence of outcomes of the job's twins, of its application, and of its owner's other
+/// jobs, as each model takes them.
+struct OutcomeFeatures {
+    std::vector<float> inputs; ///< outcome_inputs of them, for the classifier
+    std::array<float, regression_inputs> regressors{};
+    std::array<std::uint8_t, bayes_symptoms> symptoms{};
+};
+
+OutcomeFeatures outcome_features(const Job& job, const std::vector<Relative>& relatives, const History& history);
+
+} // namespace sfit

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "policy/history/model_scores.hpp"
+#include "policy/history/retry_stats.hpp"
+#include "policy/history/similarity.hpp"
+
+#include <vector>
+
+namespace sfit {
+
+/// What one submission proved about one resource.
+struct Proof {
+    Evidence need;
+    double granted = 0;  ///< the largest limit that it ran with
+    double sufficed = 0; ///< the largest limit under which it completed
+    double retrying = 0; ///< the limit of a retry that has not ended
+};
+
+/// One submission's attempts and array tasks, merged so that the worst of them speaks.
+struct PastJob {
+    std::string id;
+    Job job;
+    PerResource<Proof> proof;
+    Instant ended;
+    Ending ending = Ending::unknown;
+    bool killed_by_cut = false;
+    double busy_cores = 0; ///< on average, if a run completed and lasted long enough to tell
+    std::string partition; ///< of its latest run, if that was not its first's
+};
+
+/// The little of a past job that scans of the whole history read, packed so that they are fast.
+struct Trace {
+    Instant submitted;
+    Instant ended;
+    std::uint32_t id_key = 0;
+    std::uint32_t family = 0;
+    std::uint32_t invocation = 0;
+    std::uint32_t time_key = 0; ///< of the requested time and the partition
+    std::uint32_t size_key = 0; ///< of the requested CPUs and memory
+    float time_share = 0;
+    Ending ending = Ending::unknown; ///< under its owner's own limits
+    int completed_runs = 0;
+    std::array<std::uint16_t, 3> name_clusters{};
+    std::uint16_t killed_by_cut = 0;
+};
+Trace trace_of(const Job& job);
+
+struct Relative {
+    const PastJob* past; ///< valid until the history changes
+    float kinship;
+    bool twin; ///< of the family, with the same request and CPUs
+};
+
+/// One user's ended jobs, bounded in size.
+class History {
+public:
+    /// Runs must arrive in the order in which they ended.
+    void add(const Run& run);
+
+    /// Notes the limits of a retry in flight, so that the job's next submission gets no less.
+    void note_retry(std::string_view id, const Resources& limits);
+
+    /// Drops the jobs least likely to be anyone's relative, keeping a few of each family.
+    void compact();
+
+    /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and twins. After them
+    /// comes the last twin that ran out of memory, however old, if none has fitted since.
+    std::vector<Relative> relatives(const Job& job) const;
+
+    /// For each of a name's first elements: how much more often than the user's other recent jobs
+    /// those with an element of the same cluster have failed.
+    std::array<float, 3> element_failures(const NameShape& name) const;
+
+    const std::vector<PastJob>& jobs() const { return jobs_; }
+    /// One for each of jobs().
+    const std::vector<Trace>& traces() const { return traces_; }
+    const Ledger& ledger() const { return ledger_; }
+    const Experience& experience() const { return experience_; }
+    const TrackRecord& track_record() const { return track_record_; }
+    TrackRecord& track_record() { return track_record_; }
+
+    /// For the snapshot. The wrapper has no use for the experience.
+    friend void fields(History& history, auto&& visit) {
+        visit("jobs", history.jobs_);
+        visit("traces", history.traces_);
+        visit("ledger", history.ledger_);
+        visit("track_record", history.track_record_);
+    }
+
+private:
+    /// Of the job's twins, unless one has fitted into its request since.
+    const PastJob* latest_memory_kill(const Job& job) const;
+    PerResource<TwinNeeds> twin_needs(const Trace& own) const;
+
+    std::vector<PastJob> jobs_;
+    std::vector<Trace> traces_;
+    Ledger ledger_;
+    TrackRecord track_record_;
+    Experience experience_;
+};
+
+} // namespace sfit

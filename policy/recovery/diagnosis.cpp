@@ -1,0 +1,204 @@
+#include "policy/recovery/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+using Meaning = Signature::Meaning;
+
+std::string describe(std::string_view what, const Row& row) {
+    return fmt::format("{} is {} {}:{}", what, row.state, row.exit_code, row.signal);
+}
+
+/// The line that holds this position; of a very long one, the part around it.
+std::string line_around(std::string_view text, size_t at) {
+    constexpr size_t reach = 200;
+    const size_t line_start = text.rfind('\n', at) + 1;
+    const size_t line_end = std::min(text.find('\n', at), text.size());
+    const size_t start = std::max(line_start, at - std::min(at, reach));
+    const size_t end = std::min(line_end, at + reach);
+    return fmt::format("{}{}{}", start > line_start ? "..." : "", text.substr(start, end - start),
+                       end < line_end ? "..." : "");
+}
+
+class Examination {
+public:
+    Examination(const JobRecord& record, const std::optional<std::string>& log,
+                const std::vector<Signature>& signatures, const MemoryAccounting& accounting)
+        : record_(record), log_(log), signatures_(signatures), accounting_(accounting) {}
+
+    Diagnosis conclude() {
+        const std::string& state = record_.state;
+        const bool steps_ended = std::all_of(record_.steps.begin(), record_.steps.end(),
+                                             [](const Row& step) { return step.state != "RUNNING"; });
+        if (record_.placeholder || !is_final(state) || !steps_ended) return {};
+        evidence_.push_back(describe("the job", record_));
+
+        if (state == "CANCELLED" || state == "DEADLINE") return stopped(verdict(Ending::cancelled, "was cancelled"));
+        if (state == "PREEMPTED") return stopped(retry(Ending::interrupted, "was preempted"));
+        if (state == "NODE_FAIL" || state == "BOOT_FAIL") return stopped(retry(Ending::interrupted, "lost its node"));
+        const bool memory_killed = find_memory_kill();
+        if (state == "COMPLETED") {
+            if (!memory_killed) return verdict(Ending::completed, "completed");
+            return with_killed_step(verdict(Ending::completed,
+                                            "completed, but one of its steps was killed for lack of memory",
+                                            "check its results; with `set -e` the script would have stopped there"));
+        }
+        if (memory_killed || state == "OUT_OF_MEMORY") return after_memory_kill();
+        if (state == "TIMEOUT") return after_timeout();
+        if (state == "REQUEUED" || state == "RESIZING") return after_requeue();
+        if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
+        if (const Signature* signature = find(Meaning::allocation_failure))
+            return accounting_.limits_address_space ? retry(Ending::out_of_memory, "ran out of address space")
+                                                    : incurable(*signature);
+        return verdict(Ending::failed, "failed, but not for lack of memory or time");
+    }
+
+private:
+    Diagnosis verdict(Ending ending, std::string summary, std::string advice = {}) const {
+        return {ending, false, std::move(summary), evidence_, std::move(advice)};
+    }
+    Diagnosis retry(Ending ending, std::string summary) const {
+        return {ending, true, std::move(summary), evidence_, {}};
+    }
+    Diagnosis incurable(const Signature& signature) const {
+        return verdict(Ending::failed, fmt::format("failed: {}", signature.name), signature.advice);
+    }
+
+    Diagnosis with_killed_step(Diagnosis diagnosis) const {
+        diagnosis.step_ending = killed_at_own_limit() ? Ending::failed : Ending::out_of_memory;
+        return diagnosis;
+    }
+
+    /// For a job that was ended from outside. That cancels its steps too, so only a cgroup's kill can be told apart.
+    Diagnosis stopped(Diagnosis diagnosis) {
+        if (!find_killed_step(false)) return diagnosis;
+        diagnosis.evidence = evidence_;
+        return with_killed_step(std::move(diagnosis));
+    }
+
+    const Signature* find(Meaning meaning, size_t within_last = std::string::npos) {
+        if (!log_) return nullptr;
+        for (const Signature& signature : signatures_) {
+            for (const std::string& text : signature.texts) {
+                const size_t at = signature.meaning == meaning ? log_->rfind(text) : std::string::npos;
+                if (at == std::string::npos || log_->size() - at > within_last) continue;
+                evidence_.push_back("its log says: " + line_around(*log_, at));
+                return &signature;
+            }
+        }
+        return nullptr;
+    }
+
+    /// Where memory is polled, the step daemon cancels the step, which looks like anyone's `scancel -s KILL`.
+    bool find_killed_step(bool polled) {
+        for (const StepRecord& step : record_.steps) {
+            const bool by_cgroup = step.state == "OUT_OF_MEMORY";
+            if (!by_cgroup && !(polled && step.state == "CANCELLED" && step.by_order && step.signal == 9)) continue;
+            const bool logged = find(Meaning::memory_kill) != nullptr;
+            if (!by_cgroup && !logged && !reached(0.95)) continue;
+            evidence_.push_back(describe("step " + step.name, step));
+            if (const Mebibytes peak = peak_of(record_, accounting_).total)
+                evidence_.push_back(fmt::format("it reached {} of {}", format_amount(Resource::memory, peak.count),
+                                                format_amount(Resource::memory, record_.limits.memory.count)));
+            killed_step_ = &step;
+            return true;
+        }
+        return false;
+    }
+
+    bool find_memory_kill() {
+        if (find_killed_step(accounting_.polled)) return true;
+        // The kill can reach the script's child first. The script then ends by itself, with 137, which sacct may show
+        // as 9.
+        const bool killed = record_.signal == 9 || record_.exit_code == 9 || record_.exit_code == 137;
+        return killed && find(Meaning::memory_kill) != nullptr;
+    }
+
+    bool reached(double share) const {
+        return record_.limits.memory && peak_of(record_, accounting_).total >= record_.limits.memory * share;
+    }
+
+    /// A step that inherits the job's limit has the same memory per node, or the same per CPU.
+    bool killed_at_own_limit() const {
+        if (killed_step_ == nullptr) return false;
+        const StepRecord& step = *killed_step_;
+        if (!step.allocated_memory || !record_.allocated_memory || step.name == "batch") return false;
+        const double share = step.allocated_memory / record_.allocated_memory;
+        const double share_per_cpu = share * record_.cpus / step.cpus;
+        return share * record_.nodes / step.nodes < 0.99 && (share_per_cpu < 0.99 || share_per_cpu > 1.01);
+    }
+
+    Diagnosis after_memory_kill() {
+        if (killed_at_own_limit())
+            return verdict(Ending::failed, "had a step killed at that step's own memory limit",
+                           "raise --mem on the srun line");
+        return retry(Ending::out_of_memory, record_.state == "TIMEOUT"
+                                                ? "ran out of memory, and then hung until its time limit"
+                                                : "ran out of memory");
+    }
+
+    Diagnosis after_timeout() {
+        const StepRecord* batch = record_.batch_step();
+        const bool interrupted = find(Meaning::time_kill) != nullptr;
+        if (batch == nullptr && log_ && !interrupted)
+            return verdict(Ending::timeout, "reached its time limit, but may have finished",
+                           "neither its log nor accounting tells");
+        if (batch != nullptr && batch->state == "COMPLETED" && !interrupted) {
+            // Slurm checks limits every 30 s, and calls a job that ended in between TIMEOUT too.
+            evidence_.push_back(describe("its script", *batch));
+            if (log_) return verdict(Ending::completed, "finished just after its time limit");
+            return verdict(Ending::timeout, "reached its time limit, but may have finished",
+                           "its log, which would tell, cannot be read");
+        }
+        // A job that went on to write much more got over whatever it was.
+        constexpr size_t last_words = 1500;
+        if (const Signature* signature = find(Meaning::incurable, last_words)) return incurable(*signature);
+        if (hung()) {
+            evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_duration(cpu_time_of(record_)),
+                                            format_duration(record_.elapsed)));
+            return verdict(Ending::failed, "hung with idle CPUs until its time limit",
+                           "look for what it was waiting for");
+        }
+        return retry(Ending::timeout, "ran out of time");
+    }
+
+    /// Only a site that samples CPU time can show idleness. A short job may simply have been asleep.
+    bool hung() const {
+        constexpr Seconds shortest_hang = Minutes(15);
+        const bool sampled = std::any_of(record_.steps.begin(), record_.steps.end(),
+                                         [](const Row& step) { return step.sampled_cpu_time.has_value(); });
+        return sampled && record_.elapsed >= shortest_hang && 500 * cpu_time_of(record_) < record_.elapsed;
+    }
+
+    /// Requeueing overwrites the job row's state; the batch step still tells how the attempt ended.
+    Diagnosis after_requeue() const {
+        const StepRecord* batch = record_.batch_step();
+        const bool timed_out = batch != nullptr && batch->state == "CANCELLED" && record_.limits.time > Seconds(0) &&
+                               batch->elapsed + Seconds(2) >= record_.limits.time;
+        return timed_out ? verdict(Ending::timeout, "ran out of time") : verdict(Ending::interrupted, "was requeued");
+    }
+
+    const JobRecord& record_;
+    const std::optional<std::string>& log_;
+    const std::vector<Signature>& signatures_;
+    MemoryAccounting accounting_;
+    Words evidence_;
+    const StepRecord* killed_step_ = nullptr;
+};
+
+} // namespace
+
+Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
+                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting) {
+    return Examination(record, log_tail, signatures, accounting).conclude();
+}
+
+Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting) {
+    return diagnose(record, std::nullopt, {}, accounting).run_ending();
+}
+
+} // namespace sfit

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+#include "policy/slurm/accounting.hpp"
+
+namespace sfit {
+
+/// Text in a job's log that points to a cause.
+struct Signature {
+    enum class Meaning {
+        memory_kill,        ///< Slurm's own report that it killed something for memory
+        time_kill,          ///< Slurm's own report that it stopped the script at the time limit
+        allocation_failure, ///< the program's own report that it was refused memory
+        incurable,          ///< more of the job's memory or time will not help
+    };
+    std::string name;
+    Words texts; ///< any one of them, exactly
+    Meaning meaning = Meaning::incurable;
+    std::string advice;
+};
+
+struct Diagnosis {
+    Ending ending = Ending::unknown; ///< unknown means not known yet
+    bool retryable = false;
+    std::string summary; ///< completes the sentence "The job ..."
+    Words evidence;
+    std::string advice;
+    /// How a step's kill for memory ended the work, in a job whose state does not show it.
+    std::optional<Ending> step_ending;
+
+    /// The ending to learn from. `ending` is the one to act on.
+    Ending run_ending() const { return step_ending.value_or(ending); }
+};
+
+/// `log_tail` is empty if the log says nothing, and absent if it could not be read.
+Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
+                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting = {});
+
+/// The ending to learn from, for a record that comes without its log.
+Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting = {});
+
+} // namespace sfit

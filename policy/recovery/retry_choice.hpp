@@ -1,0 +1,61 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+#include "policy/slurm/ceilings.hpp"
+
+namespace sfit {
+
+/// What a user allows sfit to spend on one job, or on one task of an array.
+struct Caps {
+    int attempts = 5;          ///< the first one included
+    double boost = 64;         ///< over the user's own request
+    double core_hours = 10000; ///< reserved by all retries together
+    double cpu_boost = 4;
+    Words partitions; ///< others that a retry may move to
+};
+
+/// A place where the next attempt could run.
+struct Venue {
+    std::string partition;
+    PerResource<Bounds> bounds = unbounded;
+    int most_cpus = 0;
+    AddedCpus added_cpus;
+};
+
+/// A job that has just died, and may be retried.
+struct Predicament {
+    Run failed;
+    double retry_core_hours = 0; ///< reserved by earlier retries
+    std::vector<Venue> venues;   ///< the first is where it ran, or else where it came from
+    bool ran_elsewhere = false;
+    int most_cpus = 0; ///< if its script can use more than it had
+    Caps caps;
+};
+
+enum class Remedy { more_memory, more_time, more_cpus, same_again, other_partition, migration, stop };
+std::string_view name_of(Remedy remedy);
+
+struct Course {
+    Remedy remedy = Remedy::stop;
+    Resources limits;
+    int cpus = 0;
+    std::string partition;
+    double chance = 0;        ///< that this attempt completes
+    double expected_cost = 0; ///< in core-hours, from here to the end, waiting and later attempts included
+    int billed_cpus = 0;      ///< if Slurm adds to `cpus` to cover the memory
+};
+
+struct Decision {
+    Course chosen;
+    std::vector<Course> weighed; ///< the best of each kind, cheapest first
+    std::string reason;          ///< for stopping
+    double reach = 1;            ///< the chance that the most which is allowed would be enough, if anything would
+};
+
+/// Value iteration over the attempts that are left. docs/recovery.md gives the costs.
+Decision decide_recovery(const Model& model, const History& history, const Predicament& predicament);
+
+/// What a retry counts toward Caps::core_hours. Undoing a cut of sfit's own is free.
+double charged_core_hours(const Run& failed, const Course& course);
+
+} // namespace sfit

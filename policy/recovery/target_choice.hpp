@@ -1,0 +1,94 @@
+#pragma once
+
+#include "policy/recovery/retry_choice.hpp"
+#include "policy/slurm/site.hpp"
+
+namespace sfit {
+
+/// What a user has said about moving one job off the cluster.
+struct Travel {
+    bool allowed = false;
+    Words inputs; ///< patterns, like the outputs, within the job's directory
+    Words outputs;
+    Words variables; ///< names
+    std::string image;
+    Instant deadline;      ///< the epoch for none
+    double wait_price = 0; ///< of an hour, in the budget's currency
+};
+
+/// The pattern relative to the job's directory; nothing if it could name a file outside it.
+std::optional<std::string> pattern_within(std::string_view directory, std::string_view pattern);
+
+/// Prices, in the budget's currency.
+struct Tariff {
+    double core_hour = 0;
+    double gib_hour = 0;
+    double gpu_hour = 0;
+
+    double per_hour(int cpus, Mebibytes memory, int gpus) const;
+};
+
+/// A scheduler notices a time limit late, and then gives the job a moment to end.
+inline constexpr Seconds overrun_allowance{60};
+
+/// What one past trip showed of its target.
+struct Passage {
+    std::optional<Seconds> wait;   ///< from the decision to the job's start
+    std::optional<bool> delivered; ///< the target ran the job to an end of the job's own making
+};
+
+struct Reputation {
+    Seconds wait{0};
+    double success = 0;
+};
+
+/// From a target's trips, oldest first; recent ones weigh most.
+Reputation reputation_of(const std::vector<Passage>& passages);
+
+/// A target that could take the job.
+struct Offer {
+    std::string target;
+    Tariff tariff;
+    Ceilings ceilings;
+    Reputation reputation;
+    int gpus = 0;           ///< the job's
+    double budget_left = 0; ///< this month
+};
+
+struct Quote {
+    std::string target;
+    std::string declined; ///< why; the rest then means nothing
+    Course course;
+    double reach = 1;    ///< the chance that the most which the target allows would be enough
+    double per_hour = 0; ///< at the course's limits
+    double price = 0;    ///< if the job runs to its time limit
+    Reputation reputation;
+};
+
+/// For a job that ran out of something, or was interrupted: the best limits that the budget covers.
+Quote quote_recovery(const Model& model, const History& history, Predicament predicament, const Offer& offer);
+
+/// For limits that are not to change.
+Quote quote_unchanged(const Resources& limits, int cpus, const Offer& offer);
+
+/// How things stand at home for a failed job.
+struct Prospect {
+    Decision home;
+    Seconds wait{0}; ///< for the chosen course's partition
+    Seconds ran{0};  ///< the failed attempt
+    Instant now;
+};
+
+/// Whether any quote could beat staying, so that the targets are worth asking.
+bool worth_asking(const Prospect& prospect, const Travel& travel);
+
+struct Migration {
+    const Quote* quote = nullptr; ///< null to stay
+    std::string reason;           ///< for moving
+};
+Migration choose_migration(const Prospect& prospect, const std::vector<Quote>& quotes, const Travel& travel);
+
+/// The quote that costs least in rent and waiting; null if all have declined.
+const Quote* best_quote(const std::vector<Quote>& quotes, const Travel& travel);
+
+} // namespace sfit

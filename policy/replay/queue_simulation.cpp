@@ -1,0 +1,185 @@
+#include "policy/replay/queue_simulation.hpp"
+
+#include "policy/replay/backfill.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <unordered_map>
+
+namespace sfit {
+namespace {
+
+/// Returns whether a limit ended the attempt before the job had come to its logged end.
+bool play_out(Run& attempt, const Run& logged) {
+    const Resources& limits = attempt.granted;
+    attempt.ending = logged.ending;
+    attempt.peak = logged.peak;
+    attempt.cpu_time = logged.cpu_time;
+    // Nothing says what a job that timed out needed, so it runs to any longer limit too.
+    attempt.elapsed = logged.ending == Ending::timeout ? std::max(limits.time, logged.job.request.time)
+                                                       : std::min(logged.elapsed, logged.job.request.time);
+    Trial trial{attempt.elapsed > limits.time ? std::optional(Resource::time) : std::nullopt, limits[Resource::time]};
+    if (logged.ending == Ending::completed) trial = try_limits(attempt, limits);
+    if (!trial.ran_out) return false;
+    const bool of_memory = trial.ran_out == Resource::memory;
+    attempt.ending = of_memory ? Ending::out_of_memory : Ending::timeout;
+    attempt.elapsed = Seconds(std::llround(std::ceil(trial.seconds)));
+    attempt.peak = {of_memory ? limits.memory : Mebibytes{}};
+    attempt.cpu_time = logged.cpu_time * attempt.elapsed.count() / logged.elapsed.count();
+    return true;
+}
+
+class Simulation {
+public:
+    Simulation(const std::vector<Run>& runs, std::int64_t cpus, Decider* decider, bool failures_first)
+        : runs_(runs), machine_(cpus), decider_(decider), failures_first_(failures_first) {}
+
+    std::vector<SimulatedAttempt> run(const std::function<void(double)>& progress) {
+        for (size_t next = 0; next < runs_.size() || !endings_.empty();) {
+            const Instant now = std::min(next < runs_.size() ? runs_[next].job.submitted : Instant::max(),
+                                         endings_.empty() ? Instant::max() : endings_.begin()->first);
+            while (!endings_.empty() && endings_.begin()->first == now)
+                finish(endings_.extract(endings_.begin()).mapped());
+            for (; next < runs_.size() && runs_[next].job.submitted == now; ++next) {
+                arrive(next);
+                if (next % 1024 == 0) progress(static_cast<double>(next) / static_cast<double>(runs_.size()));
+            }
+            for (const size_t job : machine_.schedule(now)) begin(job, now);
+        }
+        return std::move(attempts_);
+    }
+
+private:
+    struct Live {
+        Run attempt;
+        bool urgent = false;
+        bool killed = false;
+    };
+
+    void arrive(size_t job) {
+        const Run& logged = runs_[job];
+        const Decisions decisions =
+            decider_ != nullptr ? decider_->submitted(job, logged) : Decisions{{logged.job.request}};
+        Live& live = live_[job] = {logged, failures_first_ && 1 - decisions.chances[0] >= likely_failure};
+        live.attempt.attempt = 1;
+        enqueue(job, decisions.attempts[0]);
+    }
+
+    void enqueue(size_t job, const Resources& limits) {
+        Live& live = live_.at(job);
+        live.attempt.granted = limits;
+        machine_.enqueue({job, live.attempt.job.cpus, limits.time, live.urgent});
+    }
+
+    void begin(size_t job, Instant now) {
+        Live& live = live_.at(job);
+        Run& attempt = live.attempt;
+        live.killed = play_out(attempt, runs_[job]);
+        attempt.started = now;
+        attempt.ended = now + attempt.elapsed;
+        endings_.emplace(attempt.ended, job);
+        attempts_.push_back({job, attempt.job.submitted, now, attempt.ended, attempt.granted.time, !live.killed});
+    }
+
+    void finish(size_t job) {
+        machine_.release(job);
+        Live& live = live_.at(job);
+        Run& attempt = live.attempt;
+        if (decider_ != nullptr) decider_->ended(job, attempt);
+        if (!live.killed) {
+            live_.erase(job);
+            return;
+        }
+        const Resources& request = attempt.job.request;
+        const auto retry = decider_ != nullptr ? decider_->retry(job, attempt) : std::nullopt;
+        attempt.job.submitted = attempt.ended;
+        ++attempt.attempt;
+        enqueue(job, retry.value_or(Resources{request.time,
+                                              std::max(request.memory, {recorded_use(runs_[job], Resource::memory)})}));
+    }
+
+    const std::vector<Run>& runs_;
+    Backfiller machine_;
+    Decider* decider_;
+    bool failures_first_;
+    std::unordered_map<size_t, Live> live_;
+    std::multimap<Instant, size_t> endings_;
+    std::vector<SimulatedAttempt> attempts_;
+};
+
+struct DelaySamples {
+    std::vector<double> waits;
+    std::vector<double> slowdowns;
+    std::vector<double> spans;
+
+    Delays summary() {
+        if (waits.empty()) return {};
+        const auto mean = [](const std::vector<double>& values) {
+            return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+        };
+        const auto median = [](std::vector<double>& values) {
+            std::sort(values.begin(), values.end());
+            return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+        };
+        return {std::ssize(waits), mean(waits), median(waits), mean(slowdowns), mean(spans), median(spans)};
+    }
+};
+
+double seconds_in(Seconds span) { return static_cast<double>(span.count()); }
+
+} // namespace
+
+std::vector<SimulatedAttempt> simulate_queue(const std::vector<Run>& runs, std::int64_t cpus, Decider* decider,
+                                             bool failures_first, const std::function<void(double)>& progress) {
+    return Simulation(runs, cpus, decider, failures_first && decider != nullptr).run(progress);
+}
+
+QueueFigures score_queue(const std::vector<Run>& runs, std::int64_t cpus,
+                         const std::vector<SimulatedAttempt>& attempts) {
+    QueueFigures figures;
+    DelaySamples all;
+    DelaySamples failed;
+    std::vector<double> waits(runs.size());
+    Instant end;
+    for (const SimulatedAttempt& attempt : attempts) {
+        const Run& logged = runs[attempt.job];
+        const double work = logged.job.cpus * seconds_in(attempt.ended - attempt.started);
+        waits[attempt.job] += seconds_in(attempt.started - attempt.submitted);
+        end = std::max(end, attempt.ended);
+        figures.utilisation += work;
+        figures.lost += attempt.last ? 0 : work;
+        figures.kills += attempt.last ? 0 : 1;
+        if (!attempt.last) continue;
+        const double span = seconds_in(attempt.ended - logged.job.submitted);
+        const double length =
+            seconds_in(std::clamp(logged.elapsed, Seconds(10), std::max(logged.job.request.time, Seconds(10))));
+        const bool is_failure = outcome_of(logged.ending).value_or(JobOutcome::completes) != JobOutcome::completes;
+        for (DelaySamples* samples : {&all, is_failure ? &failed : nullptr}) {
+            if (samples == nullptr) continue;
+            samples->waits.push_back(waits[attempt.job]);
+            samples->slowdowns.push_back(std::max(1.0, span / length));
+            samples->spans.push_back(span);
+        }
+    }
+    figures.all = all.summary();
+    figures.failed = failed.summary();
+    const double capacity = runs.empty() ? 1 : static_cast<double>(cpus) * seconds_in(end - runs[0].job.submitted);
+    figures.utilisation /= capacity;
+    figures.lost /= capacity;
+    return figures;
+}
+
+std::int64_t peak_cpus(const std::vector<Run>& runs) {
+    std::map<Instant, std::int64_t> changes;
+    for (const Run& run : runs) {
+        changes[run.started] += run.job.cpus;
+        changes[run.ended] -= run.job.cpus;
+    }
+    std::int64_t busy = 0;
+    std::int64_t peak = 0;
+    for (const auto& change : changes) peak = std::max(peak, busy += change.second);
+    return peak;
+}
+
+} // namespace sfit

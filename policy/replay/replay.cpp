@@ -1,0 +1,115 @@
+#include "policy/replay/replay.hpp"
+
+#include "policy/history/similarity.hpp"
+#include "policy/replay/replay_loop.hpp"
+
+#include <algorithm>
+#include <future>
+#include <map>
+#include <unordered_map>
+
+namespace sfit {
+namespace {
+
+/// Does in memory what the wrapper and the agent do with their files.
+class SfitDecider final : public Decider {
+public:
+    SfitDecider(const Model& model, const ReplayRules& rules) : model_(model), rules_(rules) {}
+
+    Decisions submitted(size_t index, const Run& logged) override {
+        User& user = users_[logged.user];
+        int& cuts = user.cuts_in_flight[family_key(logged.job.identity)];
+        const Sizing sizing = size_job(model_, user.history, logged.job,
+                                       {.mode = rules_.mode,
+                                        .kill_budget = rules_.kill_budget,
+                                        .max_boost = rules_.caps.boost,
+                                        .cuts_in_flight = cuts});
+        cuts += sizing.cut ? 1 : 0;
+        in_flight_[index] = {sizing.wager, sizing.cut};
+        return {{sizing.limits}, sizing.wager.outcome.chances};
+    }
+
+    void ended(size_t index, const Run& attempt) override {
+        User& user = users_[attempt.user];
+        user.history.add(attempt);
+        if (attempt.attempt > 1) return;
+        const auto job = in_flight_.extract(index);
+        settle_wager(user.history, job.mapped().wager, attempt);
+        user.cuts_in_flight[family_key(attempt.job.identity)] -= job.mapped().cut ? 1 : 0;
+    }
+
+    std::optional<Resources> retry(size_t index, const Run& attempt) override {
+        if (!rules_.retry) return std::nullopt;
+        History& history = users_[attempt.user].history;
+        double& spent = retry_core_hours_[index];
+        const Predicament predicament{
+            .failed = attempt, .retry_core_hours = spent, .venues = {{attempt.job.partition}}, .caps = rules_.caps};
+        const Course course = decide_recovery(model_, history, predicament).chosen;
+        if (course.remedy == Remedy::stop) return std::nullopt;
+        spent += charged_core_hours(attempt, course);
+        history.note_retry(attempt.id, course.limits);
+        return course.limits;
+    }
+
+private:
+    struct User {
+        History history;
+        std::unordered_map<std::uint64_t, int> cuts_in_flight;
+    };
+    struct FirstAttempt {
+        Wager wager;
+        bool cut = false;
+    };
+
+    const Model& model_;
+    ReplayRules rules_;
+    std::unordered_map<std::string, User> users_;
+    std::unordered_map<size_t, FirstAttempt> in_flight_;
+    std::unordered_map<size_t, double> retry_core_hours_;
+};
+
+/// The indices of the runs, in at most `count` parts of about equal size. Each user's are all in one.
+std::vector<std::vector<size_t>> parts_by_user(const std::vector<Run>& runs, size_t count) {
+    std::map<std::string_view, std::vector<size_t>> by_user;
+    for (size_t index = 0; index < runs.size(); ++index) by_user[runs[index].user].push_back(index);
+    std::multimap<size_t, std::vector<size_t>, std::greater<>> largest_first;
+    for (auto& [user, indices] : by_user) largest_first.emplace(indices.size(), std::move(indices));
+
+    std::vector<std::vector<size_t>> parts(std::max<size_t>(1, std::min(count, by_user.size())));
+    for (const auto& [size, indices] : largest_first) {
+        auto& smallest = *std::min_element(parts.begin(), parts.end(),
+                                           [](const auto& a, const auto& b) { return a.size() < b.size(); });
+        smallest.insert(smallest.end(), indices.begin(), indices.end());
+    }
+    for (auto& part : parts) std::sort(part.begin(), part.end());
+    return parts;
+}
+
+} // namespace
+
+std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rules) {
+    return std::make_unique<SfitDecider>(model, rules);
+}
+
+std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
+                              const std::function<void(double)>& progress, size_t threads) {
+    std::vector<Decisions> decisions(runs.size());
+    const auto replay_part = [&](const std::vector<size_t>& part, const std::function<void(double)>& report) {
+        std::vector<Run> own;
+        own.reserve(part.size());
+        for (const size_t index : part) own.push_back(runs[index]);
+        SfitDecider decider(model, rules);
+        auto decided = run_replay(decider, own, report);
+        for (size_t i = 0; i < part.size(); ++i) decisions[part[i]] = std::move(decided[i]);
+    };
+    const auto parts = parts_by_user(runs, threads);
+    std::vector<std::future<void>> others;
+    // With no launch policy named, a part that can get no thread waits for this one.
+    for (size_t i = 1; i < parts.size(); ++i)
+        others.push_back(std::async([&, i] { replay_part(parts[i], [](double /*done*/) {}); }));
+    replay_part(parts[0], progress);
+    for (auto& other : others) other.get();
+    return decisions;
+}
+
+} // namespace sfit

@@ -1,0 +1,75 @@
+#include "policy/replay/timeline.hpp"
+
+#include "policy/sizing/sizing.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+namespace sfit {
+
+std::vector<Run> whole_jobs(std::vector<Run> by_end) {
+    std::vector<Run> jobs;
+    std::unordered_map<std::string, size_t> places;
+    for (Run& run : by_end) {
+        const auto [place, is_new] = places.try_emplace(run.id);
+        if (is_new || run.attempt == 1) {
+            place->second = jobs.size();
+            jobs.emplace_back();
+        } else {
+            run.job = jobs[place->second].job;
+            run.started = jobs[place->second].started;
+        }
+        run.attempt = 1;
+        jobs[place->second] = std::move(run);
+    }
+    return jobs;
+}
+
+History history_with_track_record(const Model& model, const std::vector<Run>& by_end, double kill_budget) {
+    constexpr size_t jobs_scored = 1500;
+    std::multimap<Instant, const Run*> to_submit;
+    for (auto run = by_end.rbegin(); run != by_end.rend() && to_submit.size() < jobs_scored; ++run)
+        if (run->attempt == 1) to_submit.emplace(run->job.submitted, &*run);
+    History history;
+    std::unordered_map<const Run*, Wager> wagers;
+    for (const Run& run : by_end) {
+        while (!to_submit.empty() && to_submit.begin()->first <= run.ended) {
+            const Run* submitted = to_submit.extract(to_submit.begin()).mapped();
+            wagers[submitted] = size_job(model, history, submitted->job, {.kill_budget = kill_budget}).wager;
+        }
+        history.add(run);
+        if (const auto wager = wagers.extract(&run)) settle_wager(history, wager.mapped(), run);
+    }
+    return history;
+}
+
+std::vector<Run> usable_runs(std::vector<Run> runs, bool soft_limits) {
+    std::erase_if(runs, [](const Run& run) {
+        return run.elapsed <= Seconds(0) || run.job.cpus <= 0 || run.job.request.time <= Seconds(0);
+    });
+    for (Run& run : runs) {
+        if (soft_limits || run.ending != Ending::completed) continue;
+        if (run.granted.time > Seconds(0)) run.elapsed = std::min(run.elapsed, run.granted.time);
+        run.peak.total = {recorded_use(run, Resource::memory)};
+    }
+    std::stable_sort(runs.begin(), runs.end(),
+                     [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
+    return runs;
+}
+
+void walk_timeline(const std::vector<Run>& by_submission,
+                   const std::function<void(const Run&, const History&)>& visit) {
+    std::unordered_map<std::string, History> histories;
+    std::multimap<Instant, const Run*> running;
+    for (const Run& run : by_submission) {
+        while (!running.empty() && running.begin()->first < run.job.submitted) {
+            const Run& ended = *running.extract(running.begin()).mapped();
+            histories[ended.user].add(ended);
+        }
+        visit(run, histories[run.user]);
+        running.emplace(run.ended, &run);
+    }
+}
+
+} // namespace sfit

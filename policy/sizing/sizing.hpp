@@ -1,0 +1,80 @@
+#pragma once
+
+#include "policy/forecast/cpu_use.hpp"
+#include "policy/forecast/outcome.hpp"
+#include "policy/sizing/simple_forecasts.hpp"
+
+#include <limits>
+
+namespace sfit {
+
+enum class Mode { advise, protect, fit };
+std::string_view name_of(Mode mode);
+std::optional<Mode> mode_named(std::string_view name);
+
+/// The limits that may be chosen for one resource, in seconds or mebibytes.
+struct Bounds {
+    double floor = 0;
+    double ceiling = std::numeric_limits<double>::infinity();
+    double step = 0; ///< limits are multiples of this
+    bool fixed = false;
+
+    double round_up(double amount) const;
+    /// The highest multiple of the step that is at most the ceiling and `amount`.
+    double cap(double amount) const;
+};
+
+/// Slurm counts time in minutes and memory in mebibytes.
+constexpr PerResource<Bounds> unbounded{{.step = 60}, {.step = 1}};
+
+struct SizingRules {
+    Mode mode = Mode::protect;
+    double kill_budget = 0.01;
+    double max_boost = 64; ///< over the user's request
+    PerResource<Bounds> bounds = unbounded;
+    int cuts_in_flight = 0; ///< of this job's family: submitted with a cut and not yet ended
+};
+
+enum class Rationale {
+    left_alone,
+    no_history,
+    fits,
+    outgrew, ///< this very job has needed more than it requests
+    at_risk, ///< the forecast says that it may
+    at_ceiling,
+    by_design, ///< raising has not stopped it from running to its limit
+    oversized,
+    breaker,
+};
+
+struct Choice {
+    double limit = 0;   ///< what to submit
+    double advised = 0; ///< what fit mode would submit
+    Rationale rationale = Rationale::left_alone;
+    std::optional<Forecast> forecast;
+    Expert expert = Expert::network;  ///< whose forecast it is
+    const PastJob* witness = nullptr; ///< the job that outgrew the request
+};
+
+/// What the competing models said of a job, kept until it ends so that they can be scored.
+struct Wager {
+    OutcomeForecast outcome;
+    PerResource<ExpertBets> bets;
+};
+
+struct Sizing {
+    PerResource<Choice> choices;
+    Resources limits;
+    bool cut = false;
+    Wager wager;
+    std::optional<CpuForecast> cpu_use;
+    int kin = 0; ///< how many jobs of its family the forecasts rest on
+};
+
+/// The result points into `history`.
+Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules);
+
+/// Scores the models on the first attempt of the job that `wager` was made for.
+void settle_wager(History& history, const Wager& wager, const Run& run);
+
+} // namespace sfit

@@ -1,0 +1,115 @@
+#include "policy/slurm/accounting.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+/// The fullest node is taken to hold the largest task, and others of the mean size of the rest.
+Mebibytes peak_per_node(const Row& step) {
+    if (step.tasks <= 1) return step.tasks == 0 ? std::max(step.largest_task, step.all_tasks) : step.largest_task;
+    const int beside_largest = (step.tasks - 1) / std::max(step.nodes, 1);
+    const double largest = step.largest_task.count;
+    const double mean = step.all_tasks ? (step.all_tasks.count - largest) / (step.tasks - 1) : largest;
+    return {largest + beside_largest * std::clamp(mean, 0.0, largest)};
+}
+
+/// The script runs beside its steps, and steps that overlap in time share the job's nodes.
+Mebibytes total_per_node(const JobRecord& record) {
+    Mebibytes script;
+    Mebibytes largest_step;
+    std::vector<std::pair<Instant, double>> changes;
+    for (const StepRecord& step : record.steps) {
+        const Mebibytes peak = peak_per_node(step);
+        if (step.is_script()) {
+            script = script + peak;
+            continue;
+        }
+        largest_step = std::max(largest_step, peak);
+        const double per_job_node = peak.count * std::min(step.nodes, record.nodes) / record.nodes;
+        changes.emplace_back(step.started, per_job_node);
+        changes.emplace_back(step.ended, -per_job_node);
+    }
+    std::sort(changes.begin(), changes.end());
+    double in_use = 0;
+    for (const auto& change : changes) largest_step.count = std::max(largest_step.count, in_use += change.second);
+    return script + largest_step;
+}
+
+/// Requeueing stretches the old job row's Elapsed, but not its steps'.
+Seconds elapsed_of(const JobRecord& record) {
+    const StepRecord* batch = record.batch_step();
+    return record.state == "REQUEUED" && batch != nullptr ? batch->elapsed : record.elapsed;
+}
+
+/// Whether a step had an unknown number of tasks, or most of the job passed without enough samples.
+bool misses_some_use(const JobRecord& record, Seconds sampling) {
+    Seconds unsampled{0};
+    for (const StepRecord& step : record.steps) {
+        if (step.tasks == 0 && step.largest_task && !step.all_tasks) return true;
+        if (!step.is_script() && (!step.largest_task || step.elapsed < 2 * sampling)) unsampled += step.elapsed;
+    }
+    return elapsed_of(record) < 2 * sampling || 2 * unsampled > elapsed_of(record);
+}
+
+} // namespace
+
+const StepRecord* JobRecord::batch_step() const {
+    const auto found =
+        std::find_if(steps.begin(), steps.end(), [](const StepRecord& step) { return step.name == "batch"; });
+    return found == steps.end() ? nullptr : &*found;
+}
+
+bool is_final(std::string_view state) {
+    constexpr std::array states{"COMPLETED", "FAILED",    "TIMEOUT",  "OUT_OF_MEMORY", "CANCELLED", "NODE_FAIL",
+                                "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REQUEUED",      "RESIZING"};
+    return std::find(states.begin(), states.end(), state) != states.end();
+}
+
+bool may_have_restarted(std::string_view state) {
+    return state == "REQUEUED" || state == "NODE_FAIL" || state == "PREEMPTED" || state == "RESIZING";
+}
+
+Peak peak_of(const JobRecord& record, const MemoryAccounting& accounting) {
+    Peak peak{total_per_node(record) * record.nodes, {}, misses_some_use(record, accounting.sampling)};
+    for (const StepRecord& step : record.steps) peak.least = std::max(peak.least, step.largest_task * record.nodes);
+    // Slurm leaves the job row's MaxRSS empty; logs that fill it in give the whole job's.
+    if (!peak.total) peak.total = peak.least = record.largest_task;
+    if (record.allocated_memory && record.limits.memory) peak = peak * (record.limits.memory / record.allocated_memory);
+    if (accounting.page_cache && !accounting.soft_limits) peak.least = {};
+    return peak;
+}
+
+Seconds cpu_time_of(const JobRecord& record) {
+    Seconds sampled{0};
+    for (const StepRecord& step : record.steps) sampled += step.sampled_cpu_time.value_or(Seconds(0));
+    return std::max(record.cpu_time, sampled);
+}
+
+Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accounting) {
+    const Seconds elapsed = elapsed_of(record);
+    Peak peak = peak_of(record, accounting);
+    // Under any accounting, mapped files can fill a limit and be given up again, and shared pages count twice.
+    const bool filled_limit = record.limits.memory && peak.least >= record.limits.memory * 0.97;
+    if (filled_limit && ending != Ending::out_of_memory && !accounting.soft_limits) peak.least = {};
+    int tasks = std::max(record.tasks, 1);
+    for (const StepRecord& step : record.steps) tasks = std::max(tasks, step.tasks);
+    return {.id = record.id,
+            .user = record.user,
+            .job = {.identity = {.name = record.name},
+                    .partition = record.partition,
+                    .cpus = record.requested_cpus > 0 ? record.requested_cpus : record.cpus,
+                    .request = record.limits,
+                    .submitted = record.submitted},
+            .granted = record.limits,
+            .elapsed = elapsed,
+            .peak = peak,
+            .cpu_time = cpu_time_of(record),
+            .started = record.started,
+            .ended = record.started + elapsed,
+            .ending = ending,
+            .nodes = record.nodes,
+            .tasks = tasks};
+}
+
+} // namespace sfit

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "policy/base/job.hpp"
+
+#include <vector>
+
+namespace sfit {
+
+/// What job rows and step rows of Slurm's accounting have in common.
+struct Row {
+    std::string state;     ///< upper case, without "by UID"
+    bool by_order = false; ///< "CANCELLED by UID": somebody asked for it
+    int exit_code = 0;
+    int signal = 0;
+    Instant started;
+    Instant ended;
+    Seconds elapsed{0};
+    int nodes = 1;
+    int tasks = 1; ///< zero if that is not known
+    int cpus = 1;
+    Mebibytes allocated_memory; ///< can exceed the request: Slurm hands out whole cores and nodes
+    Mebibytes largest_task;     ///< MaxRSS
+    Mebibytes all_tasks;        ///< TRESUsageInTot
+    std::optional<Seconds> sampled_cpu_time;
+    std::string node_list;
+};
+
+struct StepRecord : Row {
+    std::string name; ///< batch, extern or a number
+
+    /// Whether it is the job's script or shell, and not one that srun started.
+    bool is_script() const { return name == "batch" || name == "extern" || name == "interactive"; }
+};
+
+/// One attempt at a job, with its steps.
+struct JobRecord : Row {
+    std::string id;
+    std::string raw_id;
+    std::string user;
+    std::string name;
+    std::string partition;
+    Instant submitted;
+    int requested_cpus = 0;
+    int requested_nodes = 0;
+    Resources limits;
+    Seconds cpu_time{0};
+    bool placeholder = false; ///< written before the controller sent the job's details
+    std::vector<StepRecord> steps;
+    // From Slurm 25.11 these can stand in the names of its logs.
+    std::optional<int> restarts;
+    std::string sluid;
+
+    const StepRecord* batch_step() const;
+};
+
+/// Whether a job or step in this state has stopped for good. A state that we do not know has not.
+bool is_final(std::string_view state);
+
+/// Whether Slurm may have started the job again after an attempt that ended in this state.
+bool may_have_restarted(std::string_view state);
+
+/// How a site measures and limits memory. The defaults suit a log of unknown origin.
+struct MemoryAccounting {
+    Seconds sampling{0};               ///< the interval; zero if that is not known
+    bool page_cache = true;            ///< a peak may hold page cache, which fills whatever limit there is
+    bool polled = true;                ///< Slurm may enforce the limit by polling, and then only cancels the step
+    bool soft_limits = false;          ///< nothing enforces the limit, so a peak above it is a need
+    bool limits_address_space = false; ///< VSizeFactor, under which more memory cures a failed allocation
+};
+
+/// The peak on the fullest node as a share of that node's allocation, times the requested memory.
+Peak peak_of(const JobRecord& record, const MemoryAccounting& accounting);
+
+/// TotalCPU misses the processes that were killed, which the steps' samples include.
+Seconds cpu_time_of(const JobRecord& record);
+
+Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accounting);
+
+} // namespace sfit

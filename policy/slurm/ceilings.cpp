@@ -1,0 +1,237 @@
+#include "policy/slurm/ceilings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sfit {
+namespace {
+
+void tighten(double& ceiling, double limit) {
+    if (limit > 0) ceiling = std::min(ceiling, limit);
+}
+
+int whole(double count) { return static_cast<int>(std::clamp(count, 0.0, 1e9)); }
+
+/// A job that picks its nodes may be confined to the smallest kind that holds it now.
+double node_size(const Partition& partition, const Placement& placement, double needed_per_node) {
+    const auto& sizes = partition.node_mebibytes;
+    if (sizes.empty()) return 0;
+    const auto smallest = std::lower_bound(sizes.begin(), sizes.end(), needed_per_node);
+    return placement.picks_nodes && smallest != sizes.end() ? *smallest : sizes.back();
+}
+
+/// The job's ceilings in one partition.
+class PartitionCeilings {
+public:
+    PartitionCeilings(const Site& site, const Demand& demand, const Partition& partition)
+        : demand_(demand), partition_(partition), nodes_(std::max(1, demand.placement.nodes)),
+          cpus_(std::max(1, demand.placement.cpus)) {
+        // A job with more CPUs than a node has is spread out, whatever number of nodes it names.
+        if (demand.form == MemoryForm::per_cpu && partition.node_cpus > 0)
+            nodes_ = std::max(nodes_, (cpus_ - 1) / partition.node_cpus + 1);
+        if (partition.node_cpus > 0) result_.cpus = whole(1.0 * partition.node_cpus * nodes_);
+        if (has_whole_nodes()) cpus_ = std::max(cpus_, result_.cpus);
+        if (const auto& most = partition.max_memory; most && most->form == MemoryForm::per_cpu)
+            result_.added_cpus = {most->size, demand.form == MemoryForm::per_cpu ? cpus_ : nodes_};
+
+        const JobLimits limits = limits_in(site, demand.placement, partition);
+        tighten(time(), static_cast<double>(limits.max_time.count()));
+        for (const Limit& limit : limits.limits) apply(limit, limits.usage_factor);
+        apply_node_sizes();
+    }
+
+    const Ceilings& result() const { return result_; }
+
+private:
+    double& time() { return result_.bounds.time.ceiling; }
+    bool has_whole_nodes() const {
+        return (demand_.placement.exclusive || partition_.whole_nodes) && partition_.node_cpus > 0;
+    }
+
+    /// Memory that is given per CPU is given for every CPU of a whole node.
+    double granted_per_asked() const {
+        return demand_.form == MemoryForm::per_cpu ? 1.0 * cpus_ / std::max(1, demand_.placement.cpus) : 1;
+    }
+    void limit_memory(double granted) { tighten(result_.bounds.memory.ceiling, granted / granted_per_asked()); }
+
+    void limit_tres(Limit::Tres tres, double amount) {
+        if (tres == Limit::Tres::memory) limit_memory(amount);
+        if (tres == Limit::Tres::cpu && amount > 0) result_.cpus = std::min(result_.cpus, whole(amount));
+    }
+
+    double count_of(Limit::Tres tres) const {
+        switch (tres) {
+        case Limit::Tres::cpu: return result_.added_cpus.cpus_for(demand_.limits.memory * granted_per_asked(), cpus_);
+        case Limit::Tres::memory: return demand_.limits.memory.count * granted_per_asked();
+        case Limit::Tres::node: return nodes_;
+        case Limit::Tres::gpu: return demand_.placement.gpus;
+        default: return 0;
+        }
+    }
+
+    /// No job can run that alone exceeds a limit on a user's or a group's jobs together, so those count too.
+    void apply(const Limit& limit, double usage_factor) {
+        using Kind = Limit::Kind;
+        switch (limit.kind) {
+        case Kind::wall: return tighten(time(), limit.amount);
+        case Kind::per_node: return limit_tres(limit.tres, limit.amount * nodes_);
+        case Kind::least_per_job:
+            if (limit.tres == Limit::Tres::memory) result_.bounds.memory.floor = limit.amount / granted_per_asked();
+            return;
+        case Kind::minutes_per_job:
+        case Kind::group_minutes:
+        case Kind::group_running_minutes:
+            if (usage_factor <= 0) return;
+            if (const double count = count_of(limit.tres); count > 0)
+                tighten(time(), 60 * limit.amount / usage_factor / count);
+            if (const double seconds = demand_.limits[Resource::time]; seconds > 0)
+                limit_tres(limit.tres, 60 * limit.amount / usage_factor / seconds);
+            return;
+        default: return limit_tres(limit.tres, limit.amount);
+        }
+    }
+
+    void apply_node_sizes() {
+        limit_memory(nodes_ * node_size(partition_, demand_.placement, count_of(Limit::Tres::memory) / nodes_));
+        const auto& most = partition_.max_memory;
+        if (!most) return;
+        if (most->form != MemoryForm::per_cpu) return limit_memory(most->size.count * nodes_);
+        const AddedCpus& added = result_.added_cpus;
+        const int own = added.cpus_for(demand_.request * granted_per_asked(), cpus_);
+        const int allowed = std::min(result_.cpus, whole(own * demand_.cpu_boost)) / added.step * added.step;
+        limit_memory(most->size.count * std::max(own, allowed));
+    }
+
+    const Demand& demand_;
+    const Partition& partition_;
+    int nodes_;
+    int cpus_;
+    Ceilings result_;
+};
+
+bool may_use(const Site& site, const Placement& placement, const Partition& partition) {
+    const std::string account = lower_case(placement.account.empty() ? site.default_account : placement.account);
+    return !partition.closed && (account.empty() || partition.accounts.admits(account)) &&
+           partition.qos_allowed.admits(qos_of(site, placement, partition));
+}
+
+/// For each limit, the higher of the two if `best`, and else the lower.
+void combine(Ceilings& ceilings, const Ceilings& other, bool best) {
+    const auto pick = [&](auto& own, auto theirs) { own = best ? std::max(own, theirs) : std::min(own, theirs); };
+    for (const Resource resource : all_resources) {
+        Bounds& bounds = ceilings.bounds[resource];
+        if (resource == Resource::memory && (other.bounds.memory.ceiling > bounds.ceiling) == best)
+            ceilings.added_cpus = other.added_cpus;
+        pick(bounds.ceiling, other.bounds[resource].ceiling);
+        bounds.floor = std::max(bounds.floor, other.bounds[resource].floor);
+    }
+    pick(ceilings.cpus, other.cpus);
+}
+
+Ceilings combined(const std::vector<Ceilings>& each, bool best) {
+    Ceilings ceilings = each.front();
+    for (const Ceilings& other : each) combine(ceilings, other, best);
+    return ceilings;
+}
+
+} // namespace
+
+int AddedCpus::cpus_for(Mebibytes memory, int cpus) const {
+    if (!memory_per_cpu) return cpus;
+    return std::max(cpus, whole(std::ceil(memory / memory_per_cpu / step - 1e-9) * step));
+}
+
+bool Ceilings::admit(const Resources& limits) const {
+    return limits[Resource::time] <= bounds.time.ceiling && limits[Resource::memory] <= bounds.memory.ceiling;
+}
+
+Ceilings ceilings_for(const Site& site, const Demand& demand) {
+    const Partition unknown{.max_memory = site.max_memory};
+    auto partitions = partitions_of(site, demand.placement);
+    if (partitions.empty()) partitions = {&unknown};
+    std::vector<Ceilings> all;
+    std::vector<Ceilings> usable;
+    std::vector<Ceilings> admitting;
+    for (const Partition* partition : partitions) {
+        const Ceilings& own = all.emplace_back(PartitionCeilings(site, demand, *partition).result());
+        if (!may_use(site, demand.placement, *partition)) continue;
+        usable.push_back(own);
+        if (own.admit(demand.limits) && own.cpus >= demand.placement.cpus) admitting.push_back(own);
+    }
+    Ceilings ceilings = site.checks_all_partitions || usable.empty()
+                            ? combined(all, false)
+                            : combined(admitting.empty() ? usable : admitting, true);
+    ceilings.bounds.memory.step = std::max(1, demand.placement.units(demand.form));
+    return ceilings;
+}
+
+double halfway(double low, double high) { return std::sqrt(low * high); }
+
+void keep_below_observed(Ceilings& ceilings, const Site& site, const Demand& demand, Instant now, bool is_retry) {
+    const Placement& place = demand.placement;
+    for (const ObservedLimit& limit : site.observed) {
+        const Placement& theirs = limit.placement;
+        if (limit.expires < now || std::tie(theirs.partitions, theirs.qos, theirs.account) !=
+                                       std::tie(place.partitions, place.qos, place.account))
+            continue;
+        Bounds& bounds = ceilings.bounds[limit.resource];
+        const double own = demand.limits[limit.resource];
+        if (limit.blocked < limit.before)
+            bounds.floor = std::max(bounds.floor, limit.before);
+        else if (own < limit.blocked)
+            tighten(bounds.ceiling, own <= limit.before && !is_retry
+                                        ? limit.before
+                                        : halfway(std::max(own, limit.before), limit.blocked));
+    }
+}
+
+std::optional<Instant> reservation_between(const Site& site, const Placement& placement, Instant now, Seconds shorter,
+                                           Seconds longer, bool on_all_nodes) {
+    const auto partitions = partitions_of(site, placement);
+    std::optional<Instant> first;
+    if (!site.reservations) return first;
+    for (const Reservation& reservation : *site.reservations) {
+        const auto is_taken = [&](const Partition* partition) { return partition->nodes == reservation.nodes; };
+        const bool takes_all = reservation.maintenance &&
+                               (reservation.nodes.empty() ||
+                                (!partitions.empty() && std::all_of(partitions.begin(), partitions.end(), is_taken)));
+        if (reservation.start >= now + shorter && reservation.start < now + longer && (takes_all || !on_all_nodes))
+            first = std::min(first.value_or(reservation.start), reservation.start);
+    }
+    return first;
+}
+
+PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,
+                                         bool watched) {
+    constexpr Seconds time_to_start = Minutes(5);
+    Ceilings ceilings = ceilings_for(site, demand);
+    if (site.has_filter && demand.placement.partitions.empty()) {
+        // The filter may choose the partition by the limits, as it seems to have for this job before.
+        Demand routed = demand;
+        for (const Relative& relative : history.relatives(job)) {
+            const PastJob& past = *relative.past;
+            routed.placement.partitions = past.partition.empty() ? past.job.partition : past.partition;
+            if (relative.twin && past.job.identity.invocation != 0 && !partitions_of(site, routed.placement).empty())
+                combine(ceilings, ceilings_for(site, routed), true);
+        }
+    }
+    keep_below_observed(ceilings, site, demand, job.submitted, false);
+    if (const auto start =
+            reservation_between(site, demand.placement, job.submitted, job.request.time, std::chrono::years(1), true))
+        tighten(ceilings.bounds.time.ceiling,
+                static_cast<double>(std::max(job.request.time, *start - job.submitted - time_to_start).count()));
+
+    if (site.cluster.empty() || (!watched && site.refuses_updates_until > job.submitted)) {
+        // A limit that the user has had before is the only one known not to pend for ever.
+        for (const Resource resource : all_resources) {
+            double proven = job.request[resource];
+            for (const PastJob& past : history.jobs())
+                if (job.partition.empty() || past.job.partition == job.partition)
+                    proven = std::max(proven, past.proof[resource].granted);
+            tighten(ceilings.bounds[resource].ceiling, proven);
+        }
+    }
+    return ceilings.bounds;
+}
+
+} // namespace sfit

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "policy/sizing/sizing.hpp"
+#include "policy/slurm/site.hpp"
+
+namespace sfit {
+
+/// Past MaxMemPerCPU, Slurm adds CPUs to a job, and bills for them.
+struct AddedCpus {
+    Mebibytes memory_per_cpu; ///< zero where there is no such limit
+    int step = 1;             ///< the CPUs come in multiples of this
+
+    /// What a job that asks for `cpus` gets with this much memory in all.
+    int cpus_for(Mebibytes memory, int cpus) const;
+};
+
+struct Ceilings {
+    PerResource<Bounds> bounds = unbounded;
+    int cpus = std::numeric_limits<int>::max();
+    AddedCpus added_cpus;
+
+    bool admit(const Resources& limits) const;
+};
+
+/// A job whose limits are to change.
+struct Demand {
+    Placement placement;
+    MemoryForm form = MemoryForm::per_node;
+    Resources limits;     ///< as they are now
+    double cpu_boost = 1; ///< by how much memory may add to the CPUs that its request brings
+    Mebibytes request;    ///< of memory, by the user
+};
+
+/// How far the job may go within the limits that could be read. Slurm often accepts a job beyond them, and
+/// leaves it pending for ever. Of a list of partitions the best counts, unless the site checks them all.
+Ceilings ceilings_for(const Site& site, const Demand& demand);
+
+/// Lowers the ceilings below the limits that blocked like jobs. A first submission keeps to what is known to
+/// start; a retry has failed with that, so it gets half of the way to what was blocked.
+void keep_below_observed(Ceilings& ceilings, const Site& site, const Demand& demand, Instant now, bool is_retry);
+
+/// Half of the way from `low` to `high`, as a ratio.
+double halfway(double low, double high);
+
+/// The first reservation that a job of length `shorter` would end before, if it started now, and one of length
+/// `longer` would not. With `on_all_nodes`, only one that takes every node of the job's partitions counts.
+std::optional<Instant> reservation_between(const Site& site, const Placement& placement, Instant now, Seconds shorter,
+                                           Seconds longer, bool on_all_nodes);
+
+/// All that bounds the wrapper's change to a job. An unwatched one cannot be submitted again, so it is raised
+/// with care where a change that blocks it might not be undone.
+PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,
+                                         bool watched);
+
+} // namespace sfit

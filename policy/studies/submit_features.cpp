@@ -1,0 +1,152 @@
+#include "policy/studies/submit_features.hpp"
+
+#include "policy/history/similarity.hpp"
+
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+namespace sfit {
+namespace {
+
+/// The values of a group's ended jobs.
+struct Recollection {
+    double count = 0;
+    double mean = 0;
+    double last = 0;
+
+    void add(double value, double memory) {
+        mean += (value - mean) / std::min(++count, memory);
+        last = value;
+    }
+    /// A group without a past is taken to be like the wider one.
+    const Recollection& or_else(const Recollection& wider) const { return count > 0 ? *this : wider; }
+};
+
+struct Submitter {
+    Recollection values;
+    Recollection failures;
+    std::unordered_map<std::uint64_t, Recollection> families;
+    std::unordered_map<std::uint64_t, Recollection> family_failures;
+    std::map<std::tuple<Seconds, double, int>, Recollection> requests;
+    int in_flight = 0;
+    Instant last_submission;
+};
+
+std::tuple<Seconds, double, int> shape_key(const Job& job) {
+    return {job.request.time, job.request.memory.count, job.cpus};
+}
+
+} // namespace
+
+std::string_view name_of(Quantity quantity) {
+    return std::array{"memory", "CPU use", "run time", "failure"}.at(static_cast<size_t>(quantity));
+}
+
+std::optional<double> value_of(Quantity quantity, const Run& run) {
+    if (quantity == Quantity::failure) {
+        const auto outcome = outcome_of(run.ending);
+        return outcome ? std::optional(outcome == JobOutcome::completes ? 0.0 : 1.0) : std::nullopt;
+    }
+    // A run that was cut short shows only a lower bound.
+    const double seconds = run.elapsed_seconds();
+    if ((run.ending != Ending::completed && run.ending != Ending::unknown) || seconds <= 0) return std::nullopt;
+    if (quantity == Quantity::run_time) return std::log(seconds);
+    if (quantity == Quantity::memory) {
+        const double memory = recorded_use(run, Resource::memory);
+        return memory > 0 ? std::optional(std::log(memory)) : std::nullopt;
+    }
+    if (run.cpu_time <= Seconds(0)) return std::nullopt;
+    return std::min(static_cast<double>(run.cpu_time.count()) / seconds / std::max(run.job.cpus, 1), 1.0);
+}
+
+const Words& submit_feature_names() {
+    static const Words names{"requested time",
+                             "requested memory",
+                             "requested CPUs",
+                             "size of the inputs",
+                             "length of the name",
+                             "parts in the name",
+                             "submitted at night",
+                             "submitted at a weekend",
+                             "time since the user's last job",
+                             "user's jobs in flight",
+                             "family's jobs so far",
+                             "family's last job failed",
+                             "family's last value",
+                             "family's recent mean",
+                             "recent mean for this request",
+                             "user's recent failure rate",
+                             "user's last value",
+                             "user's long-run mean",
+                             "partition's recent mean"};
+    return names;
+}
+
+FeatureRows submit_features(const std::vector<Run>& by_submission, Quantity quantity, Seconds utc_offset) {
+    std::unordered_map<std::string_view, Submitter> users;
+    std::unordered_map<std::string_view, Recollection> partitions;
+    Recollection everyone;
+    const auto learn = [&](const Run& run) {
+        Submitter& user = users[run.user];
+        const std::uint64_t family = family_key(run.job.identity);
+        --user.in_flight;
+        // When failure is the value, the values say this already.
+        if (const auto failed = quantity != Quantity::failure ? value_of(Quantity::failure, run) : std::nullopt) {
+            user.failures.add(*failed, 10);
+            user.family_failures[family].add(*failed, 10);
+        }
+        const auto value = value_of(quantity, run);
+        if (!value) return;
+        user.families[family].add(*value, 10);
+        user.requests[shape_key(run.job)].add(*value, 10);
+        user.values.add(*value, 200);
+        partitions[run.job.partition].add(*value, 200);
+        everyone.add(*value, 2000);
+    };
+
+    FeatureRows table;
+    std::multimap<Instant, const Run*> in_flight;
+    for (const Run& run : by_submission) {
+        const Job& job = run.job;
+        while (!in_flight.empty() && in_flight.begin()->first < job.submitted)
+            learn(*in_flight.extract(in_flight.begin()).mapped());
+        Submitter& user = users[run.user];
+        if (const auto value = value_of(quantity, run); value && everyone.count > 0) {
+            const std::uint64_t key = family_key(job.identity);
+            const Recollection& own = user.values.or_else(everyone);
+            const Recollection& family = user.families[key].or_else(own);
+            const NameShape name = shape_of(job.identity.name);
+            const auto day = std::chrono::floor<std::chrono::days>(job.submitted + utc_offset);
+            const auto hour = (job.submitted + utc_offset - day).count() / 3600;
+            const Seconds pause = std::min<Seconds>(job.submitted - user.last_submission, std::chrono::days(30));
+            table.rows.push_back({std::log1p(job.request[Resource::time]),
+                                  std::log1p(job.request.memory.count),
+                                  std::log1p(job.cpus),
+                                  std::log1p(job.identity.input_bytes),
+                                  std::log1p(name.length),
+                                  std::log1p(name.elements),
+                                  hour < 7 || hour >= 20 ? 1.0 : 0.0,
+                                  std::chrono::weekday(day).iso_encoding() >= 6 ? 1.0 : 0.0,
+                                  std::log1p(static_cast<double>(std::max(pause, Seconds(0)).count())),
+                                  std::log1p(user.in_flight),
+                                  std::log1p(user.families[key].count),
+                                  user.family_failures[key].last,
+                                  family.last,
+                                  family.mean,
+                                  user.requests[shape_key(job)].or_else(family).mean,
+                                  user.failures.mean,
+                                  own.last,
+                                  own.mean,
+                                  partitions[job.partition].or_else(everyone).mean,
+                                  *value});
+            table.runs.push_back(&run);
+        }
+        ++user.in_flight;
+        user.last_submission = job.submitted;
+        in_flight.emplace(run.ended, &run);
+    }
+    return table;
+}
+
+} // namespace sfit

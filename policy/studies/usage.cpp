@@ -1,0 +1,184 @@
+#include "policy/studies/usage.hpp"
+
+#include "policy/base/evidence.hpp"
+#include "policy/history/similarity.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <unordered_map>
+
+namespace sfit {
+namespace {
+
+using Attempts = std::vector<const Run*>;
+
+double quantile_of(std::vector<double> values, double share) {
+    if (values.empty()) return 0;
+    const auto rank = static_cast<std::ptrdiff_t>(std::ceil(share * static_cast<double>(values.size()))) - 1;
+    std::nth_element(values.begin(), values.begin() + rank, values.end());
+    return values[static_cast<size_t>(rank)];
+}
+
+/// Time is reserved on the job's cores; memory, for as long as it runs.
+double reserved_hours(const Run& run, Resource resource, double amount) {
+    return amount * (resource == Resource::time ? run.job.cpus : run.elapsed_seconds() / 1024) / 3600;
+}
+
+/// Unlike a forecast, a report shows what was recorded, however little it proves.
+bool is_recorded(const Run& run, Resource resource) {
+    return run.ending == Ending::completed && recorded_use(run, resource) > 0;
+}
+
+std::optional<double> busy_cores(const Run& run) {
+    if (!is_recorded(run, Resource::time) || run.cpu_time <= Seconds(0)) return std::nullopt;
+    return static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds();
+}
+
+void count_job(Tally& tally, const Attempts& attempts) {
+    const Run& first = *attempts.front();
+    const Run& last = *attempts.back();
+    const auto ran = [](const Run& run) { return reserved_hours(run, Resource::time, run.elapsed_seconds()); };
+    ++tally.jobs;
+    ++tally.first_endings[first.ending];
+    const bool ran_out =
+        std::any_of(attempts.begin(), attempts.end(), [](auto* run) { return exhausted(run->ending); });
+    tally.rescued += ran_out && last.ending == Ending::completed ? 1 : 0;
+    for (const Run* attempt : attempts) tally.core_hours += ran(*attempt);
+    const bool killed = killed_by_cut(first);
+    bool cut = false;
+    for (const Resource resource : all_resources) {
+        const double request = first.job.request[resource];
+        const double change =
+            first.attempt == 1 && first.granted[resource] > 0 && request > 0 ? first.granted[resource] - request : 0;
+        cut = cut || change < 0;
+        tally.saved[resource] +=
+            reserved_hours(first, resource, killed ? -first.granted[resource] : std::max(-change, 0.0));
+        tally.added[resource] += reserved_hours(first, resource, std::max(change, 0.0));
+        if (!is_recorded(last, resource) || request <= 0) continue;
+        tally.asked[resource] += reserved_hours(last, resource, request);
+        tally.used[resource] += reserved_hours(last, resource, recorded_use(last, resource));
+    }
+    tally.cut += cut ? 1 : 0;
+    tally.killed_by_cut += killed ? 1 : 0;
+    tally.lost_to_cuts += killed ? ran(first) : 0;
+    if (const auto busy = busy_cores(last)) {
+        tally.cpu_hours_asked += ran(last);
+        tally.cpu_hours_used += ran(last) * *busy / last.job.cpus;
+    }
+    tally.beyond_memory += peak_exceeds_limit(last) ? 1 : 0;
+}
+
+/// A fifth over the most that any needed, a killed run being taken to have needed half as much again. A run
+/// that shows only an upper bound asks for no more than it had.
+double suggested_limit(const std::vector<const Run*>& runs, Resource resource, bool per_cpu) {
+    constexpr size_t fewest = 3;
+    size_t telling = 0;
+    double limit = 0;
+    for (const Run* run : runs) {
+        const Evidence need = evidence_of(*run, resource);
+        if (!need.killed && !need.is_bounded()) continue;
+        telling += need.killed || need.measured ? 1 : 0;
+        const double units = per_cpu ? run->job.cpus : 1;
+        const double wanted = round_up_nicely(resource, (need.killed ? 1.5 * need.lower : 1.2 * need.upper) / units);
+        const double had = std::ceil(run->granted[resource] / units);
+        limit = std::max(limit, (need.is_wide() || !need.measured) && !need.killed && had > 0 ? std::min(wanted, had)
+                                                                                              : wanted);
+    }
+    return telling < fewest ? 0 : limit;
+}
+
+Words suggest_header(const std::vector<const Run*>& runs) {
+    const bool spread = std::any_of(runs.begin(), runs.end(), [](auto* run) { return run->nodes > 1; });
+    Words options;
+    if (const double memory = suggested_limit(runs, Resource::memory, spread); memory > 0)
+        options.push_back(fmt::format("--mem{}={}", spread ? "-per-cpu" : "", format_memory_option({memory})));
+    if (const double time = suggested_limit(runs, Resource::time, false); time > 0)
+        options.push_back("--time=" + format_duration(Seconds(std::llround(time))));
+    std::vector<double> busy;
+    for (const Run* run : runs)
+        if (const auto cores = busy_cores(*run); cores && run->elapsed >= Minutes(1)) busy.push_back(*cores);
+    const bool one_task = !spread && std::all_of(runs.begin(), runs.end(), [](auto* run) { return run->tasks == 1; });
+    if (const double cpus = std::ceil(1.25 * quantile_of(busy, 0.95) - 0.25);
+        one_task && busy.size() >= 3 && 2 * std::max(cpus, 1.0) <= runs.back()->job.cpus)
+        options.push_back(fmt::format("--cpus-per-task={:.0f}", std::max(cpus, 1.0)));
+    return options;
+}
+
+FamilyUsage describe_family(const std::vector<const Attempts*>& jobs) {
+    const Run& example = *jobs[0]->front();
+    FamilyUsage family{example.user, example.job.identity.name};
+    std::vector<const Run*> last_attempts;
+    for (const Attempts* attempts : jobs) {
+        count_job(family.tally, *attempts);
+        last_attempts.push_back(attempts->back());
+        const std::string& name = attempts->front()->job.identity.name;
+        if (name != example.job.identity.name) family.name = mask_digits(name);
+    }
+    const auto usage = [&](const auto& requested, const auto& used) {
+        std::vector<double> requests;
+        std::vector<double> uses;
+        for (const Attempts* attempts : jobs) {
+            if (const double request = requested(*attempts->front()); request > 0) requests.push_back(request);
+            if (const double use = used(*attempts->back()); use > 0) uses.push_back(use);
+        }
+        return Usage{quantile_of(requests, 0.5), quantile_of(uses, 0.5), quantile_of(uses, 1)};
+    };
+    for (const Resource resource : all_resources)
+        family.usage[resource] =
+            usage([&](const Run& run) { return run.job.request[resource]; },
+                  [&](const Run& run) { return is_recorded(run, resource) ? recorded_use(run, resource) : 0; });
+    family.cpus =
+        usage([](const Run& run) { return run.job.cpus; }, [](const Run& run) { return busy_cores(run).value_or(0); });
+    family.suggestion = suggest_header(last_attempts);
+    return family;
+}
+
+} // namespace
+
+std::int64_t Tally::ended(Ending ending) const { return first_endings.contains(ending) ? first_endings.at(ending) : 0; }
+
+double round_up_nicely(Resource resource, double amount) {
+    const bool is_time = resource == Resource::time;
+    const double unit = is_time ? (amount > 80 * 3600 ? 86400 : amount > 50 * 60 ? 3600 : 60) : amount > 800 ? 1024 : 1;
+    const double count = std::max(amount / unit, is_time || unit > 1 ? 1.0 : 100.0);
+    const double decade = std::pow(10, std::floor(std::log10(count)));
+    double nice = 10 * decade;
+    for (const double step : {8.0, 6.0, 5.0, 4.0, 3.0, 2.5, 2.0, 1.5, 1.2, 1.0})
+        if (step * decade >= count - 1e-9) nice = step * decade;
+    return unit * (unit == 3600 ? nice : std::ceil(nice));
+}
+
+UsageReport summarise_usage(const std::vector<Run>& by_end) {
+    UsageReport report{.from = Instant::max()};
+    std::vector<Attempts> jobs;
+    std::unordered_map<std::string_view, size_t> places;
+    for (const Run& run : by_end) {
+        // Ids are reused, so only a later attempt belongs to the job before it.
+        const auto [place, is_new] = places.try_emplace(run.id);
+        if (is_new || run.attempt == 1) {
+            place->second = jobs.size();
+            jobs.emplace_back();
+        }
+        jobs[place->second].push_back(&run);
+        report.from = std::min(report.from, run.job.submitted);
+        report.until = std::max(report.until, run.ended);
+    }
+    std::map<std::pair<std::string_view, std::uint64_t>, std::vector<const Attempts*>> families;
+    std::set<std::string_view> users;
+    for (const Attempts& attempts : jobs) {
+        count_job(report.total, attempts);
+        families[{attempts[0]->user, family_key(attempts[0]->job.identity)}].push_back(&attempts);
+        users.insert(attempts[0]->user);
+    }
+    report.users = std::ssize(users);
+    for (const auto& family : families) report.families.push_back(describe_family(family.second));
+    std::stable_sort(report.families.begin(), report.families.end(),
+                     [](const auto& a, const auto& b) { return a.tally.core_hours > b.tally.core_hours; });
+    return report;
+}
+
+} // namespace sfit

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "policy/training/loss.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+struct Example {
+    NeedFeatures features; ///< its anchors point at nothing
+    Observation observation;
+    double weight = 1; ///< beside the others of its set
+};
+using Examples = std::vector<Example>;
+
+/// At most about `limit` examples from usable_runs(), each seeing only the runs that had ended.
+/// Large jobs count for more, since they hold most of what a limit can save or lose.
+Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t limit, std::uint64_t seed);
+
+struct OutcomeExample {
+    std::vector<float> inputs;
+    JobOutcome outcome;
+};
+using OutcomeExamples = std::vector<OutcomeExample>;
+OutcomeExamples outcome_examples(const std::vector<Run>& runs, size_t limit, std::uint64_t seed);
+
+struct Schedule {
+    int steps = 6000;
+    int batch = 192;
+    float learning_rate = 0.006F; ///< at the start of its cosine decay
+    float weight_decay = 0;
+    bool disguise = false; ///< so that the need networks cannot tell the logs apart by their scale
+    std::uint64_t seed = 1;
+};
+
+Model untrained_model(std::uint64_t seed);
+
+/// Draws evenly from the sets, so that no large log drowns the others. `progress` gets 0 to 1.
+Model train(const Model& start, const std::vector<Examples>& sets, const Schedule& schedule,
+            const std::function<void(double)>& progress);
+
+Network train(const Network& classifier, const std::vector<OutcomeExamples>& sets, const Schedule& schedule,
+              const std::function<void(double)>& progress);
+
+/// The log loss on the questions that the `examiner`'s forecast raises. Models compare under one examiner.
+double loss(const Model& model, const Example& example, const Model& examiner);
+/// The log loss.
+double surprise(const Model& model, const OutcomeExample& example);
+/// The weighted log loss of the needs alone.
+double mean_surprise(const Model& model, const Examples& examples);
+
+} // namespace sfit

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/state/spool.hpp"
+#include "wrapper/submission.hpp"
+
+namespace sfit {
+
+struct ChildOptions {
+    Words options;
+    std::string warning;
+    IfDoomed if_doomed = IfDoomed::leave;
+};
+
+/// For a job that waits for a watched job to succeed: keeps Slurm from cancelling it at the
+/// parent's first failure, and points it at the attempts that have taken the parent's place.
+ChildOptions options_for_child(const Submission& submission, const StatePaths& paths);
+
+} // namespace sfit

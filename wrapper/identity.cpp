@@ -1,0 +1,146 @@
+#include "wrapper/identity.hpp"
+
+#include "common/os/files.hpp"
+#include "common/os/system.hpp"
+#include "policy/history/similarity.hpp"
+#include "wrapper/deadline.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <set>
+
+namespace sfit {
+namespace {
+
+constexpr std::int64_t largest_count = 1 << 24;
+
+/// The number that starts a value such as 4, 2-8 or 1k; zero if there is none.
+std::int64_t count_in(std::string_view text) {
+    const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+    const std::int64_t number = std::min(parse_integer(text.substr(0, digits)).value_or(0), largest_count);
+    return lower_case(text.substr(digits, 1)) == "k" ? std::min(number * 1024, largest_count) : number;
+}
+
+/// Adds up a list such as 2, a100:2 or gpu:a100:2,nic:1. Only items with the prefix count.
+std::int64_t listed_count(std::string_view list, std::string_view prefix = "") {
+    std::int64_t total = 0;
+    for (std::string_view item : split(list, ',')) {
+        take_prefix(item, "gres/");
+        if (item.empty() || !item.starts_with(prefix)) continue;
+        const std::string_view last = item.substr(item.find_last_of(":=") + 1);
+        total += all_digits(last) ? count_in(last) : 1;
+    }
+    return std::min(total, largest_count);
+}
+
+double size_of_files(const std::set<std::string>& paths) {
+    double bytes = 0;
+    for (const std::string& path : paths) {
+        struct stat status {};
+        if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) bytes += static_cast<double>(status.st_size);
+    }
+    return bytes;
+}
+
+double input_bytes(const Words& arguments, const std::string& directory) {
+    constexpr size_t most_files = 64;
+    std::set<std::string> paths;
+    bool names_output = false;
+    for (const std::string& argument : arguments) {
+        const bool is_output = names_output || argument.starts_with("--out") || argument.starts_with('>');
+        names_output = argument == "-o" || argument == ">" || argument == ">>" ||
+                       (argument.starts_with("--out") && !contains(argument, "="));
+        const std::string path = argument.substr(argument.find('=') + 1);
+        if (!is_output && !path.empty() && !path.starts_with('-') && paths.size() < most_files)
+            paths.insert(path_in(directory, path));
+    }
+    if (paths.empty()) return 0;
+    return within(std::chrono::milliseconds(200), [paths] { return size_of_files(paths); }).value_or(0);
+}
+
+} // namespace
+
+Words passed_variables(const Submission& submission, std::string_view commands, const Words& environment) {
+    constexpr std::array of_the_session{"PATH", "LD_",    "PYTHONPATH", "SLURM",   "SSH_",  "XDG_", "TMP",
+                                        "PWD",  "OLDPWD", "HOST",       "DISPLAY", "SHLVL", "TERM", "_"};
+    std::set<std::string_view> read;
+    while (contains(commands, "$")) {
+        take_until(commands, '$');
+        take_prefix(commands, "{");
+        const auto* end = std::find_if(commands.begin(), commands.end(),
+                                       [](char c) { return !is_letter(c) && !is_digit(c) && c != '_'; });
+        const std::string_view name(commands.begin(), end);
+        if (std::none_of(of_the_session.begin(), of_the_session.end(),
+                         [&](const char* prefix) { return name.starts_with(prefix); }))
+            read.insert(name);
+    }
+    Words variables;
+    for (const std::string& entry : environment)
+        if (read.contains(std::string_view(entry).substr(0, entry.find('=')))) variables.push_back(entry);
+    std::sort(variables.begin(), variables.end());
+    const std::string exported = submission.get("export");
+    for (const auto item : split(exported, ','))
+        if (contains(item, "=")) variables.emplace_back(item);
+    return variables;
+}
+
+std::string working_directory(const Submission& submission) {
+    return submission.has("chdir") ? path_in(current_directory(), submission.get("chdir")) : current_directory();
+}
+
+Placement placement_of(const Submission& submission) {
+    const auto count = [&](std::string_view option) { return count_in(submission.get(option)); };
+    const auto listed = [&](std::string_view option, std::string_view prefix = "") {
+        return listed_count(submission.get(option), prefix);
+    };
+    const auto bounded = [](std::int64_t value) { return static_cast<int>(std::min(value, largest_count)); };
+
+    const std::int64_t per_node = count("ntasks-per-node");
+    std::int64_t tasks = count("ntasks");
+    std::int64_t nodes = count("nodes");
+    if (nodes == 0) nodes = per_node > 0 && tasks > 0 ? (tasks - 1) / per_node + 1 : 1;
+    if (tasks > 0) nodes = std::min(nodes, tasks);
+    if (tasks == 0) tasks = bounded(nodes * std::max<std::int64_t>(per_node, 1));
+    const std::int64_t gpus = bounded(std::max(
+        {listed("gpus"), nodes * listed("gpus-per-node"), nodes * listed("gres", "gpu"),
+         nodes * listed("gpus-per-socket"), tasks * listed("gpus-per-task"), tasks * listed("tres-per-task", "gpu")}));
+    const std::int64_t per_task =
+        submission.cpus_per_task.value_or(std::max<std::int64_t>(listed("tres-per-task", "cpu"), 1));
+    const std::string sharing = lower_case(submission.get("exclusive"));
+    return {.partitions = submission.get("partition"),
+            .qos = submission.get("qos"),
+            .account = submission.get("account"),
+            .cpus = bounded(std::max({tasks * per_task, nodes * count("mincpus"), gpus * count("cpus-per-gpu")})),
+            .nodes = bounded(nodes),
+            .gpus = bounded(gpus),
+            .picks_nodes = gpus > 0 || submission.has("constraint") || submission.has("nodelist") ||
+                           submission.has("nodefile") || submission.has("exclude") || submission.has("gres") ||
+                           submission.has("reservation"),
+            // With a value, other jobs of the same user, label or segment may share its nodes.
+            .exclusive = submission.has("exclusive") && sharing != "user" && sharing != "mcs" && sharing != "topo",
+            .cpus_per_task = bounded(per_task)};
+}
+
+Identity identity_of(const Submission& submission, const Words& environment) {
+    const std::string commands = commands_of(submission.script);
+    const std::string directory = working_directory(submission);
+    const auto& operands = submission.command_line.operands;
+    Words arguments(operands.begin() + (operands.empty() ? 0 : 1), operands.end());
+    std::string application = submission.script_path.empty() ? "" : resolved_path(submission.script_path);
+    if (submission.wrapped()) {
+        // `python a.py` and `bwa mem` are applications; what follows them are arguments.
+        const auto words = split_words(commands);
+        for (size_t i = 0; i < std::min<size_t>(words.size(), 2); ++i) application += std::string(words[i]) + ' ';
+        if (!words.empty()) arguments.assign(words.begin() + 1, words.end());
+    }
+    for (auto& value : passed_variables(submission, commands, environment)) arguments.push_back(std::move(value));
+    const std::string masked = mask_digits(commands);
+    return {.name = submission.job_name(),
+            .application = fingerprint(application.empty() ? masked : mask_digits(application)),
+            .program = fingerprint(masked),
+            .invocation = fingerprint(commands + '\0' + join(arguments, std::string(1, '\0')) + '\0' + directory),
+            .input_bytes = input_bytes(arguments, directory)};
+}
+
+} // namespace sfit
