@@ -38,7 +38,7 @@ public:
     ~Agent() { while_waiting(this, nullptr); }
 
     int run_once() {
-        tools_.fleet->wait_for_transfers();
+        tools_.connections->wait_for_transfers();
         const PollResult result = poll();
         if (!result.trouble.empty()) warn(result.trouble);
         return result.trouble.empty() ? 0 : 1;
@@ -59,9 +59,9 @@ public:
 
     int run() {
         while_waiting(this, [this] { static_cast<void>(lease_ && lease_->renew()); });
-        const bool posted = take_post();
+        const bool leased = take_lease();
         if (options_.background) remove_file(paths_.agent_starting());
-        if (!posted) return 0;
+        if (!leased) return 0;
         for (auto last_success = Clock::now();;) {
             PollResult result{.has_work = true};
             Seconds patience = patience_with_slurm;
@@ -85,14 +85,14 @@ public:
                 if (!spool_needs_agent(paths_)) break;
             }
             pause(result);
-            if (!modified_at(paths_.folder) || (!(lease_ && lease_->renew()) && !take_post())) return 0;
+            if (!modified_at(paths_.folder) || (!(lease_ && lease_->renew()) && !take_lease())) return 0;
         }
         if (!options_.background) log_line("nothing is left to watch");
         return 0;
     }
 
 private:
-    bool take_post() {
+    bool take_lease() {
         lease_.reset();
         for (bool told = false;; told = true) {
             if (auto lease = Lease::try_acquire(paths_.agent_lease())) {
@@ -128,7 +128,7 @@ private:
     void keep_history(Store& store) {
         if (Clock::now() < next_sync_) return;
         const bool site_changed = refresh_site(store, cluster_, Minutes(30));
-        const auto cuts = landed_cuts(store, cluster_);
+        const auto cuts = ended_cuts(store, cluster_);
         if (!sync_until_) sync_until_ = now();
         const SyncStep step = sync_window(store, cluster_, *sync_until_, tools_.config.history_days);
         if (step.new_runs > 0 || site_changed || !snapshot_is_usable(paths_))
@@ -173,7 +173,7 @@ private:
     StatePaths paths_;
     AgentOptions options_;
     SlurmCluster cluster_;
-    Toolkit tools_;
+    AgentServices tools_;
     std::optional<Lease> lease_;
     std::optional<Instant> model_trained_;
     std::string trouble_;
@@ -187,7 +187,7 @@ private:
 int run_check(const StatePaths& paths) {
     constexpr Seconds duration{60};
     SlurmCluster cluster(paths.saved());
-    const Toolkit tools{.cluster = cluster, .config = load_config(), .log = log_line};
+    const AgentServices tools{.cluster = cluster, .config = load_config(), .log = log_line};
     // The wrapper writes its record and then looks at the lease; the reverse order here misses none.
     do {
         auto lease = Lease::try_acquire(paths.check_lease());

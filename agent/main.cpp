@@ -61,9 +61,9 @@ public:
         // First, so that it happens even if the command fails; but these must win the race for their job.
         const bool steering = app_.got_subcommand("forget") || app_.got_subcommand("migrate");
         // The doctor is to see things as they are.
-        const bool aloof =
+        const bool leaves_agent_alone =
             app_.got_subcommand("agent") || app_.got_subcommand("doctor") || app_.got_subcommand("completion");
-        if (!steering && !aloof) revive_agent();
+        if (!steering && !leaves_agent_alone) revive_agent();
         const int status = action_();
         if (steering) revive_agent();
         return status;
@@ -100,7 +100,7 @@ private:
 
         command("completion", "Print a shell's completion script", "sfit completion bash",
                 [this] {
-                    fmt::print("{}", shell_ == "zsh" ? zsh_completion(sketches()) : bash_completion(sketches()));
+                    fmt::print("{}", shell_ == "zsh" ? zsh_completion(outlines()) : bash_completion(outlines()));
                     return 0;
                 })
             ->add_option("SHELL", shell_, "Whose")
@@ -143,10 +143,10 @@ private:
         simulate->add_flag("--json", simulate_.json, "Print JSON");
     }
 
-    std::vector<CommandSketch> sketches() const {
-        std::vector<CommandSketch> commands;
+    std::vector<CommandOutline> outlines() const {
+        std::vector<CommandOutline> commands;
         for (const CLI::App* each : app_.get_subcommands({})) {
-            auto& flags = commands.emplace_back(CommandSketch{each->get_name(), each->get_description()}).flags;
+            auto& flags = commands.emplace_back(CommandOutline{each->get_name(), each->get_description()}).flags;
             for (const CLI::Option* option : each->get_options()) {
                 if (option->get_group().empty()) continue;
                 const std::string type = option->get_type_name();
@@ -221,7 +221,7 @@ private:
         status->add_flag("--json", status_.json, "Print JSON");
         status->add_flag("--all", status_.all, "Include jobs that ended more than two days ago");
 
-        command("why", "Tell one job's story", "sfit why 1234", [this] { return why_command(job_); })
+        command("why", "Show what happened to one job, and why", "sfit why 1234", [this] { return why_command(job_); })
             ->add_option("JOB", job_, "A job id, such as 1234 or 1234_7")
             ->required();
         command("forget", "Withdraw jobs from retry", "sfit forget 1234", [this] { return forget_command(jobs_); })

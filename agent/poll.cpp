@@ -46,7 +46,7 @@ void close_finished_watches(Round& round, const JobIds& waiting, const JobIds& a
                 return round.cluster.now() - task.stand_in_sent < late_arrival;
             };
             if (std::any_of(watch.tasks.begin(), watch.tasks.end(), stand_in_may_come)) continue;
-            if (record.if_doomed != IfDoomed::leave && waiting.contains(record.job_id)) continue;
+            if (record.if_never_satisfied != IfNeverSatisfied::leave && waiting.contains(record.job_id)) continue;
             // Slurm has yet to call the child's dependency failed, and only then can it be repaired.
             if (watch.retried() && is_awaited(watch, awaited)) continue;
             if (!watch.retried() && !record.job_id.empty()) clear_followed(round.store.paths(), record.job_id);
@@ -72,7 +72,7 @@ bool is_settled(const Round& round, const JobIds& awaited) {
 
 } // namespace
 
-PollResult poll_once(Store& store, const Toolkit& tools) {
+PollResult poll_once(Store& store, const AgentServices& tools) {
     drain_spool(store);
     PollResult result{.has_work = has_open_work(store)};
     if (!result.has_work) return result;
@@ -95,14 +95,14 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
         note_queue(round);
         despite_outage([&] { review_endings(round); });
         post_stand_ins(round);
-        tend_trips(round);
+        advance_trips(round);
         if (round.learned || site_changed) publish_snapshot(store, tools.model, tools.config);
         const auto unstarted = check_starts(round);
         requeue_tasks(round);
         resubmit_tasks(round);
         raise_pending_siblings(round);
         for (const Watch& watch : round.watches) publish_successors(store.paths(), watch);
-        const auto waiting = tend_dependents(round);
+        const auto waiting = update_dependents(round);
         send_notices(round);
         const JobIds awaited = awaited_parents(round.queue);
         close_finished_watches(round, waiting, awaited, unstarted);
@@ -113,7 +113,7 @@ PollResult poll_once(Store& store, const Toolkit& tools) {
     return result;
 }
 
-bool check_once(Store& store, const Toolkit& tools) {
+bool check_once(Store& store, const AgentServices& tools) {
     drain_spool(store);
     Round round(store, tools);
     round.read_queue();

@@ -14,9 +14,9 @@ struct PollResult {
 
 /// One look at the cluster, and all that follows from it. The number of queries does not depend on
 /// the number of jobs.
-PollResult poll_once(Store& store, const Toolkit& tools);
+PollResult poll_once(Store& store, const AgentServices& tools);
 
 /// Only the part of a poll that undoes changes which keep a job from starting. Returns whether any is still pending.
-bool check_once(Store& store, const Toolkit& tools);
+bool check_once(Store& store, const AgentServices& tools);
 
 } // namespace sfit

@@ -42,7 +42,7 @@ ChildOptions options_for_child(const Submission& submission, const StatePaths& p
             "its #SBATCH --kill-on-invalid-dep=yes cannot be overridden, so it will not wait for a retry of its parent";
     } else if (protect && wish != "no") {
         child.options.emplace_back("--kill-on-invalid-dep=no");
-        child.if_doomed = wish == "yes" ? IfDoomed::cancel : IfDoomed::as_the_site_does;
+        child.if_never_satisfied = wish == "yes" ? IfNeverSatisfied::cancel : IfNeverSatisfied::as_the_site_does;
     }
     return child;
 }

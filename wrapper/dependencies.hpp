@@ -8,7 +8,7 @@ namespace sfit {
 struct ChildOptions {
     Words options;
     std::string warning;
-    IfDoomed if_doomed = IfDoomed::leave;
+    IfNeverSatisfied if_never_satisfied = IfNeverSatisfied::leave;
 };
 
 /// For a job that waits for a watched job to succeed: keeps Slurm from cancelling it at the

@@ -51,32 +51,32 @@ std::optional<StandAside> reason_to_stand_aside(const Submission& submission, co
     return std::nullopt;
 }
 
-Restraints restraints_of(const Submission& submission, const Words& environment, int cpus_per_node,
+Exemptions exemptions_of(const Submission& submission, const Words& environment, int cpus_per_node,
                          Mebibytes memory_per_node) {
     const std::string commands = commands_of(submission.script);
-    Restraints restraints;
-    restraints.no_change.time = first_given(submission, {"signal", "time-min", "deadline"});
-    restraints.no_change.memory = first_given(submission, {"mem-update"});
-    restraints.no_raise.time = first_given(submission, {"reservation"});
-    restraints.no_retry = first_given(submission, {"wait", "no-requeue"});
+    Exemptions exemptions;
+    exemptions.no_change.time = first_given(submission, {"signal", "time-min", "deadline"});
+    exemptions.no_change.memory = first_given(submission, {"mem-update"});
+    exemptions.no_raise.time = first_given(submission, {"reservation"});
+    exemptions.no_retry = first_given(submission, {"wait", "no-requeue"});
     if (submission.memory && !submission.memory->size)
-        restraints.no_change.memory = "it asks for all of a node's memory";
-    if (submission.time == Seconds(0)) restraints.no_change.time = "it asks for unlimited time";
-    if (resubmits_itself(submission, commands)) restraints.no_change.time = restraints.no_retry = "it resubmits itself";
+        exemptions.no_change.memory = "it asks for all of a node's memory";
+    if (submission.time == Seconds(0)) exemptions.no_change.time = "it asks for unlimited time";
+    if (resubmits_itself(submission, commands)) exemptions.no_change.time = exemptions.no_retry = "it resubmits itself";
     const auto terms = parse_dependency(submission.get("dependency")).terms;
     if (std::any_of(terms.begin(), terms.end(), [](const auto& term) { return term.type == "singleton"; }))
-        restraints.no_retry = "it is in a singleton chain, whose next job starts when it fails";
+        exemptions.no_retry = "it is in a singleton chain, whose next job starts when it fails";
 
     std::string sized = commands + join(submission.command_line.operands, " ") + '\n' +
                         join(passed_variables(submission, commands, environment), "\n");
     for (const char* name : {"JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "NODE_OPTIONS"})
         (sized += '\n') += value_in(environment, name);
     const auto stated = stated_memory(sized, cpus_per_node, memory_per_node);
-    restraints.stated_memory = stated.value_or(Mebibytes{});
-    if (!stated) restraints.no_cut.memory = "a command sets a size of memory that sfit cannot read";
+    exemptions.stated_memory = stated.value_or(Mebibytes{});
+    if (!stated) exemptions.no_cut.memory = "a command sets a size of memory that sfit cannot read";
     if (contains(commands, "srun") && contains(commands, "--mem"))
-        restraints.no_cut.memory = "its steps ask for memory of their own";
-    return restraints;
+        exemptions.no_cut.memory = "its steps ask for memory of their own";
+    return exemptions;
 }
 
 } // namespace sfit

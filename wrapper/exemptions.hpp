@@ -9,7 +9,7 @@ namespace sfit {
 std::optional<StandAside> reason_to_stand_aside(const Submission& submission, const Words& environment);
 
 /// What the submission itself forbids. Each text is a reason, and is empty where nothing is forbidden.
-struct Restraints {
+struct Exemptions {
     PerResource<std::string> no_change;
     PerResource<std::string> no_raise;
     PerResource<std::string> no_cut;
@@ -17,7 +17,7 @@ struct Restraints {
     std::string no_retry;
 };
 
-Restraints restraints_of(const Submission& submission, const Words& environment, int cpus_per_node,
+Exemptions exemptions_of(const Submission& submission, const Words& environment, int cpus_per_node,
                          Mebibytes memory_per_node);
 
 } // namespace sfit

@@ -110,7 +110,7 @@ private:
         record.aside_reason = reason::refused;
         record.granted = record.job.request;
         record.cut = false;
-        record.if_doomed = IfDoomed::leave;
+        record.if_never_satisfied = IfNeverSatisfied::leave;
         record.explanation = {"Slurm refused " + printable(join(plan_.added_options, " ")) +
                               ", so the job went in unchanged"};
         plan_.added_options.clear();

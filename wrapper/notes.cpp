@@ -8,11 +8,11 @@
 namespace sfit {
 namespace {
 
-std::string witness_says(const PastJob& past, Resource resource, const SubmissionRecord& record) {
-    const Proof& proof = past.proof[resource];
+std::string describe_need(const PastJob& past, Resource resource, const SubmissionRecord& record) {
+    const ObservedNeed& observed = past.observed[resource];
     const double before = past.job.identity.input_bytes;
     const double growth = before > 0 ? record.job.identity.input_bytes / before : 1;
-    const Evidence& need = proof.need;
+    const Evidence& need = observed.need;
     const bool known = need.measured && !need.is_wide();
     return fmt::format("job {} {} {}{}", printable(past.id),
                        known         ? "needed"
@@ -23,7 +23,7 @@ std::string witness_says(const PastJob& past, Resource resource, const Submissio
 }
 
 std::string grounds(const Choice& choice, Resource resource, const SubmissionRecord& record) {
-    if (choice.witness != nullptr) return witness_says(*choice.witness, resource, record);
+    if (choice.proven_by != nullptr) return describe_need(*choice.proven_by, resource, record);
     const Forecast& forecast = *choice.forecast;
     if (choice.rationale != Rationale::oversized)
         return fmt::format("{:.0f}% risk of running out", 100 * forecast.chance_above(forecast.request));
@@ -34,7 +34,7 @@ std::string grounds(const Choice& choice, Resource resource, const SubmissionRec
 std::string clause_for(const Choice& choice, Resource resource, const SubmissionRecord& record) {
     const double request = record.job.request[resource];
     const auto limit = [&](double amount) { return format_limit(resource, amount, record); };
-    if (choice.rationale == Rationale::at_ceiling && choice.witness != nullptr)
+    if (choice.rationale == Rationale::at_ceiling && choice.proven_by != nullptr)
         return fmt::format("{} {} is too little ({}), but no more is allowed here", name_of(resource), limit(request),
                            grounds(choice, resource, record));
     if (choice.advised == request) return {};
@@ -75,10 +75,10 @@ Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record) {
 
 Words advice_on(const Sizing& sizing, const Job& job) {
     constexpr float likely = 0.5F;
-    constexpr int fewest_kin = 3;
+    constexpr int fewest_family_jobs = 3;
     Words advice;
-    if (const float chance = sizing.wager.outcome[JobOutcome::other_failure];
-        chance >= likely && sizing.kin >= fewest_kin)
+    if (const float chance = sizing.predictions.outcome[JobOutcome::other_failure];
+        chance >= likely && sizing.family_jobs >= fewest_family_jobs)
         advice.push_back(fmt::format(
             "judging by its last runs, this job is {:.0f}% likely to fail for a reason that no limit will fix",
             100 * chance));

@@ -55,7 +55,7 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     record.array = submission.get("array");
     record.dependency = submission.get("dependency");
     record.caps = plan.config.caps;
-    record.travel = plan.config.travel;
+    record.migration = plan.config.migration;
     record.directory = working_directory(submission);
     record.output_pattern = submission.get("output");
     record.error_pattern = submission.get("error");
@@ -76,7 +76,7 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     job = {.identity = identity_of(submission, environment),
            .partition = partitions.empty() ? record.placement.partitions : partitions[0]->name,
            .cpus = record.placement.cpus,
-           .tasks = static_cast<int>(tasks->size()),
+           .array_size = static_cast<int>(tasks->size()),
            .request = {submission.time.value_or(default_time(site, record.placement).value_or(Seconds(0))),
                        memory ? memory->size * record.placement.units(memory->form) : Mebibytes{}},
            .submitted = job.submitted,
@@ -87,20 +87,20 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
                             unstated_limit(site, plan.snapshot->history, job, resource, job.request[resource]));
 }
 
-void find_restraints(Plan& plan, const Submission& submission, const Words& environment) {
+void find_exemptions(Plan& plan, const Submission& submission, const Words& environment) {
     SubmissionRecord& record = plan.record;
     const Placement& placement = record.placement;
     const int nodes = std::max(1, placement.nodes);
-    plan.restraints = restraints_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
+    plan.exemptions = exemptions_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
     const auto partitions = partitions_of(plan.snapshot->site, placement);
     if (placement.exclusive || std::any_of(partitions.begin(), partitions.end(),
                                            [](const Partition* partition) { return partition->whole_nodes; })) {
         // A size that it states is still its limit, and a smaller one would free nothing.
-        (submission.memory ? plan.restraints.no_cut : plan.restraints.no_change).memory = "it gets whole nodes";
+        (submission.memory ? plan.exemptions.no_cut : plan.exemptions.no_change).memory = "it gets whole nodes";
         record.placement.exclusive = true;
     }
-    for (const Resource resource : all_resources) record.fixed[resource] = !plan.restraints.no_change[resource].empty();
-    record.watched = plan.config.retry && plan.restraints.no_retry.empty();
+    for (const Resource resource : all_resources) record.fixed[resource] = !plan.exemptions.no_change[resource].empty();
+    record.watched = plan.config.retry && plan.exemptions.no_retry.empty();
 }
 
 SizingRules rules_for(const Plan& plan) {
@@ -113,13 +113,13 @@ SizingRules rules_for(const Plan& plan) {
                                                      record.demand(job.request), record.watched),
                       .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, job.identity) : 0};
     const Mebibytes stated =
-        (plan.restraints.stated_memory * runtime_overhead + least_memory_per_node) * record.placement.nodes;
+        (plan.exemptions.stated_memory * runtime_overhead + least_memory_per_node) * record.placement.nodes;
     rules.bounds.memory.floor = std::max(rules.bounds.memory.floor, stated.count);
     for (const Resource resource : all_resources) {
         Bounds& bounds = rules.bounds[resource];
         bounds.fixed = record.fixed[resource];
-        if (!plan.restraints.no_cut[resource].empty()) bounds.floor = job.request[resource];
-        if (!plan.restraints.no_raise[resource].empty()) bounds.ceiling = job.request[resource];
+        if (!plan.exemptions.no_cut[resource].empty()) bounds.floor = job.request[resource];
+        if (!plan.exemptions.no_raise[resource].empty()) bounds.ceiling = job.request[resource];
     }
     return rules;
 }
@@ -148,7 +148,7 @@ void let_failures_go_first(Plan& plan, const Submission& submission) {
     if (!config.fail_first || config.mode == Mode::advise || submission.has("nice") || submission.has("priority") ||
         plan.snapshot->history.jobs().empty())
         return;
-    const float chance = 1 - plan.sizing.wager.outcome[JobOutcome::completes];
+    const float chance = 1 - plan.sizing.predictions.outcome[JobOutcome::completes];
     if (chance < likely_failure) plan.added_options.push_back(fmt::format("--nice={}", config.fail_first_nice));
     plan.record.explanation.push_back(
         chance < likely_failure
@@ -157,15 +157,15 @@ void let_failures_go_first(Plan& plan, const Submission& submission) {
 }
 
 /// Says now what would otherwise come to light only when the job has failed.
-void check_travel(Plan& plan) {
+void check_migration(Plan& plan) {
     const Config& config = plan.config;
-    if (!config.travel.allowed) return;
+    if (!config.migration.allowed) return;
     const std::string lack = !config.retry                ? "`#SFIT retry` too"
                              : config.targets.empty()     ? "a [[cloud.target]] in the config"
                              : config.monthly_budget <= 0 ? "a monthly_budget under [cloud] in the config"
                                                           : "";
     if (!lack.empty()) plan.warnings.push_back("it will not be migrated: that takes " + lack);
-    for (const Words* patterns : {&config.travel.inputs, &config.travel.outputs})
+    for (const Words* patterns : {&config.migration.inputs, &config.migration.outputs})
         for (const std::string& pattern : *patterns)
             if (!pattern_within(plan.record.directory, pattern))
                 plan.warnings.push_back(
@@ -173,10 +173,10 @@ void check_travel(Plan& plan) {
 }
 
 void arrange_retry(Plan& plan, const Submission& submission) {
-    check_travel(plan);
+    check_migration(plan);
     if (!plan.config.retry) return;
     if (!plan.record.watched) {
-        plan.record.explanation.push_back("it will not be retried, because " + plan.restraints.no_retry);
+        plan.record.explanation.push_back("it will not be retried, because " + plan.exemptions.no_retry);
         return;
     }
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
@@ -194,14 +194,14 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
         plan.warnings.emplace_back(error.what());
     }
     describe_job(plan, submission, environment);
-    find_restraints(plan, submission, environment);
+    find_exemptions(plan, submission, environment);
     adjust_limits(plan);
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
     const ChildOptions child = options_for_child(submission, *plan.paths);
     plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());
     if (!child.warning.empty()) plan.warnings.push_back(child.warning);
-    plan.record.if_doomed = child.if_doomed;
+    plan.record.if_never_satisfied = child.if_never_satisfied;
 }
 
 Plan blank_plan(const Header& header) {

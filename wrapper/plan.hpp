@@ -19,7 +19,7 @@ struct Plan {
     std::optional<MemoryLimit> memory;
     SubmissionRecord record;
 
-    Restraints restraints;
+    Exemptions exemptions;
     std::shared_ptr<const Snapshot> snapshot; ///< what `sizing` points into
     Sizing sizing;
     Words warnings;

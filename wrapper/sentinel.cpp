@@ -32,8 +32,8 @@ void post_sentinel(const StatePaths& paths, const Config& config, const std::str
     words.insert(words.end(),
                  {"--quiet", "--export=ALL", "--output=/dev/null", fmt::format("--job-name={}", sentinel_name)});
     if (!job_id.empty()) words.push_back("--dependency=afterany:" + job_id);
-    if (const Outcome outcome = run(command); !outcome.succeeded())
-        throw Error("cannot submit a sentinel job: {}", outcome.complaint());
+    if (const CommandResult result = run(command); !result.succeeded())
+        throw Error("cannot submit a sentinel job: {}", result.complaint());
 }
 
 } // namespace sfit

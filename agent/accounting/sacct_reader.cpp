@@ -96,7 +96,7 @@ void SacctReader::start_table(SacctTable table) {
     if (lacks({Column::elapsed, Column::elapsed_raw}) && (lacks({Column::start}) || lacks({Column::end})))
         throw Error("line {}: the header has no Elapsed column. This writes a good file:\n  {}", line_,
                     good_sacct_command());
-    tally_.missing_columns.clear();
+    skipped_rows_.missing_columns.clear();
     for (const auto& any : std::initializer_list<std::initializer_list<Column>>{
              {Column::state},
              {Column::name},
@@ -105,7 +105,7 @@ void SacctReader::start_table(SacctTable table) {
              {Column::requested_memory, Column::requested_tres, Column::allocated_tres},
              {Column::max_rss},
              {Column::cpus, Column::requested_cpus}})
-        if (lacks(any)) tally_.missing_columns.emplace_back(name_of(*any.begin()));
+        if (lacks(any)) skipped_rows_.missing_columns.emplace_back(name_of(*any.begin()));
     abandon_partial_row();
     flush();
     table_ = std::move(table);
@@ -132,14 +132,15 @@ void SacctReader::feed(std::string_view line) {
     abandon_partial_row();
     if (fit == Fit::whole) return read_row(line_);
     if (fit == Fit::too_long)
-        return tally_.skip(line_, fmt::format("the row does not fit the header's {} columns", table_->width()));
+        return skipped_rows_.skip(line_, fmt::format("the row does not fit the header's {} columns", table_->width()));
     partial_row_ = line;
     partial_line_ = line_;
 }
 
 void SacctReader::abandon_partial_row() {
     if (!partial_row_.empty())
-        tally_.skip(partial_line_, fmt::format("the row has fewer than the header's {} columns", table_->width()));
+        skipped_rows_.skip(partial_line_,
+                           fmt::format("the row has fewer than the header's {} columns", table_->width()));
     partial_row_.clear();
 }
 
@@ -217,12 +218,12 @@ void SacctReader::read_row(std::int64_t line) {
         // A script is one task, and so is a step with one CPU.
         if (table_->cell(Column::tasks).empty() && !step.is_script() && table_->cell(Column::cpus) != "1")
             step.tasks = 0;
-        tally_.steps_without_tasks += step.tasks == 0 && step.largest_task && !step.all_tasks ? 1 : 0;
+        skipped_rows_.steps_without_tasks += step.tasks == 0 && step.largest_task && !step.all_tasks ? 1 : 0;
         job_->steps.push_back(std::move(step));
     } catch (const Error& error) {
         // Without this step the job's peak could be too low, and a cut made from it would kill.
         if (is_step && job_ && job_->id == id) job_.reset();
-        tally_.skip(line, error.what());
+        skipped_rows_.skip(line, error.what());
     }
 }
 
@@ -230,10 +231,10 @@ void SacctReader::flush() {
     if (job_) sink_(*std::exchange(job_, std::nullopt));
 }
 
-LogTally SacctReader::finish() {
+SkippedRows SacctReader::finish() {
     abandon_partial_row();
     flush();
-    return tally_;
+    return skipped_rows_;
 }
 
 std::vector<JobRecord> read_sacct_text(std::string_view text) {

@@ -24,7 +24,7 @@ public:
 
     /// An Error if the line is a header without the columns that it takes.
     void feed(std::string_view line);
-    LogTally finish();
+    SkippedRows finish();
 
 private:
     void start_table(SacctTable table);
@@ -39,7 +39,7 @@ private:
     std::optional<SacctTable> table_;
     TimestampReader timestamps_;
     std::optional<JobRecord> job_;
-    LogTally tally_;
+    SkippedRows skipped_rows_;
     std::int64_t line_ = 0;
     std::string partial_row_; ///< a job's name may hold a line break
     std::int64_t partial_line_ = 0;

@@ -22,7 +22,7 @@ std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccou
     return ending;
 }
 
-LogTally read_job_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink) {
+SkippedRows read_saved_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink) {
     constexpr size_t longest_preamble = 1000;
     LineReader lines(path);
     Progress progress("reading " + base_name(path));
@@ -51,24 +51,24 @@ LogTally read_job_log(const std::string& path, bool soft_limits, const std::func
                 good_sacct_command());
 }
 
-void report_tally(const std::string& path, const LogTally& tally) {
-    for (const std::string& problem : tally.problems) warn(fmt::format("{}:{}", path, problem));
-    if (tally.skipped > 0) warn(fmt::format("{}: skipped {}", path, counted(tally.skipped, "row")));
-    if (!tally.missing_columns.empty())
-        warn(fmt::format("{} lacks {}, so it teaches less", path, join(tally.missing_columns, ", ")));
-    if (tally.steps_without_tasks > 0)
+void report_skipped_rows(const std::string& path, const SkippedRows& skipped_rows) {
+    for (const std::string& problem : skipped_rows.problems) warn(fmt::format("{}:{}", path, problem));
+    if (skipped_rows.skipped > 0) warn(fmt::format("{}: skipped {}", path, counted(skipped_rows.skipped, "row")));
+    if (!skipped_rows.missing_columns.empty())
+        warn(fmt::format("{} lacks {}, so it teaches less", path, join(skipped_rows.missing_columns, ", ")));
+    if (skipped_rows.steps_without_tasks > 0)
         warn(
             fmt::format("{} lacks NTasks for {}, whose MaxRSS is only one task's; no memory is cut on those jobs' word",
-                        path, counted(tally.steps_without_tasks, "step")));
-    if (tally.skipped > 0 || !tally.missing_columns.empty() || tally.steps_without_tasks > 0)
+                        path, counted(skipped_rows.steps_without_tasks, "step")));
+    if (skipped_rows.skipped > 0 || !skipped_rows.missing_columns.empty() || skipped_rows.steps_without_tasks > 0)
         warn("this writes a good file:\n  " + good_sacct_command());
 }
 
-JobLog load_job_log(const std::string& path, bool soft_limits) {
+SavedLog load_saved_log(const std::string& path, bool soft_limits) {
     constexpr size_t most_jobs_in_memory = 10'000'000;
     std::vector<Run> runs;
     std::unordered_set<std::uint64_t> seen;
-    const LogTally tally = read_job_log(path, soft_limits, [&](JobRecord&& record) {
+    const SkippedRows skipped_rows = read_saved_log(path, soft_limits, [&](JobRecord&& record) {
         const auto ending = recorded_ending(record);
         const auto key = fingerprint(record.id) +
                          0x9e3779b97f4a7c15 * static_cast<std::uint64_t>(record.submitted.time_since_epoch().count());
@@ -77,11 +77,11 @@ JobLog load_job_log(const std::string& path, bool soft_limits) {
                         most_jobs_in_memory);
         if (ending && seen.insert(key).second) runs.push_back(run_of(record, *ending, {.soft_limits = soft_limits}));
     });
-    report_tally(path, tally);
-    if (runs.empty() && tally.skipped > 0) throw Error("{} has no job that can be read", path);
-    return {std::move(runs), tally.machine_cpus};
+    report_skipped_rows(path, skipped_rows);
+    if (runs.empty() && skipped_rows.skipped > 0) throw Error("{} has no job that can be read", path);
+    return {std::move(runs), skipped_rows.machine_cpus};
 }
 
-std::vector<Run> read_runs(const std::string& path, bool soft_limits) { return load_job_log(path, soft_limits).runs; }
+std::vector<Run> read_runs(const std::string& path, bool soft_limits) { return load_saved_log(path, soft_limits).runs; }
 
 } // namespace sfit

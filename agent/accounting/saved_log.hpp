@@ -11,16 +11,16 @@ namespace sfit {
 std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting = {});
 
 /// Reads a saved log: sacct's text or SWF, plain or gzip, told apart by content. Shows progress.
-LogTally read_job_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);
+SkippedRows read_saved_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);
 
 /// Names the rows that were skipped and the columns that are missing, on standard error.
-void report_tally(const std::string& path, const LogTally& tally);
+void report_skipped_rows(const std::string& path, const SkippedRows& skipped_rows);
 
-struct JobLog {
+struct SavedLog {
     std::vector<Run> runs; ///< every ended attempt, once
     std::int64_t machine_cpus = 0;
 };
-JobLog load_job_log(const std::string& path, bool soft_limits);
+SavedLog load_saved_log(const std::string& path, bool soft_limits);
 std::vector<Run> read_runs(const std::string& path, bool soft_limits);
 
 } // namespace sfit

@@ -5,7 +5,7 @@
 namespace sfit {
 
 /// What a reader could not use. No row is dropped without being counted here.
-struct LogTally {
+struct SkippedRows {
     std::int64_t skipped = 0;
     Words problems; ///< the first few, each with its line
     Words missing_columns;

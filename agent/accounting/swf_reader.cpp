@@ -48,7 +48,7 @@ void SwfReader::feed(std::string_view line) {
     if (take_prefix(line, ";")) {
         const std::string_view key = trim(take_until(line, ':'));
         if (const auto words = split_words(line); key == "MaxProcs" && !words.empty())
-            tally_.machine_cpus = static_cast<std::int64_t>(number_in(words[0]).value_or(0));
+            skipped_rows_.machine_cpus = static_cast<std::int64_t>(number_in(words[0]).value_or(0));
         if (key == "UnixStartTime")
             origin_ = Instant(Seconds(static_cast<std::int64_t>(std::max(1.0, number_in(trim(line)).value_or(1)))));
         return;
@@ -56,12 +56,12 @@ void SwfReader::feed(std::string_view line) {
     const auto words = split_words(line);
     if (words.empty()) return;
     if (words.size() != swf::field_count)
-        return tally_.skip(line_, fmt::format("an SWF job has 18 fields, not {}", words.size()));
+        return skipped_rows_.skip(line_, fmt::format("an SWF job has 18 fields, not {}", words.size()));
     std::array<double, swf::field_count> values{}; // -1, for unknown, becomes zero
     for (size_t i = 0; i < swf::field_count; ++i) {
         const auto number = number_in(words[i]);
         if (!number)
-            return tally_.skip(
+            return skipped_rows_.skip(
                 line_, fmt::format("field {}: \"{}\" is not a number", i + 1, printable(words[i].substr(0, 40))));
         values.at(i) = std::max(*number, 0.0);
     }

@@ -18,13 +18,13 @@ public:
     static bool is_job(std::string_view line);
 
     void feed(std::string_view line);
-    LogTally finish() const { return tally_; }
+    SkippedRows finish() const { return skipped_rows_; }
 
 private:
     std::function<void(JobRecord&&)> sink_;
     bool soft_limits_;
     Instant origin_{Seconds(1)}; ///< the epoch itself means "never"
-    LogTally tally_;
+    SkippedRows skipped_rows_;
     std::int64_t line_ = 0;
 };
 

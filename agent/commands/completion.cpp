@@ -4,11 +4,11 @@
 
 namespace sfit {
 
-std::string bash_completion(const std::vector<CommandSketch>& commands) {
+std::string bash_completion(const std::vector<CommandOutline>& commands) {
     Words names{"--help", "--version"};
     std::string values;
     std::string options;
-    for (const CommandSketch& command : commands) {
+    for (const CommandOutline& command : commands) {
         names.push_back(command.name);
         Words flags;
         bool takes_file = false;
@@ -42,10 +42,10 @@ complete -F _sfit sfit
                        join(names, " "), values, options);
 }
 
-std::string zsh_completion(const std::vector<CommandSketch>& commands) {
+std::string zsh_completion(const std::vector<CommandOutline>& commands) {
     Words names;
     std::string cases;
-    for (const CommandSketch& command : commands) {
+    for (const CommandOutline& command : commands) {
         names.push_back(command.name + ":" + command.purpose);
         Words specifications;
         for (const auto& flag : command.flags) {

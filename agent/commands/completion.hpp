@@ -4,7 +4,7 @@
 
 namespace sfit {
 
-struct CommandSketch {
+struct CommandOutline {
     struct Flag {
         std::string name; ///< with its dashes; empty for an operand
         std::string purpose;
@@ -17,7 +17,7 @@ struct CommandSketch {
     std::vector<Flag> flags;
 };
 
-std::string bash_completion(const std::vector<CommandSketch>& commands);
-std::string zsh_completion(const std::vector<CommandSketch>& commands);
+std::string bash_completion(const std::vector<CommandOutline>& commands);
+std::string zsh_completion(const std::vector<CommandOutline>& commands);
 
 } // namespace sfit

@@ -25,9 +25,9 @@ Findings examine_cluster() {
     Findings findings = examine_slurm(ask_slurm({"scontrol", "show", "config"}));
     for (Finding& finding : findings) {
         if (finding.subject != "accounting" || finding.level != Finding::ok) continue;
-        if (const Outcome outcome = run_slurm({"sacct", "--allocations", "--starttime=now-60", "--format=JobID"});
-            !outcome.succeeded())
-            finding = {"accounting", Finding::fault, "sacct failed: " + outcome.complaint(),
+        if (const CommandResult result = run_slurm({"sacct", "--allocations", "--starttime=now-60", "--format=JobID"});
+            !result.succeeded())
+            finding = {"accounting", Finding::fault, "sacct failed: " + result.complaint(),
                        "tell your administrator; retries wait until it answers"};
     }
     return findings;

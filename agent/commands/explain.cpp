@@ -53,7 +53,7 @@ bool has_forecast(const Plan& plan) { return !plan.aside && !plan.snapshot->hist
 
 Json outcome_json(const Plan& plan) {
     if (!has_forecast(plan)) return {};
-    const OutcomeForecast& forecast = plan.sizing.wager.outcome;
+    const OutcomeForecast& forecast = plan.sizing.predictions.outcome;
     Json json{{"model", name_of(forecast.answered_by)}};
     for (const JobOutcome outcome : all_outcomes) json[std::string(name_of(outcome))] = forecast[outcome];
     return json;
@@ -76,16 +76,16 @@ Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
 }
 
 std::string why_unchanged(const Plan& plan, Resource resource) {
-    if (const auto& why = plan.restraints.no_change[resource]; !why.empty()) return "left alone, because " + why;
+    if (const auto& why = plan.exemptions.no_change[resource]; !why.empty()) return "left alone, because " + why;
     switch (plan.sizing.choices[resource].rationale) {
     case Rationale::left_alone: return "left alone: it is not stated, and the site's default is not known";
     case Rationale::no_history: return "no ended job has shown its use yet; `sfit sync` fetches the latest";
     case Rationale::at_ceiling: return "more would be safer, but no more is allowed here";
     case Rationale::by_design: return "not raised: this job runs to whatever limit it gets";
-    case Rationale::breaker: return "not cut until more of this job's runs have completed";
+    case Rationale::too_many_cuts: return "not cut until more of this job's runs have completed";
     case Rationale::fits:
-        return plan.restraints.no_cut[resource].empty() ? "the request stands"
-                                                        : "never cut, because " + plan.restraints.no_cut[resource];
+        return plan.exemptions.no_cut[resource].empty() ? "the request stands"
+                                                        : "never cut, because " + plan.exemptions.no_cut[resource];
     default: return {};
     }
 }
@@ -110,7 +110,7 @@ void print_resource(const Plan& plan, Resource resource) {
     fmt::print("\n");
     std::vector<Words> rows{{"  JOB", "NAME", "ENDED", "USED", "WEIGHT"}};
     for (const auto& [past, weight] : forecast.heaviest(jobs_shown)) {
-        const Evidence& need = past->proof[resource].need;
+        const Evidence& need = past->observed[resource].need;
         rows.push_back({"  " + past->id, past->job.identity.name, std::string(name_of(past->ending)),
                         format_evidence(resource, need, plan.record), fmt::format("{:.0f}%", 100 * weight)});
     }
@@ -125,7 +125,7 @@ void print_plan(const Plan& plan) {
     for (const std::string& clause : plan.record.explanation) fmt::print("  {}\n", clause);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
     if (has_forecast(plan)) {
-        const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.wager.outcome[outcome]; };
+        const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.predictions.outcome[outcome]; };
         fmt::print(
             "\nas requested: {:.0f}% completes, {:.0f}% out of memory, {:.0f}% out of time, {:.0f}% other failure\n",
             percent(JobOutcome::completes), percent(JobOutcome::out_of_memory), percent(JobOutcome::timeout),

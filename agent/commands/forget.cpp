@@ -15,10 +15,10 @@ namespace sfit {
 namespace {
 
 /// The agent would do it too, but its owner should not have to wait for that, or wonder.
-void cancel_on_target(Fleet& fleet, const Config& config, const Trip& trip, const std::string& job) {
+void cancel_on_target(Connections& connections, const Config& config, const Trip& trip, const std::string& job) {
     try {
         if (!trip.remote_id.empty() && !trip.ending)
-            fleet.target(present_settings(trip, config.targets)).cancel(trip.remote_id);
+            connections.target(present_settings(trip, config.targets)).cancel(trip.remote_id);
         fmt::print("job {} is {} {}\n", job, trip.remote_id.empty() ? "withdrawn from" : "cancelled on",
                    trip.target.name);
     } catch (const Error& error) {
@@ -27,7 +27,7 @@ void cancel_on_target(Fleet& fleet, const Config& config, const Trip& trip, cons
     }
 }
 
-void forget(Store& store, Fleet& fleet, const Config& config, const std::string& text) {
+void forget(Store& store, Connections& connections, const Config& config, const std::string& text) {
     NamedJob job = find_named_job(store, text);
     const std::string& token = job.watch.record.token;
     bool was_watched = false;
@@ -52,7 +52,8 @@ void forget(Store& store, Fleet& fleet, const Config& config, const std::string&
     if (!job.watch.may_migrate() &&
         std::all_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.concluded(); }))
         discard_saved_job(store.paths(), token);
-    for (const Trip& trip : trips) cancel_on_target(fleet, config, trip, job.watch.id_of(*job.watch.find(trip.number)));
+    for (const Trip& trip : trips)
+        cancel_on_target(connections, config, trip, job.watch.id_of(*job.watch.find(trip.number)));
     if (!trips.empty()) return;
     fmt::print("job {} {}\n", text,
                was_watched ? "will not be retried; scancel stops it if it is running" : "was not being watched");
@@ -65,11 +66,11 @@ int forget_command(const Words& jobs) {
     const auto store = Store::open_to_write(state_paths(config));
     drain_spool(*store);
     SlurmCluster cluster(store->paths().saved());
-    Fleet fleet(cluster);
+    Connections connections(cluster);
     int status = 0;
     for (const std::string& job : jobs) {
         try {
-            forget(*store, fleet, config, job);
+            forget(*store, connections, config, job);
         } catch (const Error& error) {
             warn(error.what());
             status = 1;

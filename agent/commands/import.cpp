@@ -33,7 +33,7 @@ void import_file(Store& store, const std::string& path, const ImportOptions& opt
         const std::int64_t last_row = last.integer();
         last.next();
         RunIntake intake(store, site);
-        const LogTally tally = read_job_log(path, options.soft_limits, [&](JobRecord&& record) {
+        const SkippedRows skipped_rows = read_saved_log(path, options.soft_limits, [&](JobRecord&& record) {
             const auto ending = recorded_ending(record);
             ++(ending ? counts.jobs : counts.not_run);
             if (!ending) return;
@@ -43,8 +43,8 @@ void import_file(Store& store, const std::string& path, const ImportOptions& opt
             counts.added += intake.add(record, *ending, own) ? 1 : 0;
             if (counts.jobs % 20000 == 0) store.require_lease();
         });
-        report_tally(path, tally);
-        if (counts.jobs == 0 && tally.skipped > 0) throw Error("{} has no job that can be read", path);
+        report_skipped_rows(path, skipped_rows);
+        if (counts.jobs == 0 && skipped_rows.skipped > 0) throw Error("{} has no job that can be read", path);
         // One person's log is the importer's, whatever they are called on that cluster.
         if (counts.users.size() == 1 && counts.own == 0 && options.user.empty()) {
             store.database().execute("UPDATE runs SET own = 1 WHERE rowid > ?", last_row);

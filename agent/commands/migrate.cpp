@@ -35,33 +35,33 @@ std::string why_immovable(const Round& round, TaskRef ref) {
     return {};
 }
 
-Applicant applicant_for(Round& round, TaskRef ref, const History& history, const std::string& target) {
-    Applicant applicant{.ref = ref, .only = target, .by_hand = true};
+QuoteRequest quote_request(Round& round, TaskRef ref, const History& history, const std::string& target) {
+    QuoteRequest request{.ref = ref, .only = target, .by_hand = true};
     Task& task = *ref.task;
     const SubmissionRecord& record = ref.watch->record;
     const auto run = latest_run(round.store, record.token, ref.watch->id_of(task));
     if (task.state == TaskState::failed && run) {
-        Predicament predicament = predicament_of(round, {ref, nullptr, *run});
-        predicament.caps.attempts = std::max(predicament.caps.attempts, task.attempt + 1);
-        applicant.price = [&round, &history, predicament](const Offer& offer) {
-            return quote_recovery(round.tools.model, history, predicament, offer);
+        RetryProblem problem = retry_problem(round, {ref, nullptr, *run});
+        problem.caps.attempts = std::max(problem.caps.attempts, task.attempt + 1);
+        request.price = [&round, &history, problem](const Offer& offer) {
+            return quote_recovery(round.tools.model, history, problem, offer);
         };
-        return applicant;
+        return request;
     }
     for (const Resource resource : all_resources)
         if (task.limits[resource] <= 0) task.limits.set(resource, record.job.request[resource]);
-    applicant.price = [limits = task.limits, cpus = std::max(task.cpus, record.job.cpus)](const Offer& offer) {
+    request.price = [limits = task.limits, cpus = std::max(task.cpus, record.job.cpus)](const Offer& offer) {
         return quote_unchanged(limits, cpus, offer);
     };
-    return applicant;
+    return request;
 }
 
 /// Returns whether it has moved, or could.
 bool migrate_task(Round& round, TaskRef ref, const History& history, const MigrateOptions& options) {
     Task& task = *ref.task;
     task.failed_targets.clear();
-    const auto quotes = gather_quotes(round, applicant_for(round, ref, history, options.target));
-    const Quote* best = best_quote(quotes, ref.watch->record.travel);
+    const auto quotes = gather_quotes(round, quote_request(round, ref, history, options.target));
+    const Quote* best = best_quote(quotes, ref.watch->record.migration);
     const std::string id = ref.watch->id_of(task);
     if (options.dry_run || best == nullptr) {
         fmt::print("job {} {}\n", id, best != nullptr ? "would go to " + best->target : "has nowhere to go");
@@ -74,7 +74,7 @@ bool migrate_task(Round& round, TaskRef ref, const History& history, const Migra
     const QueuedJob* job = round.entry(*ref.watch, task);
     if (job != nullptr && !job->pending()) job = round.failed_entry(ref);
     task.sent_by_hand_to = options.target;
-    depart(round, ref, *best, job, 0);
+    start_trip(round, ref, *best, job, 0);
     fmt::print("job {} is on its way to {}: {}\n", id, best->target, describe_quote(ref.watch->record, *best));
     return true;
 }
@@ -92,7 +92,7 @@ int migrate_command(const MigrateOptions& options) {
         throw Error("job {} has no `#SFIT retry`, so its script was not kept", printable(options.job));
     SlurmCluster cluster(paths.saved());
     refresh_site(*store, cluster, Minutes(30));
-    const Toolkit tools{cluster, load_model(paths), {}, config, [](const std::string& /*line*/) {}};
+    const AgentServices tools{cluster, load_model(paths), {}, config, [](const std::string& /*line*/) {}};
     Round round(*store, tools);
     complete_request(job.watch.record, round.site);
     round.watches = {job.watch};

@@ -72,9 +72,9 @@ void show_modes(const Config& config) {
 }
 
 /// The first choice is the default.
-std::string ask(const std::string& question, const Words& choices) {
+std::string ask(const std::string& term, const Words& choices) {
     while (true) {
-        fmt::print("{} ({}) [{}] ", question, join(choices, "/"), choices[0]);
+        fmt::print("{} ({}) [{}] ", term, join(choices, "/"), choices[0]);
         static_cast<void>(std::fflush(stdout));
         std::string line;
         if (!std::getline(std::cin, line)) throw Error("there was no answer, so no setting was changed");

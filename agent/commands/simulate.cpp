@@ -64,7 +64,7 @@ void print_scenarios(const std::vector<Scenario>& scenarios) {
 
 int simulate_command(const SimulateOptions& options) {
     const Config config = load_config();
-    JobLog log = load_job_log(options.log, false);
+    SavedLog log = load_saved_log(options.log, false);
     const std::int64_t stated_cpus = log.machine_cpus;
     auto runs = usable_runs(std::move(log.runs), false);
     const std::int64_t cpus = options.cpus > 0 ? options.cpus : stated_cpus > 0 ? stated_cpus : peak_cpus(runs);

@@ -15,9 +15,9 @@ struct Checkup {
     std::string detail;
 };
 
-Checkup check_target(Fleet& fleet, const TargetConfig& config) {
+Checkup check_target(Connections& connections, const TargetConfig& config) {
     try {
-        const Site& site = fleet.survey(config, now());
+        const Site& site = connections.survey(config, now());
         if (!config.partition.empty() && partitions_of(site, {.partitions = config.partition}).empty())
             return {false, "it has no partition " + config.partition};
         return {true, site.cluster};
@@ -34,13 +34,13 @@ int targets_command(bool json) {
     const StatePaths paths = state_paths(config);
     const auto store = Store::open_to_read(paths);
     SlurmCluster cluster(paths.saved());
-    Fleet fleet(cluster);
+    Connections connections(cluster);
     Json entries = Json::array();
     std::vector<Words> rows{{"TARGET", "KIND", "CORE-HOUR", "WAIT", "SUCCESS", "STATE"}};
     int status = 0;
     for (const TargetConfig& target : config.targets) {
-        const Checkup checkup = check_target(fleet, target);
-        const Reputation learned = store ? learned_reputation(*store, target.name, now()) : reputation_of({});
+        const Checkup checkup = check_target(connections, target);
+        const TargetStats learned = store ? target_stats(*store, target.name, now()) : stats_of({});
         if (!checkup.usable) status = 1;
         entries.push_back({{"name", target.name},
                            {"kind", target.kind},

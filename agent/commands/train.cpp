@@ -21,11 +21,11 @@ std::vector<Run> runs_to_train_on(const TrainOptions& options, const Config& con
     return store ? whole_jobs(load_runs(*store, Whose::own, 500'000)) : std::vector<Run>{};
 }
 
-void print_contest(const char* what, const Contest& contest) {
-    if (contest.held_back == 0) return fmt::print("{}: too few jobs to train on and to judge by\n", what);
+void print_comparison(const char* what, const Comparison& comparison) {
+    if (comparison.held_back == 0) return fmt::print("{}: too few jobs to train on and to judge by\n", what);
     fmt::print("{}: log loss {:.3f} before and {:.3f} after, on the latest {} held back: {}\n", what,
-               contest.loss_before, contest.loss_after, contest.held_back,
-               contest.won ? "better" : "not clearly better");
+               comparison.loss_before, comparison.loss_after, comparison.held_back,
+               comparison.won ? "better" : "not clearly better");
 }
 
 } // namespace
@@ -34,20 +34,20 @@ int train_command(const TrainOptions& options) {
     const Config config = load_config();
     const auto paths = options.output.empty() ? std::optional(state_paths(config)) : std::nullopt;
     const auto runs = usable_runs(runs_to_train_on(options, config), options.soft_limits);
-    const Refinement refinement = [&] {
+    const FineTuning fine_tuning = [&] {
         Progress progress("training");
-        return refine(load_model(std::nullopt), load_model(paths), runs, [&](double done) { progress.show(done); });
+        return fine_tune(load_model(std::nullopt), load_model(paths), runs, [&](double done) { progress.show(done); });
     }();
-    print_contest("need", refinement.need);
-    print_contest("outcome", refinement.outcome);
-    if (!refinement.need.won && !refinement.outcome.won) {
+    print_comparison("need", fine_tuning.need);
+    print_comparison("outcome", fine_tuning.outcome);
+    if (!fine_tuning.need.won && !fine_tuning.outcome.won) {
         fmt::print("the model stays as it is\n");
         return 0;
     }
     const std::string path = paths ? paths->model() : options.output;
-    replace_file(path, model_text(refinement.model), Durability::on_disk);
+    replace_file(path, model_text(fine_tuning.model), Durability::on_disk);
     if (paths)
-        publish_snapshot(*Store::open_to_write(*paths), refinement.model, config);
+        publish_snapshot(*Store::open_to_write(*paths), fine_tuning.model, config);
     else
         chmod(path.c_str(), 0644); // weights for a whole site, with nothing private in them
     fmt::print("wrote {}\n", path);

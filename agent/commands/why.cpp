@@ -20,7 +20,7 @@ void print_event(Instant at, const std::string& text) {
         fmt::print("{}{}\n", std::exchange(margin, std::string(23, ' ')), printable(line));
 }
 
-/// Tasks to which the same thing happened share a line, where that keeps each task's story in order.
+/// Tasks to which the same thing happened share a line, where that keeps each task's events in order.
 void print_events(const std::vector<Event>& events, const NamedJob& job) {
     struct Line {
         const Event* first;

@@ -100,7 +100,7 @@ bool snapshot_is_usable(const StatePaths& paths) {
 void publish_snapshot(Store& store, const Model& model, const Config& config) {
     Snapshot snapshot{.model = model, .site = stored_site(store)};
     snapshot.history =
-        history_with_track_record(snapshot.model, load_runs(store, Whose::own, runs_considered), config.kill_budget);
+        scored_history(snapshot.model, load_runs(store, Whose::own, runs_considered), config.kill_budget);
     snapshot.history.compact();
     note_retries(snapshot.history, load_open_watches(store));
     store.require_lease();

@@ -69,7 +69,7 @@ std::int64_t sync_history(const Config& config, bool background) {
     drain_spool(*store);
     bool unpublished = refresh_site(*store, cluster, background ? Minutes(30) : Minutes(0)) || !background ||
                        !snapshot_is_usable(paths);
-    const auto cuts = landed_cuts(*store, cluster);
+    const auto cuts = ended_cuts(*store, cluster);
 
     const Instant until = now();
     std::int64_t new_runs = 0;
@@ -91,7 +91,7 @@ std::int64_t sync_history(const Config& config, bool background) {
     return new_runs;
 }
 
-std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster) {
+std::vector<SubmissionRecord> ended_cuts(Store& store, Cluster& cluster) {
     std::vector<SubmissionRecord> records;
     for (Query rows = store.database().query("SELECT record FROM submissions WHERE cut"); rows.next();)
         records.push_back(decode<SubmissionRecord>(rows.text()));

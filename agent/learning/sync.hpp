@@ -19,8 +19,8 @@ SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_
 std::int64_t sync_history(const Config& config, bool background);
 
 /// Submissions with a cut that have left the queue. Call it before a sync, and settle_cuts() after
-/// that sync is published, so that the breaker never forgets a cut before it knows the result.
-std::vector<SubmissionRecord> landed_cuts(Store& store, Cluster& cluster);
+/// that sync is published, so that no cut stops counting as in flight before its result is known.
+std::vector<SubmissionRecord> ended_cuts(Store& store, Cluster& cluster);
 void settle_cuts(Store& store, const std::vector<SubmissionRecord>& records);
 
 } // namespace sfit

@@ -9,8 +9,8 @@ namespace sfit {
 namespace {
 
 /// Fills in what a target without Slurm's accounting does not tell.
-JobRecord completed_record(const Trip& trip, const Landing& landing) {
-    const auto status = parse_integer(landing.control_line(control::status).value_or(""));
+JobRecord completed_record(const Trip& trip, const DownloadFolder& downloads) {
+    const auto status = parse_integer(downloads.control_line(control::status).value_or(""));
     JobRecord record = trip.ending.value_or(JobRecord{});
     if (!trip.ending && status) record.state = *status == 0 ? "COMPLETED" : "FAILED";
     if (record.limits.time == Seconds(0)) record.limits = trip.limits;
@@ -24,11 +24,11 @@ JobRecord completed_record(const Trip& trip, const Landing& landing) {
     return record;
 }
 
-Run remote_run(TaskRef ref, const Trip& trip, const Homecoming& homecoming) {
-    Run run = run_of(homecoming.record, homecoming.diagnosis.run_ending(), Site{}.memory);
+Run remote_run(TaskRef ref, const Trip& trip, const RemoteResult& result) {
+    Run run = run_of(result.record, result.diagnosis.run_ending(), Site{}.memory);
     run.id = ref.watch->id_of(*ref.task);
     run.job = ref.watch->record.job;
-    run.job.tasks = 1;
+    run.job.array_size = 1;
     run.job.partition = "@" + trip.target.name;
     run.job.submitted = trip.decided;
     if (ref.task->cpus > 0) run.job.cpus = ref.task->cpus;
@@ -40,14 +40,14 @@ Run remote_run(TaskRef ref, const Trip& trip, const Homecoming& homecoming) {
     return run;
 }
 
-void close_books(Round& round, Trip& trip) {
+void close_trip(Round& round, Trip& trip) {
     trip.leg = Leg::closing;
     trip.leg_began = round.cluster.now();
     put_trip(round.store, trip);
 }
 
 /// The same journey under a new token, for the price that has just been released.
-void set_out_again(Round& round, TaskRef ref, const Trip& lost) {
+void restart_trip(Round& round, TaskRef ref, const Trip& lost) {
     Trip& trip = round.trips.emplace_back(lost);
     trip.token = ref.task->trip = random_token();
     trip.leg = Leg::staging;
@@ -66,31 +66,31 @@ void decide_again(Round& round, TaskRef ref, const Run& run, const Diagnosis& di
 
 } // namespace
 
-Homecoming unload(const Round& round, TaskRef ref, const Trip& trip, const Landing& landing,
-                  const std::string& address) {
-    Homecoming home{.record = completed_record(trip, landing)};
-    const auto log = read_log_tails(landing.logs());
+RemoteResult collect_result(const Round& round, TaskRef ref, const Trip& trip, const DownloadFolder& downloads,
+                            const std::string& address) {
+    RemoteResult home{.record = completed_record(trip, downloads)};
+    const auto log = read_log_tails(downloads.logs());
     home.diagnosis = diagnose(home.record, log.value_or(""), round.tools.signatures);
     if (!trip.reason.empty() && trip.reason != "None")
         home.diagnosis.evidence.push_back(fmt::format("{} says: {}", trip.target.name, printable(trip.reason)));
     const Ending ending = home.diagnosis.ending;
-    if (!landing.control_line(control::job_id) && (ending == Ending::failed || !trip.given_up.empty())) {
+    if (!downloads.control_line(control::job_id) && (ending == Ending::failed || !trip.given_up.empty())) {
         const std::string said = trim(log.value_or("")).empty() ? trip.reason : *log;
         home.target_fault = !trip.given_up.empty()
                                 ? trip.given_up
                                 : "it could not start the script: " + printable(trim(said).substr(0, 300));
         return home;
     }
-    landing.deliver_logs(ref.task->home_logs, ref.watch->record.appends_to_log);
+    downloads.deliver_logs(ref.task->home_logs, ref.watch->record.appends_to_log);
     home.keep_files = ending == Ending::failed || ending == Ending::unknown;
     if (ending == Ending::completed) {
         try {
-            const auto delivery = landing.deliver_outputs(trip.outputs);
+            const auto delivery = downloads.deliver_outputs(trip.outputs);
             home.notes.push_back(fmt::format("its log and {} came home", counted(delivery.files, "file")));
             if (!delivery.unmatched.empty())
                 home.notes.push_back("it wrote nothing that matches " + printable(join(delivery.unmatched, ", ")));
             home.keep_files = trip.outputs.empty() || !delivery.unmatched.empty();
-        } catch (const Declined& error) {
+        } catch (const Rejected& error) {
             home.undelivered = error.what();
         }
     }
@@ -98,31 +98,31 @@ Homecoming unload(const Round& round, TaskRef ref, const Trip& trip, const Landi
     return home;
 }
 
-void come_home(Round& round, TaskRef ref, Trip& trip, const Homecoming& homecoming) {
-    const JobRecord& record = homecoming.record;
-    const Diagnosis& diagnosis = homecoming.diagnosis;
+void finish_trip(Round& round, TaskRef ref, Trip& trip, const RemoteResult& result) {
+    const JobRecord& record = result.record;
+    const Diagnosis& diagnosis = result.diagnosis;
     settle(trip, trip.ending ? record.elapsed : trip.limits.time);
-    if (!homecoming.target_fault.empty() && !trip.withdrawn)
-        return fall_through(round, ref, trip, homecoming.target_fault, true);
+    if (!result.target_fault.empty() && !trip.withdrawn)
+        return abandon_trip(round, ref, trip, result.target_fault, true);
     if (diagnosis.ending != Ending::cancelled) {
-        if (record.started != Instant{}) trip.passage.wait = std::max(record.started - trip.decided, Seconds(0));
-        trip.passage.delivered = diagnosis.ending != Ending::interrupted && diagnosis.ending != Ending::unknown;
+        if (record.started != Instant{}) trip.result.wait = std::max(record.started - trip.decided, Seconds(0));
+        trip.result.delivered = diagnosis.ending != Ending::interrupted && diagnosis.ending != Ending::unknown;
     }
-    trip.keep_files = homecoming.keep_files;
-    close_books(round, trip);
+    trip.keep_files = result.keep_files;
+    close_trip(round, trip);
 
-    Words lines = homecoming.notes;
+    Words lines = result.notes;
     lines.insert(lines.begin(), fmt::format("{} charged {}", trip.target.name, format_money(trip.charge)));
     round.tell(ref, join(lines, "\n"));
     if (diagnosis.ending == Ending::unknown)
         return round.conclude(ref, TaskState::forgotten, trip.target.name + " does not say how it ended");
-    const Run run = remote_run(ref, trip, homecoming);
+    const Run run = remote_run(ref, trip, result);
     if (trip.ending && diagnosis.ending != Ending::cancelled)
         round.learned |= store_run(round.store, run, {.token = trip.submission, .diagnosed = true});
     const std::string ending = fmt::format("attempt {} {}, after {} on {}", ref.task->attempt, diagnosis.summary,
                                            format_duration(run.elapsed), trip.target.name);
-    if (!homecoming.undelivered.empty())
-        return round.conclude(ref, TaskState::failed, fmt::format("{}; but {}", ending, homecoming.undelivered));
+    if (!result.undelivered.empty())
+        return round.conclude(ref, TaskState::failed, fmt::format("{}; but {}", ending, result.undelivered));
     ref.task->step_killed = diagnosis.ending == Ending::completed && diagnosis.step_ending;
     if (diagnosis.ending == Ending::completed) return round.conclude(ref, TaskState::completed, ending);
     if (diagnosis.ending == Ending::cancelled || trip.withdrawn)
@@ -131,13 +131,13 @@ void come_home(Round& round, TaskRef ref, Trip& trip, const Homecoming& homecomi
     decide_again(round, ref, run, diagnosis);
 }
 
-void fall_through(Round& round, TaskRef ref, Trip& trip, const std::string& why, bool last_chance) {
+void abandon_trip(Round& round, TaskRef ref, Trip& trip, const std::string& why, bool last_chance) {
     Task& task = *ref.task;
     const Trip before = trip;
     if (!trip.settled) settle(trip, Seconds(0));
     const bool at_home = trip.was_pending && !trip.vacated;
-    if (!trip.withdrawn && (last_chance || !at_home)) trip.passage.delivered = false;
-    close_books(round, trip);
+    if (!trip.withdrawn && (last_chance || !at_home)) trip.result.delivered = false;
+    close_trip(round, trip);
     task.retry_core_hours -= trip.core_hours;
     if (last_chance) task.failed_targets.push_back(trip.target.name);
     round.tell(ref, fmt::format("it did not run on {}: {}", trip.target.name, why));
@@ -147,7 +147,7 @@ void fall_through(Round& round, TaskRef ref, Trip& trip, const std::string& why,
         return round.conclude(ref, at_home ? TaskState::forgotten : TaskState::cancelled,
                               task.no_retry + (lives_on ? "; it is still in the queue at home, unwatched" : ""));
     }
-    if (trip.vacated && !last_chance) return set_out_again(round, ref, before);
+    if (trip.vacated && !last_chance) return restart_trip(round, ref, before);
     if (trip.was_pending) {
         task.state = at_home ? TaskState::watching : TaskState::resubmitting;
         task.target.clear();
@@ -165,7 +165,7 @@ void settle_in_place(Round& round, TaskRef ref, const JobRecord& attempt, Ending
         const bool ran_there = attempt.partition == trip.target.partition && attempt.started != Instant{};
         settle(trip, ran_there ? attempt.elapsed : Seconds(0));
         if (ran_there && ending != Ending::cancelled)
-            trip.passage = {std::max(attempt.started - trip.decided, Seconds(0)), ending != Ending::interrupted};
+            trip.result = {std::max(attempt.started - trip.decided, Seconds(0)), ending != Ending::interrupted};
         trip.leg = Leg::closed;
         put_trip(round.store, trip);
         round.tell(ref, fmt::format("{} charged {}", trip.target.name, format_money(trip.charge)));

@@ -6,7 +6,7 @@
 namespace sfit {
 
 /// How a remote attempt ended, from its target's record and the files that have come.
-struct Homecoming {
+struct RemoteResult {
     JobRecord record;
     Diagnosis diagnosis;      ///< the ending is unknown if the target has forgotten the job
     std::string target_fault; ///< if the script never started
@@ -16,16 +16,16 @@ struct Homecoming {
 };
 
 /// Diagnoses the attempt, and puts its logs and results in place. It may be repeated.
-Homecoming unload(const Round& round, TaskRef ref, const Trip& trip, const Landing& landing,
-                  const std::string& address);
+RemoteResult collect_result(const Round& round, TaskRef ref, const Trip& trip, const DownloadFolder& downloads,
+                            const std::string& address);
 
 // Each of these settles the trip and moves its task on, and must be called in a transaction.
 
-void come_home(Round& round, TaskRef ref, Trip& trip, const Homecoming& homecoming);
+void finish_trip(Round& round, TaskRef ref, Trip& trip, const RemoteResult& result);
 
 /// For a trip on which the script never ran: the task is decided on again, or goes back to its queue.
 /// `last_chance` keeps it from this target.
-void fall_through(Round& round, TaskRef ref, Trip& trip, const std::string& why, bool last_chance);
+void abandon_trip(Round& round, TaskRef ref, Trip& trip, const std::string& why, bool last_chance);
 
 /// For a task whose attempt in a paid partition has ended.
 void settle_in_place(Round& round, TaskRef ref, const JobRecord& attempt, Ending ending);

@@ -16,15 +16,15 @@ namespace {
 constexpr Seconds time_to_vanish = Minutes(2);
 /// How long a target is searched for a submission that was never answered.
 constexpr Seconds time_in_transit = Minutes(15);
-constexpr Seconds patience_with_departure = Minutes(30);
-constexpr Seconds patience_with_tidying = std::chrono::days(7);
+constexpr Seconds longest_staging_trouble = Minutes(30);
+constexpr Seconds longest_closing_trouble = std::chrono::days(7);
 constexpr int most_lost_submissions = 3;
 
 /// One trip's next steps. Each returns whether another can follow at once.
-class Journey {
+class TripSteps {
 public:
-    Journey(Round& round, Trip& trip)
-        : round_(round), fleet_(*round.tools.fleet), trip_(trip),
+    TripSteps(Round& round, Trip& trip)
+        : round_(round), connections_(*round.tools.connections), trip_(trip),
           config_(present_settings(trip, round.tools.config.targets)) {
         for (Watch& watch : round.watches)
             if (watch.record.token == trip.submission) ref_ = {&watch, watch.find(trip.number)};
@@ -36,12 +36,12 @@ public:
         try {
             while (step()) trip_.trouble.clear();
             trip_.trouble.clear();
-        } catch (const Declined& error) {
+        } catch (const Rejected& error) {
             if (committing_) throw;
             if (has_left())
                 note_trouble(error.what());
             else
-                turn_back(error.what(), true);
+                abandon(error.what(), true);
         } catch (const std::runtime_error& error) {
             if (committing_) throw;
             note_trouble(error.what());
@@ -56,9 +56,9 @@ public:
 
 private:
     Instant now() const { return round_.cluster.now(); }
-    Target& target() { return fleet_.target(config_); }
+    Target& target() { return connections_.target(config_); }
     RemoteTarget& remote() { return *target().remote(); }
-    Landing landing() const { return {ref_.watch->record.directory, trip_.token}; }
+    DownloadFolder downloads() const { return {ref_.watch->record.directory, trip_.token}; }
     std::string controls() const { return path_in(round_.store.paths().trips(), trip_.token); }
     bool has_left() const { return trip_.leg != Leg::staging && trip_.leg != Leg::staged; }
 
@@ -79,8 +79,8 @@ private:
         return true;
     }
 
-    bool turn_back(const std::string& why, bool last_chance) {
-        commit([&] { fall_through(round_, ref_, trip_, why, last_chance); });
+    bool abandon(const std::string& why, bool last_chance) {
+        commit([&] { abandon_trip(round_, ref_, trip_, why, last_chance); });
         return true;
     }
 
@@ -91,8 +91,8 @@ private:
         const std::string text = fmt::format("{}: {}; trying again", config_.name, trouble);
         if (is_news && ref_.task != nullptr && ref_.task->trip == trip_.token) round_.tell(ref_, text);
         const Seconds lasted = now() - trip_.troubled_since;
-        if (!has_left() && lasted >= patience_with_departure) turn_back(trouble, true);
-        if (trip_.leg != Leg::closing || lasted < patience_with_tidying) return;
+        if (!has_left() && lasted >= longest_staging_trouble) abandon(trouble, true);
+        if (trip_.leg != Leg::closing || lasted < longest_closing_trouble) return;
         round_.tools.log(
             fmt::format("{}: cannot tidy up after job {}: {}", config_.name, remote_name(trip_.token), trouble));
         trip_.leg = Leg::closed;
@@ -100,11 +100,11 @@ private:
 
     bool step() {
         if (!has_left() && (trip_.withdrawn || started_at_home()))
-            return fleet_.abandon_transfer(trip_.token) &&
-                   turn_back(trip_.withdrawn ? "it was withdrawn" : "it has left the queue at home", false);
+            return connections_.abandon_transfer(trip_.token) &&
+                   abandon(trip_.withdrawn ? "it was withdrawn" : "it has left the queue at home", false);
         switch (trip_.leg) {
         case Leg::staging: return stage();
-        case Leg::staged: return vacate() && submit();
+        case Leg::staged: return cancel_at_home() && submit();
         case Leg::submitting: return settle_doubt();
         case Leg::running: return look();
         case Leg::fetching: return fetch();
@@ -122,14 +122,14 @@ private:
 
     bool stage() {
         round_.eventful = true;
-        if (fleet_.is_transferring(trip_.token)) return false; // packing walks all the inputs
-        const auto work = [shipment = shipment_of(round_, ref_, trip_.token, trip_.limits),
+        if (connections_.is_transferring(trip_.token)) return false; // packing walks all the inputs
+        const auto work = [bundle = bundle_of(round_, ref_, trip_.token, trip_.limits),
                            folder = controls()](RemoteTarget& far) {
-            replace_file(path_in(folder, control::script), shipment.script);
-            replace_file(path_in(folder, control::launcher), shipment.launcher);
-            far.stage(shipment, folder);
+            replace_file(path_in(folder, control::script), bundle.script);
+            replace_file(path_in(folder, control::launcher), bundle.launcher);
+            far.stage(bundle, folder);
         };
-        return fleet_.transfer(trip_.token, config_, work) && enter(Leg::staged);
+        return connections_.transfer(trip_.token, config_, work) && enter(Leg::staged);
     }
 
     bool never_ran_at_home() const {
@@ -142,7 +142,7 @@ private:
     }
 
     /// A job that was pending at home must be gone from there before it exists anywhere else.
-    bool vacate() {
+    bool cancel_at_home() {
         if (!trip_.was_pending || trip_.vacated) return true;
         const Task& task = *ref_.task;
         const QueuedJob* job = round_.entry(*ref_.watch, task);
@@ -158,14 +158,14 @@ private:
         // An array's pending task leaves no trace when it is cancelled; one that ran would have.
         trip_.vacated = job != nullptr ? job->state == "CANCELLED" : cancelling || never_ran_at_home();
         if (trip_.vacated) return enter(Leg::staged, "it has given up its place in the queue at home");
-        turn_back("it has started at home", false);
+        abandon("it has started at home", false);
         return false;
     }
 
     bool submit() {
-        const Shipment shipment = shipment_of(round_, ref_, trip_.token, trip_.limits);
+        const JobBundle bundle = bundle_of(round_, ref_, trip_.token, trip_.limits);
         RemoteTarget& far = remote();
-        trip_.outputs = shipment.outputs;
+        trip_.outputs = bundle.outputs;
         bool logs_kept = false;
         commit([&] { logs_kept = keep_logs(round_, ref_); });
         if (!logs_kept) {
@@ -174,11 +174,11 @@ private:
         }
         enter(Leg::submitting);
         try {
-            return adopt(far.submit(shipment));
-        } catch (const Rebuffed&) {
+            return adopt(far.submit(bundle));
+        } catch (const NotSent&) {
             enter(Leg::staged);
             throw;
-        } catch (const Declined&) {
+        } catch (const Rejected&) {
             enter(Leg::staged);
             throw;
         }
@@ -191,17 +191,17 @@ private:
 
     bool fetch_files(const Words& outputs) {
         round_.eventful = true;
-        return fleet_.transfer(trip_.token, config_,
-                               [token = trip_.token, outputs, site = landing()](RemoteTarget& far) {
-                                   site.prepare();
-                                   far.fetch(token, outputs, site.files(), site.scratch());
-                               });
+        return connections_.transfer(trip_.token, config_,
+                                     [token = trip_.token, outputs, site = downloads()](RemoteTarget& far) {
+                                         site.prepare();
+                                         far.fetch(token, outputs, site.files(), site.scratch());
+                                     });
     }
 
     /// Before the token is given up, its launcher is taken away, so that a job which comes late does no work.
     bool settle_doubt() {
         if (const Words ids = remote().find(trip_.token, trip_.decided); !ids.empty())
-            return fleet_.abandon_transfer(trip_.token) && adopt(ids[0]);
+            return connections_.abandon_transfer(trip_.token) && adopt(ids[0]);
         round_.eventful = true;
         if (!trip_.in_doubt) {
             if (trip_.missing_since == Instant{}) trip_.missing_since = now();
@@ -212,10 +212,10 @@ private:
         }
         // It may have run, and been forgotten.
         if (!fetch_files({})) return false;
-        const auto id = landing().control_line(control::job_id);
-        landing().clear();
+        const auto id = downloads().control_line(control::job_id);
+        downloads().clear();
         if (id) return adopt(*id);
-        return turn_back("its submission was never answered", ++ref_.task->lost_submissions >= most_lost_submissions);
+        return abandon("its submission was never answered", ++ref_.task->lost_submissions >= most_lost_submissions);
     }
 
     std::string reason_to_give_up(const RemoteJob& job) const {
@@ -235,12 +235,12 @@ private:
         if (job_has_ended(job->record.state)) {
             trip_.ending = std::move(job->record);
             trip_.reason = job->reason;
-            landing().clear();
+            downloads().clear();
             return enter(Leg::fetching);
         }
         if (std::string why = reason_to_give_up(*job); !why.empty() && trip_.given_up.empty()) {
             trip_.given_up = std::move(why);
-            trip_.passage.wait = now() - trip_.decided;
+            trip_.result.wait = now() - trip_.decided;
             enter(Leg::running);
         }
         if (!trip_.withdrawn && trip_.given_up.empty()) return false;
@@ -264,14 +264,14 @@ private:
         const bool may_have_results =
             !trip_.ending || trip_.ending->state == "COMPLETED" || trip_.ending->state == "TIMEOUT";
         if (!fetch_files(may_have_results ? trip_.outputs : Words{})) return false;
-        const Homecoming homecoming = unload(round_, ref_, trip_, landing(), remote().address(trip_.token));
-        if (homecoming.undelivered.empty()) landing().clear();
-        commit([&] { come_home(round_, ref_, trip_, homecoming); });
+        const RemoteResult result = collect_result(round_, ref_, trip_, downloads(), remote().address(trip_.token));
+        if (result.undelivered.empty()) downloads().clear();
+        commit([&] { finish_trip(round_, ref_, trip_, result); });
         return true;
     }
 
     bool tidy_up() {
-        if (!fleet_.abandon_transfer(trip_.token)) return false;
+        if (!connections_.abandon_transfer(trip_.token)) return false;
         std::error_code ignored;
         std::filesystem::remove_all(controls(), ignored);
         const bool never_seen_to_end = !trip_.ending && (trip_.in_doubt || !trip_.remote_id.empty());
@@ -301,7 +301,7 @@ private:
     }
 
     Round& round_;
-    Fleet& fleet_;
+    Connections& connections_;
     Trip& trip_;
     TargetConfig config_;
     TaskRef ref_{nullptr, nullptr}; ///< null once the watch has closed, which only a trip's last leg outlasts
@@ -310,18 +310,18 @@ private:
 
 } // namespace
 
-void tend_trips(Round& round) {
+void advance_trips(Round& round) {
     // Many trips must not keep the next failure at home waiting until the controller forgets it.
     const Instant deadline = round.cluster.now() + Seconds(20);
     std::set<std::string> silent;
     for (Trip& trip : round.trips) {
         const Instant now = round.cluster.now();
         if (trip.leg == Leg::closed || now < trip.next_look || silent.contains(trip.target.name)) continue;
-        if (now > deadline && !round.tools.fleet->waits_for_transfers()) {
+        if (now > deadline && !round.tools.connections->waits_for_transfers()) {
             round.eventful = true;
             return;
         }
-        if (!Journey(round, trip).go_on()) silent.insert(trip.target.name);
+        if (!TripSteps(round, trip).go_on()) silent.insert(trip.target.name);
     }
 }
 

@@ -5,6 +5,6 @@
 namespace sfit {
 
 /// Takes each open trip as far as it will go. A target's trouble stays with its own trips.
-void tend_trips(Round& round);
+void advance_trips(Round& round);
 
 } // namespace sfit

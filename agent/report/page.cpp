@@ -52,7 +52,7 @@ const char* class_of(Tone tone) {
 }
 
 /// The plots, and a line for each that there is nothing to draw for.
-class Gallery {
+class PlotGrid {
 public:
     void add(std::string_view title, std::string_view caption, const std::string& svg, std::string_view otherwise) {
         if (svg.empty())
@@ -115,22 +115,22 @@ std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
     html += "</div>\n";
     for (const std::string& caveat : report_caveats(report.total)) html += "<p>" + caveat + "</p>\n";
 
-    Gallery gallery;
+    PlotGrid grid;
     for (const Resource resource : {Resource::memory, Resource::time}) {
         const bool is_time = resource == Resource::time;
-        gallery.add(is_time ? "Time: request against use" : "Memory: request against use",
-                    fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
-                                "Below the dashes, the request was too high.",
-                                is_time ? "timeout" : "memory"),
-                    plot_use(runs, resource), "no job has both a request and its use on record.");
+        grid.add(is_time ? "Time: request against use" : "Memory: request against use",
+                 fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
+                             "Below the dashes, the request was too high.",
+                             is_time ? "timeout" : "memory"),
+                 plot_use(runs, resource), "no job has both a request and its use on record.");
     }
-    gallery.add("Failures over time",
-                R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
-                R"(<span class="other">■ other</span>)",
-                plot_failures(runs), "no job failed.");
-    gallery.add("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
-                plot_calibration(calibration), "there are too few jobs to judge the forecasts by.");
-    html += gallery.html() +
+    grid.add("Failures over time",
+             R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
+             R"(<span class="other">■ other</span>)",
+             plot_failures(runs), "no job failed.");
+    grid.add("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
+             plot_calibration(calibration), "there are too few jobs to judge the forecasts by.");
+    html += grid.html() +
             "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that of "
             "completed "
             "jobs. Under each name is a header that would suit it.</p>\n";

@@ -16,7 +16,7 @@ struct Failure {
 Diagnosis diagnosis_in_hindsight(Ending ending);
 
 /// The failure, and the places at home where it could be retried.
-Predicament predicament_of(const Round& round, const Failure& failure);
+RetryProblem retry_problem(const Round& round, const Failure& failure);
 
 /// Records for each failure either a retry to be made, or why there is none.
 void decide_failures(Round& round, const std::vector<Failure>& failures);

@@ -16,7 +16,7 @@ namespace {
 
 /// What has become of a term that Slurm counts as failed.
 struct Repair {
-    enum Kind { replace, wait, doomed };
+    enum Kind { replace, wait, never_satisfied };
     Kind kind = replace;
     Words attempts; ///< that must still succeed
 };
@@ -25,11 +25,11 @@ class Repairer {
 public:
     explicit Repairer(Round& round) : round_(round) {}
 
-    /// The child's new dependency, if it is to have one; `doomed` if it can never run.
+    /// The child's new dependency, if it is to have one; `never_satisfied` if it can never run.
     std::pair<Repair::Kind, Dependency> repair(const QueuedJob& child) {
         const Dependency old = parse_dependency(child.dependency);
         Dependency fresh{.any_of = old.any_of};
-        size_t doomed = 0;
+        size_t never_satisfied = 0;
         bool waiting = false;
         bool replaced = false;
         for (const auto& term : old.terms) {
@@ -38,7 +38,7 @@ public:
                 continue;
             }
             const Repair& repair = repair_of(term, child);
-            doomed += repair.kind == Repair::doomed ? 1 : 0;
+            never_satisfied += repair.kind == Repair::never_satisfied ? 1 : 0;
             // "Any of" cannot hold "all of these tasks".
             waiting = waiting || repair.kind == Repair::wait || (old.any_of && repair.attempts.size() > 1);
             if (repair.kind != Repair::replace) continue;
@@ -46,7 +46,8 @@ public:
             replaced = true;
             for (const std::string& id : repair.attempts) fresh.terms.push_back({"afterok", id});
         }
-        if (doomed > 0 && (!old.any_of || doomed == old.terms.size())) return {Repair::doomed, {}};
+        if (never_satisfied > 0 && (!old.any_of || never_satisfied == old.terms.size()))
+            return {Repair::never_satisfied, {}};
         constexpr size_t most_terms = 2000;
         return {replaced && !waiting && fresh.terms.size() <= most_terms ? Repair::replace : Repair::wait, fresh};
     }
@@ -55,7 +56,7 @@ private:
     const Repair& repair_of(const Dependency::Term& term, const QueuedJob& child) {
         const auto number = term.type == "aftercorr" ? task_index(child.id) : task_index(term.job);
         const auto [entry, is_new] =
-            repairs_.try_emplace({term.type, std::string(array_id(term.job)), number}, Repair{Repair::doomed});
+            repairs_.try_emplace({term.type, std::string(array_id(term.job)), number}, Repair{Repair::never_satisfied});
         if (Watch* parent = is_new && term.needs_success() ? watch_of(array_id(term.job)) : nullptr)
             entry->second = inspect(*parent, number);
         return entry->second;
@@ -72,7 +73,7 @@ private:
             if (live && (task.state == TaskState::watching || task.state == TaskState::forgotten))
                 repair.attempts.push_back(task.slurm_id);
             else if (task.concluded())
-                return {Repair::doomed};
+                return {Repair::never_satisfied};
             else
                 repair.kind = Repair::wait;
         }
@@ -101,23 +102,24 @@ private:
 
 } // namespace
 
-std::set<std::string> tend_dependents(Round& round) {
-    std::set<std::string_view> to_cancel_if_doomed;
+std::set<std::string> update_dependents(Round& round) {
+    std::set<std::string_view> to_cancel;
     for (const Watch& watch : round.watches) {
-        const IfDoomed duty = watch.record.if_doomed;
-        if (duty == IfDoomed::cancel || (duty == IfDoomed::as_the_site_does && round.site.kills_invalid_dependents))
-            to_cancel_if_doomed.insert(watch.record.job_id);
+        const IfNeverSatisfied duty = watch.record.if_never_satisfied;
+        if (duty == IfNeverSatisfied::cancel ||
+            (duty == IfNeverSatisfied::as_the_site_does && round.site.kills_invalid_dependents))
+            to_cancel.insert(watch.record.job_id);
     }
     Repairer repairer(round);
     std::map<std::string, Words> repointed;
-    Words doomed;
+    Words never_satisfied;
     std::set<std::string> waiting;
     for (const auto& [id, job] : round.queue) {
         if (!job.pending() || !contains(job.dependency, "after")) continue;
         const auto [kind, dependency] = repairer.repair(job);
-        if (kind != Repair::doomed) waiting.emplace(array_id(id));
+        if (kind != Repair::never_satisfied) waiting.emplace(array_id(id));
         if (kind == Repair::replace) repointed[format_dependency(dependency)].push_back(id);
-        if (kind == Repair::doomed && to_cancel_if_doomed.contains(array_id(id))) doomed.push_back(id);
+        if (kind == Repair::never_satisfied && to_cancel.contains(array_id(id))) never_satisfied.push_back(id);
     }
 
     const auto report = [&](const Reply& reply, const Words& ids, const std::string& what) {
@@ -131,9 +133,10 @@ std::set<std::string> tend_dependents(Round& round) {
         report(round.cluster.update(ids, {.dependency = dependency}), ids,
                dependency.empty() ? "its parents have succeeded" : "now waits for " + dependency.substr(0, 200));
     }
-    if (doomed.empty()) return waiting;
+    if (never_satisfied.empty()) return waiting;
     round.store.require_lease();
-    report(round.cluster.cancel(doomed), doomed, "cancelled, because its dependency can never be met");
+    report(round.cluster.cancel(never_satisfied), never_satisfied,
+           "cancelled, because its dependency can never be met");
     return waiting;
 }
 

@@ -24,21 +24,21 @@ bool missing_for(Round& round, TaskRef ref, Seconds time) {
 }
 
 /// The job left the queue while a retry in place was under way; only accounting knows how far that got.
-void review_lost_requeue(Round& round, const Sighting& sighting) {
-    Task& task = *sighting.ref.task;
-    const auto& attempt = sighting.attempt;
+void review_lost_requeue(Round& round, const StoppedTask& stopped) {
+    Task& task = *stopped.ref.task;
+    const auto& attempt = stopped.attempt;
     const bool untouched = attempt && attempt->submitted == task.handled_submit && attempt->state != "REQUEUED";
-    if (untouched && !missing_for(round, sighting.ref, accounting_lag)) return;
+    if (untouched && !missing_for(round, stopped.ref, accounting_lag)) return;
     task.state = untouched ? TaskState::resubmitting : TaskState::watching;
     task.missing_since = {};
-    round.save(sighting.ref);
+    round.save(stopped.ref);
 }
 
-std::optional<Failure> review(Round& round, const Sighting& sighting) {
-    const auto& [ref, queued, attempt] = sighting;
+std::optional<Failure> review(Round& round, const StoppedTask& stopped) {
+    const auto& [ref, queued, attempt] = stopped;
     Task& task = *ref.task;
     if (task.state == TaskState::requeueing) {
-        if (queued == nullptr) review_lost_requeue(round, sighting);
+        if (queued == nullptr) review_lost_requeue(round, stopped);
         if (task.state != TaskState::watching) return std::nullopt;
     }
     if (queued != nullptr && queued->state == "CANCELLED") {
@@ -83,16 +83,16 @@ std::optional<Failure> review(Round& round, const Sighting& sighting) {
 } // namespace
 
 void review_endings(Round& round) {
-    auto sightings = stopped_tasks(round);
-    if (sightings.empty()) return;
+    auto stopped_list = stopped_tasks(round);
+    if (stopped_list.empty()) return;
     // A cancellation must be noted while the queue still shows it, even if accounting is down.
-    note_cancelled_arrays(round, sightings);
-    consult_accounting(round, sightings);
-    note_cancelled_arrays(round, sightings);
+    note_cancelled_arrays(round, stopped_list);
+    consult_accounting(round, stopped_list);
+    note_cancelled_arrays(round, stopped_list);
     round.store.transact([&] {
         std::vector<Failure> failures;
-        for (const Sighting& sighting : sightings)
-            if (auto failure = review(round, sighting)) failures.push_back(std::move(*failure));
+        for (const StoppedTask& stopped : stopped_list)
+            if (auto failure = review(round, stopped)) failures.push_back(std::move(*failure));
         decide_failures(round, failures);
     });
 }

@@ -21,8 +21,7 @@ void notify(const Round& round, const Watch& watch, const Task& task) {
                       {"outcome", task.outcome}};
     Command command{.arguments = round.tools.config.notify, .input = json_text(notice), .timeout = Seconds(20)};
     command.arguments.insert(command.arguments.end(), {event, watch.id_of(task)});
-    const Outcome outcome = run(command);
-    if (!outcome.succeeded()) throw Error("{}", outcome.complaint());
+    if (const CommandResult result = run(command); !result.succeeded()) throw Error("{}", result.complaint());
 }
 
 } // namespace

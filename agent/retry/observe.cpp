@@ -121,27 +121,26 @@ void note_queue(Round& round) {
     });
 }
 
-std::vector<Sighting> stopped_tasks(Round& round) {
-    std::vector<Sighting> sightings;
+std::vector<StoppedTask> stopped_tasks(Round& round) {
+    std::vector<StoppedTask> stopped_list;
     for (const TaskState state : {TaskState::watching, TaskState::requeueing}) {
         for (const TaskRef ref : round.tasks_in(state)) {
             const QueuedJob* job = round.entry(*ref.watch, *ref.task);
-            if (job == nullptr || job->has_ended()) sightings.push_back({ref, job});
+            if (job == nullptr || job->has_ended()) stopped_list.push_back({ref, job});
         }
     }
-    return sightings;
+    return stopped_list;
 }
 
-void consult_accounting(Round& round, std::vector<Sighting>& sightings) {
-    if (sightings.empty()) return;
+void consult_accounting(Round& round, std::vector<StoppedTask>& stopped_list) {
+    if (stopped_list.empty()) return;
     if (!round.site.has_accounting) {
-        for (Sighting& sighting : sightings)
-            if (sighting.queued != nullptr)
-                sighting.attempt = record_from(*sighting.queued, sighting.ref.watch->record);
+        for (StoppedTask& stopped : stopped_list)
+            if (stopped.queued != nullptr) stopped.attempt = record_from(*stopped.queued, stopped.ref.watch->record);
         return;
     }
     std::set<std::string> jobs;
-    for (const Sighting& sighting : sightings) jobs.emplace(array_id(sighting.ref.task->slurm_id));
+    for (const StoppedTask& stopped : stopped_list) jobs.emplace(array_id(stopped.ref.task->slurm_id));
     const bool numbers_logs = round.site.release >= first_release_naming_attempts;
     const auto records = round.cluster.attempts_of({jobs.begin(), jobs.end()}, numbers_logs);
 
@@ -155,21 +154,21 @@ void consult_accounting(Round& round, std::vector<Sighting>& sightings) {
         for (const int index : parse_task_set(record.id.substr(bracket)).value_or(std::vector<int>{}))
             shared_by_id[record.id.substr(0, bracket) + std::to_string(index)].push_back(&record);
     }
-    for (Sighting& sighting : sightings) {
-        const Task& task = *sighting.ref.task;
+    for (StoppedTask& stopped : stopped_list) {
+        const Task& task = *stopped.ref.task;
         const JobRecord* attempt = latest_attempt(task, by_id[task.slurm_id]);
-        if (attempt == nullptr && sighting.queued == nullptr)
+        if (attempt == nullptr && stopped.queued == nullptr)
             attempt = latest_attempt(task, shared_by_id[task.slurm_id]);
         if (attempt == nullptr) continue;
-        sighting.attempt = *attempt;
+        stopped.attempt = *attempt;
         if (numbers_logs)
-            sighting.attempt->restarts = sighting.queued != nullptr
-                                             ? sighting.queued->restarts
-                                             : restarts_before(*attempt, task, by_id[task.slurm_id]);
+            stopped.attempt->restarts = stopped.queued != nullptr
+                                            ? stopped.queued->restarts
+                                            : restarts_before(*attempt, task, by_id[task.slurm_id]);
     }
 }
 
-void note_cancelled_arrays(Round& round, const std::vector<Sighting>& sightings) {
+void note_cancelled_arrays(Round& round, const std::vector<StoppedTask>& stopped_list) {
     // Slurm does not say whether scancel named the array or some of its tasks. If nothing ran on
     // after the cancellation, it is taken to be the array.
     struct Ends {
@@ -177,7 +176,7 @@ void note_cancelled_arrays(Round& round, const std::vector<Sighting>& sightings)
         Instant otherwise;
     };
     std::map<std::pair<Watch*, std::string_view>, Ends> arrays;
-    for (const auto& [ref, queued, attempt] : sightings) {
+    for (const auto& [ref, queued, attempt] : stopped_list) {
         if (ref.task->number < 0 || (queued == nullptr && !attempt)) continue;
         Ends& ends = arrays[{ref.watch, array_id(ref.task->slurm_id)}];
         const Instant ended = queued != nullptr ? queued->ended : attempt->ended;

@@ -9,19 +9,19 @@ namespace sfit {
 void note_queue(Round& round);
 
 /// A task that is neither pending nor running.
-struct Sighting {
+struct StoppedTask {
     TaskRef ref;
     const QueuedJob* queued = nullptr;
     std::optional<JobRecord> attempt; ///< its latest, if accounting has it
 };
 
 /// The tasks that have stopped or left the queue.
-std::vector<Sighting> stopped_tasks(Round& round);
+std::vector<StoppedTask> stopped_tasks(Round& round);
 
 /// Fills in the attempts, with one query.
-void consult_accounting(Round& round, std::vector<Sighting>& sightings);
+void consult_accounting(Round& round, std::vector<StoppedTask>& stopped_list);
 
 /// Forbids retries in each array that the user has cancelled as a whole.
-void note_cancelled_arrays(Round& round, const std::vector<Sighting>& sightings);
+void note_cancelled_arrays(Round& round, const std::vector<StoppedTask>& stopped_list);
 
 } // namespace sfit

@@ -9,7 +9,7 @@
 
 namespace sfit {
 
-Round::Round(Store& history, const Toolkit& toolkit)
+Round::Round(Store& history, const AgentServices& toolkit)
     : store(history), tools(toolkit), cluster(toolkit.cluster), site(stored_site(history)),
       watches(load_open_watches(history)), trips(load_open_trips(history)) {
     for (Watch& watch : watches) complete_request(watch.record, site);

@@ -10,13 +10,13 @@
 namespace sfit {
 
 /// What stays the same from one poll to the next.
-struct Toolkit {
+struct AgentServices {
     Cluster& cluster;
     Model model;
     std::vector<Signature> signatures;
     Config config;
     std::function<void(const std::string&)> log;
-    std::shared_ptr<Fleet> fleet = std::make_shared<Fleet>(cluster);
+    std::shared_ptr<Connections> connections = std::make_shared<Connections>(cluster);
 };
 
 struct TaskRef {
@@ -29,10 +29,10 @@ using TaskRefs = std::vector<TaskRef>;
 /// so a poll that is cut short anywhere is finished by the next.
 class Round {
 public:
-    Round(Store& history, const Toolkit& toolkit);
+    Round(Store& history, const AgentServices& toolkit);
 
     Store& store;
-    const Toolkit& tools;
+    const AgentServices& tools;
     Cluster& cluster;
     Site site;
     std::vector<Watch> watches;
@@ -52,7 +52,7 @@ public:
     TaskRefs tasks_in(TaskState state);
 
     void save(TaskRef ref);
-    /// Adds an entry to the job's story; lines after its first are details.
+    /// Adds an entry to the job's events; lines after its first are details.
     void tell(TaskRef ref, const std::string& text);
     /// The same, for the whole submission.
     void tell(const Watch& watch, const std::string& text);

@@ -15,7 +15,7 @@ Ceilings ceilings_at(const TargetConfig& config, const Site& site, const Submiss
     Placement placement = record.placement;
     placement.partitions = config.partition;
     if (!config.partition.empty() && !site.partitions.empty() && partitions_of(site, placement).empty())
-        throw Declined("it has no partition {}", config.partition);
+        throw Rejected("it has no partition {}", config.partition);
     Ceilings ceilings = ceilings_for(site, {placement, record.memory_form, task.limits});
     const Resources most{config.most.time, config.most.memory * placement.nodes};
     for (const Resource resource : all_resources)
@@ -25,34 +25,34 @@ Ceilings ceilings_at(const TargetConfig& config, const Site& site, const Submiss
     return ceilings;
 }
 
-Offer offer_of(Round& round, const TargetConfig& config, const Applicant& applicant) {
-    const SubmissionRecord& record = applicant.ref.watch->record;
-    const Task& task = *applicant.ref.task;
+Offer offer_of(Round& round, const TargetConfig& config, const QuoteRequest& request) {
+    const SubmissionRecord& record = request.ref.watch->record;
+    const Task& task = *request.ref.task;
     const Instant now = round.cluster.now();
     const double budget = round.tools.config.monthly_budget;
-    if (budget <= 0) throw Declined("there is no monthly_budget under [cloud] in the config");
+    if (budget <= 0) throw Rejected("there is no monthly_budget under [cloud] in the config");
     if (std::count(task.failed_targets.begin(), task.failed_targets.end(), config.name) > 0)
-        throw Declined("it has failed this job already");
+        throw Rejected("it has failed this job already");
     const Spending spending = spending_in_month(round.store, now);
     Offer offer{.target = config.name,
                 .tariff = config.tariff,
-                .reputation = learned_reputation(round.store, config.name, now),
+                .stats = target_stats(round.store, config.name, now),
                 .gpus = record.placement.gpus,
                 .budget_left = budget - spending.settled - spending.reserved};
-    Fleet& fleet = *round.tools.fleet;
-    const RemoteTarget* remote = fleet.target(config).remote();
-    if (remote != nullptr) remote->vet(shipment_of(round, applicant.ref, "", task.limits));
+    Connections& connections = *round.tools.connections;
+    const RemoteTarget* remote = connections.target(config).remote();
+    if (remote != nullptr) remote->vet(bundle_of(round, request.ref, "", task.limits));
     if (remote == nullptr && (record.fixed.memory || record.placement.exclusive))
-        throw Declined(
+        throw Rejected(
             "it takes whole nodes, or its memory is not sfit's to change, so what it would be given cannot be priced");
     Site site = round.site;
     try {
-        if (remote != nullptr) site = fleet.survey(config, now);
+        if (remote != nullptr) site = connections.survey(config, now);
     } catch (const NoAnswer&) {
-        if (applicant.by_hand) throw;
+        if (request.by_hand) throw;
         // It may be back soon, and may be the job's only hope.
         site = {};
-        offer.reputation.success /= 4;
+        offer.stats.success /= 4;
     }
     offer.ceilings = ceilings_at(config, site, record, task);
     return offer;
@@ -68,18 +68,18 @@ Words logs_at_home(const Watch& watch, const Task& task, const QueuedJob* queued
 
 } // namespace
 
-Shipment shipment_of(const Round& round, TaskRef ref, const std::string& token, const Resources& limits) {
+JobBundle bundle_of(const Round& round, TaskRef ref, const std::string& token, const Resources& limits) {
     const auto saved = load_saved_job(round.store.paths(), ref.watch->record.token);
-    if (!saved) throw Declined("the job's script is no longer kept");
+    if (!saved) throw Rejected("the job's script is no longer kept");
     return pack(ref.watch->record, *saved, {token, ref.task->number, limits, ref.task->cpus});
 }
 
-std::vector<Quote> gather_quotes(Round& round, const Applicant& applicant) {
+std::vector<Quote> gather_quotes(Round& round, const QuoteRequest& request) {
     std::vector<Quote> quotes;
     for (const TargetConfig& config : round.tools.config.targets) {
-        if (!applicant.only.empty() && config.name != applicant.only) continue;
+        if (!request.only.empty() && config.name != request.only) continue;
         try {
-            quotes.push_back(applicant.price(offer_of(round, config, applicant)));
+            quotes.push_back(request.price(offer_of(round, config, request)));
         } catch (const Error& error) {
             quotes.push_back({.target = config.name, .declined = error.what()});
         }
@@ -90,17 +90,17 @@ std::vector<Quote> gather_quotes(Round& round, const Applicant& applicant) {
 std::string describe_quote(const SubmissionRecord& record, const Quote& quote) {
     if (!quote.declined.empty()) return "declines: " + quote.declined;
     return fmt::format("{} for at most {}; starts in about {}, and runs {:.0f}% of jobs",
-                       describe_limits(record, quote.course.limits), format_money(quote.price),
-                       format_duration(quote.reputation.wait), 100 * quote.reputation.success);
+                       describe_limits(record, quote.option.limits), format_money(quote.price),
+                       format_duration(quote.stats.wait), 100 * quote.stats.success);
 }
 
-void depart(Round& round, TaskRef ref, const Quote& quote, const QueuedJob* queued, double core_hours) {
+void start_trip(Round& round, TaskRef ref, const Quote& quote, const QueuedJob* queued, double core_hours) {
     const auto& targets = round.tools.config.targets;
     const TargetConfig& config =
         *std::find_if(targets.begin(), targets.end(), [&](const TargetConfig& t) { return t.name == quote.target; });
     const SubmissionRecord& record = ref.watch->record;
     Task& task = *ref.task;
-    const bool in_place = round.tools.fleet->target(config).remote() == nullptr;
+    const bool in_place = round.tools.connections->target(config).remote() == nullptr;
     const Instant now = round.cluster.now();
     const Trip& trip = round.trips.emplace_back(Trip{.token = random_token(),
                                                      .submission = record.token,
@@ -109,7 +109,7 @@ void depart(Round& round, TaskRef ref, const Quote& quote, const QueuedJob* queu
                                                      .leg = in_place ? Leg::in_place : Leg::staging,
                                                      .decided = now,
                                                      .leg_began = now,
-                                                     .limits = quote.course.limits,
+                                                     .limits = quote.option.limits,
                                                      .core_hours = core_hours,
                                                      .per_hour = quote.per_hour,
                                                      .charge = quote.price,

@@ -38,8 +38,8 @@ Finding examine_history(const StatePaths& paths) {
         if (!store)
             return {"history", Finding::warning, "there is none yet, so no limit is corrected", "run `sfit sync`"};
         Query check = store->database().query("PRAGMA quick_check(1)");
-        if (const std::string verdict = check.next() ? check.text() : ""; verdict != "ok")
-            throw Error("{} is damaged: {}", paths.history(), printable(verdict));
+        if (const std::string result = check.next() ? check.text() : ""; result != "ok")
+            throw Error("{} is damaged: {}", paths.history(), printable(result));
         if (!snapshot_is_usable(paths))
             return {"history", Finding::warning, "the wrapper has no usable snapshot of it", "run `sfit sync`"};
         if (const auto other = separate_folder(paths, stored_site(*store).cluster))

@@ -106,11 +106,11 @@ bool holds_marked_job(const Queue& queue, const Words& options) {
 Reply for_each_expression(const Words& ids, const std::function<Words(const std::string&)>& command) {
     Reply reply;
     for (const std::string& expression : id_expressions(ids)) {
-        const Outcome outcome = run_slurm(command(expression));
-        if (outcome.succeeded()) continue;
-        if (outcome.timed_out || outcome.status > 128 || lost_contact(outcome.errors))
-            return {Reply::unknown, outcome.complaint()};
-        reply = {Reply::refused, outcome.complaint()};
+        const CommandResult result = run_slurm(command(expression));
+        if (result.succeeded()) continue;
+        if (result.timed_out || result.status > 128 || lost_contact(result.errors))
+            return {Reply::unknown, result.complaint()};
+        reply = {Reply::refused, result.complaint()};
     }
     return reply;
 }
@@ -180,14 +180,14 @@ std::vector<JobRecord> SlurmCluster::ask_in_windows(const std::string& whose, In
     std::map<std::tuple<std::string, Instant, Instant>, size_t> places; // a long job is in several windows
     while (from < until) {
         const Seconds width = std::min(widest_query_, until - from);
-        const Outcome outcome =
+        const CommandResult result =
             run_slurm(sacct_command({whose, "--starttime=" + utc_text(from), "--endtime=" + utc_text(from + width)}));
-        if (contains(outcome.errors, "Too wide of a date range") && width > narrowest) {
+        if (contains(result.errors, "Too wide of a date range") && width > narrowest) {
             widest_query_ = width / 2;
             continue;
         }
-        if (!outcome.succeeded()) throw NoAnswer("sacct failed: {}", outcome.complaint());
-        for (JobRecord& record : read_sacct_text(outcome.output)) {
+        if (!result.succeeded()) throw NoAnswer("sacct failed: {}", result.complaint());
+        for (JobRecord& record : read_sacct_text(result.output)) {
             const auto [place, is_new] =
                 places.try_emplace({record.id, record.submitted, record.started}, records.size());
             if (is_new) records.emplace_back();
@@ -255,13 +255,13 @@ Reply SlurmCluster::submit(const SavedJob& job, const Words& overrides) {
     }
     Reply reply;
     try {
-        const Outcome outcome = run(command);
-        const auto id = submitted_id(outcome.output);
-        const SbatchFailure failure = outcome.timed_out || outcome.status == 0
+        const CommandResult result = run(command);
+        const auto id = submitted_id(result.output);
+        const SbatchFailure failure = result.timed_out || result.status == 0
                                           ? SbatchFailure::unknown
-                                          : sbatch_failure(outcome.status, outcome.errors);
+                                          : sbatch_failure(result.status, result.errors);
         reply = id ? Reply{Reply::done, *id}
-                   : Reply{failure == SbatchFailure::refused ? Reply::refused : Reply::unknown, outcome.complaint()};
+                   : Reply{failure == SbatchFailure::refused ? Reply::refused : Reply::unknown, result.complaint()};
         if (!id && failure == SbatchFailure::unclear && !holds_marked_job(queue(), overrides))
             reply.kind = Reply::refused;
     } catch (const NoAnswer&) {

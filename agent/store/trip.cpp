@@ -8,7 +8,7 @@ namespace sfit {
 
 // clang-format off
 void fields(Tariff& x, auto&& f) { f("core_hour", x.core_hour); f("gib_hour", x.gib_hour); f("gpu_hour", x.gpu_hour); }
-void fields(Passage& x, auto&& f) { f("wait", x.wait); f("delivered", x.delivered); }
+void fields(TripResult& x, auto&& f) { f("wait", x.wait); f("delivered", x.delivered); }
 void fields(TargetConfig& x, auto&& f) {
     f("name", x.name); f("kind", x.kind); f("tariff", x.tariff); f("most", x.most); f("most_cpus", x.most_cpus);
     f("max_wait", x.max_wait); f("partition", x.partition); f("account", x.account); f("qos", x.qos);
@@ -33,7 +33,7 @@ void fields(JobRecord& x, auto&& f) {
 void fields(Trip& x, auto&& f) {
     f("token", x.token); f("submission", x.submission); f("number", x.number); f("target", x.target); f("leg", x.leg);
     f("decided", x.decided); f("leg_began", x.leg_began); f("limits", x.limits); f("core_hours", x.core_hours);
-    f("per_hour", x.per_hour); f("charge", x.charge); f("settled", x.settled); f("passage", x.passage);
+    f("per_hour", x.per_hour); f("charge", x.charge); f("settled", x.settled); f("passage", x.result);
     f("was_pending", x.was_pending); f("cancel_sent", x.cancel_sent); f("vacated", x.vacated); f("outputs", x.outputs);
     f("remote_id", x.remote_id); f("ending", x.ending); f("reason", x.reason); f("missing_since", x.missing_since);
     f("withdrawn", x.withdrawn); f("given_up", x.given_up); f("in_doubt", x.in_doubt); f("keep_files", x.keep_files);
@@ -79,16 +79,16 @@ Spending spending_in_month(Store& store, Instant at) {
     return {sums.real(), sums.real()};
 }
 
-Reputation learned_reputation(Store& store, const std::string& target, Instant at) {
+TargetStats target_stats(Store& store, const std::string& target, Instant at) {
     // A target that is shunned makes no trips, so only forgetting gives it another chance.
     constexpr std::chrono::days remembered{60};
-    std::vector<Passage> passages;
+    std::vector<TripResult> results;
     Query rows = store.database().query(
         "SELECT trip FROM trips WHERE target = ? AND decided >= ? ORDER BY decided DESC LIMIT 50", target,
         Instant(at - remembered));
-    while (rows.next()) passages.push_back(from_cbor<Trip>(rows.text()).passage);
-    std::reverse(passages.begin(), passages.end());
-    return reputation_of(passages);
+    while (rows.next()) results.push_back(from_cbor<Trip>(rows.text()).result);
+    std::reverse(results.begin(), results.end());
+    return stats_of(results);
 }
 
 } // namespace sfit

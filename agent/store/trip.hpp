@@ -35,7 +35,7 @@ struct Trip {
     double per_hour = 0;
     double charge = 0; ///< the worst case, until it is settled
     bool settled = false;
-    Passage passage;
+    TripResult result;
 
     bool was_pending = false; ///< moved by hand; the job at home has to be cancelled first
     bool cancel_sent = false;
@@ -74,7 +74,7 @@ struct Spending {
 };
 Spending spending_in_month(Store& store, Instant at);
 
-Reputation learned_reputation(Store& store, const std::string& target, Instant at);
+TargetStats target_stats(Store& store, const std::string& target, Instant at);
 
 /// All that tells one target's settings from another's.
 std::string encode(const TargetConfig& config);

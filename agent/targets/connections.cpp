@@ -14,30 +14,32 @@ bool is_ready(const std::future<void>& transfer, Seconds patience = Seconds(0)) 
 
 } // namespace
 
-Fleet::Fleet(Cluster& home) : factory_([&home](const TargetConfig& config) { return make_target(config, home); }) {}
+Connections::Connections(Cluster& home)
+    : factory_([&home](const TargetConfig& config) { return make_target(config, home); }) {}
 
-Target& Fleet::target(const TargetConfig& config) {
-    auto& target = berths_[encode(config)].target;
+Target& Connections::target(const TargetConfig& config) {
+    auto& target = connections_[encode(config)].target;
     if (!target) target = factory_(config);
     return *target;
 }
 
-const Site& Fleet::survey(const TargetConfig& config, Instant now) {
-    Berth& berth = berths_[encode(config)];
-    if (now >= berth.fresh_until) {
+const Site& Connections::survey(const TargetConfig& config, Instant now) {
+    Connection& connection = connections_[encode(config)];
+    if (now >= connection.fresh_until) {
         try {
-            berth.site = target(config).survey();
-            berth.failure = nullptr;
+            connection.site = target(config).survey();
+            connection.failure = nullptr;
         } catch (const Error&) {
-            berth.failure = std::current_exception();
+            connection.failure = std::current_exception();
         }
-        berth.fresh_until = now + Minutes(berth.failure ? 2 : 15);
+        connection.fresh_until = now + Minutes(connection.failure ? 2 : 15);
     }
-    if (berth.failure) std::rethrow_exception(berth.failure);
-    return berth.site;
+    if (connection.failure) std::rethrow_exception(connection.failure);
+    return connection.site;
 }
 
-bool Fleet::transfer(const std::string& token, const TargetConfig& config, std::function<void(RemoteTarget&)> work) {
+bool Connections::transfer(const std::string& token, const TargetConfig& config,
+                           std::function<void(RemoteTarget&)> work) {
     constexpr long most_at_once = 4;
     auto running = transfers_.find(token);
     if (running == transfers_.end()) {
@@ -54,12 +56,12 @@ bool Fleet::transfer(const std::string& token, const TargetConfig& config, std::
     return true;
 }
 
-bool Fleet::is_transferring(const std::string& token) const {
+bool Connections::is_transferring(const std::string& token) const {
     const auto running = transfers_.find(token);
     return running != transfers_.end() && !is_ready(running->second);
 }
 
-bool Fleet::abandon_transfer(const std::string& token) {
+bool Connections::abandon_transfer(const std::string& token) {
     std::erase_if(transfers_, [&](const auto& entry) { return entry.first == token && is_ready(entry.second); });
     return !transfers_.contains(token);
 }

@@ -7,12 +7,12 @@
 namespace sfit {
 
 /// The connections to targets, and the transfers under way, from one poll to the next.
-class Fleet {
+class Connections {
 public:
     using Factory = std::function<std::unique_ptr<Target>(const TargetConfig&)>;
 
-    explicit Fleet(Factory factory) : factory_(std::move(factory)) {}
-    explicit Fleet(Cluster& home);
+    explicit Connections(Factory factory) : factory_(std::move(factory)) {}
+    explicit Connections(Cluster& home);
 
     Target& target(const TargetConfig& config);
 
@@ -31,7 +31,7 @@ public:
     bool waits_for_transfers() const { return patient_; }
 
 private:
-    struct Berth {
+    struct Connection {
         std::unique_ptr<Target> target;
         Site site;
         std::exception_ptr failure;
@@ -39,7 +39,7 @@ private:
     };
 
     Factory factory_;
-    std::map<std::string, Berth> berths_;
+    std::map<std::string, Connection> connections_;
     std::map<std::string, std::future<void>> transfers_;
     bool patient_ = false;
 };

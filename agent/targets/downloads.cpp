@@ -32,34 +32,34 @@ void replace_with(const std::string& destination, const Words& parts) {
 
 } // namespace
 
-Landing::Landing(std::string directory, const std::string& token)
+DownloadFolder::DownloadFolder(std::string directory, const std::string& token)
     : directory_(std::move(directory)), root_(fmt::format("{}/{}-{}", directory_, control::folder, token)) {}
 
-void Landing::prepare() const {
+void DownloadFolder::prepare() const {
     make_folder(files());
     make_folder(scratch());
 }
 
-void Landing::clear() const {
+void DownloadFolder::clear() const {
     std::error_code ignored;
     fs::remove_all(root_, ignored);
 }
 
-std::optional<std::string> Landing::control_line(const char* name) const {
+std::optional<std::string> DownloadFolder::control_line(const char* name) const {
     std::ifstream stream(path_in(files(), name));
     std::array<char, 100> line{};
     if (!stream.getline(line.data(), line.size())) return std::nullopt;
     return line.data();
 }
 
-Words Landing::logs() const {
+Words DownloadFolder::logs() const {
     Words paths{path_in(files(), control::output)};
     if (std::string errors = path_in(files(), control::errors); is_plain_file(errors))
         paths.push_back(std::move(errors));
     return paths;
 }
 
-void Landing::deliver_logs(const Words& destinations, bool append) const {
+void DownloadFolder::deliver_logs(const Words& destinations, bool append) const {
     const Words sources = logs();
     for (size_t i = 0; i < std::min(sources.size(), destinations.size()); ++i) {
         const std::string destination = resolved_path(destinations[i]);
@@ -70,7 +70,7 @@ void Landing::deliver_logs(const Words& destinations, bool append) const {
     }
 }
 
-void Landing::require_way_to(const std::string& path) const {
+void DownloadFolder::require_way_to(const std::string& path) const {
     const std::string home = path_in(resolved_path(directory_), "");
     std::string obstacle = fs::is_directory(fs::symlink_status(path_in(directory_, path))) ? path : "";
     for (std::string folder = folder_of(path); folder != "."; folder = folder_of(folder)) {
@@ -80,11 +80,11 @@ void Landing::require_way_to(const std::string& path) const {
             obstacle = folder;
     }
     if (!obstacle.empty())
-        throw Declined("{} is in the way, or leads out of the job's directory; the results are in {}",
+        throw Rejected("{} is in the way, or leads out of the job's directory; the results are in {}",
                        printable(obstacle), printable(files()));
 }
 
-Landing::Delivery Landing::deliver_outputs(const Words& patterns) const {
+DownloadFolder::Delivery DownloadFolder::deliver_outputs(const Words& patterns) const {
     Delivery delivery{.unmatched = patterns};
     Words paths;
     for (const auto& entry : fs::recursive_directory_iterator(files())) {

@@ -5,9 +5,9 @@
 namespace sfit {
 
 /// A hidden folder in the job's directory, in which a trip's files gather until all have come.
-class Landing {
+class DownloadFolder {
 public:
-    Landing(std::string directory, const std::string& token);
+    DownloadFolder(std::string directory, const std::string& token);
 
     std::string files() const { return root_ + "/files"; }
     std::string scratch() const { return root_ + "/partial"; }

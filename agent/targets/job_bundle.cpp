@@ -47,7 +47,7 @@ Submission submission_from(const SavedJob& saved) {
 }
 
 std::map<std::string, std::string> shape_options(const Submission& submission) {
-    if (submission.memory && !submission.memory->size) throw Declined("--mem=0 cannot travel");
+    if (submission.memory && !submission.memory->size) throw Rejected("--mem=0 cannot travel");
     std::map<std::string, std::string> shape;
     for (const auto& option : submission.options) {
         const std::string& name = option.first;
@@ -55,7 +55,7 @@ std::map<std::string, std::string> shape_options(const Submission& submission) {
         // The launcher, and not the script, would get a signal that is meant for the batch shell.
         if (among(options_that_bind) || (!name.starts_with("no-") && !is_slurm_option(name)) ||
             (name == "signal" && contains(lower_case(option.second), "b:")))
-            throw Declined("--{} cannot travel", name);
+            throw Rejected("--{} cannot travel", name);
         if (!among(options_left_behind) && (!name.starts_with("no-") || name == "no-kill")) shape.insert(option);
     }
     return shape;
@@ -63,14 +63,14 @@ std::map<std::string, std::string> shape_options(const Submission& submission) {
 
 Words patterns_for(const Words& patterns, const SubmissionRecord& record, int number) {
     const std::string id = number < 0 ? record.job_id : fmt::format("{}_{}", record.job_id, number);
-    Words relative;
+    Words similar;
     for (const std::string& pattern : patterns) {
         auto within = pattern_within(
             record.directory, expand_pattern(pattern, {id, record.job_id, record.job.identity.name, user_name(), ""}));
-        if (!within) throw Declined("{} is outside the job's directory", printable(pattern));
-        relative.push_back(std::move(*within));
+        if (!within) throw Rejected("{} is outside the job's directory", printable(pattern));
+        similar.push_back(std::move(*within));
     }
-    return relative;
+    return similar;
 }
 
 Words expand_glob(const std::string& directory, const std::string& pattern) {
@@ -96,13 +96,13 @@ struct Inputs {
         constexpr long deepest = 30;
         const std::string full = path_in(directory, path);
         if (path.starts_with(control::folder)) return;
-        if (files.size() + folders.size() > most_files) throw Declined("it has over {} input files", most_files);
+        if (files.size() + folders.size() > most_files) throw Rejected("it has over {} input files", most_files);
         if (is_regular_file(full)) {
-            if (access(full.c_str(), R_OK) != 0) throw Declined("cannot read the input {}", printable(path));
+            if (access(full.c_str(), R_OK) != 0) throw Rejected("cannot read the input {}", printable(path));
             files.insert(path);
         } else if (fs::is_directory(full)) {
             if (std::count(path.begin(), path.end(), '/') > deepest)
-                throw Declined("the input {} is nested too deeply, or in a loop of links", printable(path));
+                throw Rejected("the input {} is nested too deeply, or in a loop of links", printable(path));
             folders.insert(path);
             for (const auto& entry : fs::directory_iterator(full))
                 add(directory, path_in(path, entry.path().filename()));
@@ -114,21 +114,21 @@ Inputs find_inputs(const std::string& directory, const Words& patterns) {
     Inputs inputs;
     for (const std::string& pattern : patterns) {
         const Words paths = expand_glob(directory, pattern);
-        if (paths.empty()) throw Declined("the input {} does not exist", printable(pattern));
+        if (paths.empty()) throw Rejected("the input {} does not exist", printable(pattern));
         for (const std::string& path : paths) inputs.add(directory, path);
     }
     return inputs;
 }
 
 /// Adds the folders that the script can count on for its outputs at home.
-void add_output_folders(Inputs& inputs, const Shipment& shipment) {
-    const std::string home = path_in(resolved_path(shipment.directory), "");
-    for (const std::string& pattern : shipment.outputs) {
+void add_output_folders(Inputs& inputs, const JobBundle& bundle) {
+    const std::string home = path_in(resolved_path(bundle.directory), "");
+    for (const std::string& pattern : bundle.outputs) {
         for (std::string path = pattern; path != "."; path = folder_of(path)) {
-            const std::string full = path_in(shipment.directory, path);
+            const std::string full = path_in(bundle.directory, path);
             if (!fs::is_directory(full)) continue;
             if (!path_in(resolved_path(full), "").starts_with(home))
-                throw Declined("the output {} is behind a link that leaves the job's directory", printable(pattern));
+                throw Rejected("the output {} is behind a link that leaves the job's directory", printable(pattern));
             inputs.folders.insert(path);
         }
     }
@@ -137,7 +137,7 @@ void add_output_folders(Inputs& inputs, const Shipment& shipment) {
 /// Those that are listed, and what Slurm told the job about itself at home.
 std::map<std::string, std::string> travelling_variables(const SubmissionRecord& record, const SavedJob& saved,
                                                         const Submission& submission, int number) {
-    Words listed = record.travel.variables;
+    Words listed = record.migration.variables;
     const std::string exported = submission.get("export");
     for (const std::string_view item : split(exported, ',')) listed.emplace_back(item);
     std::map<std::string, std::string> variables;
@@ -162,7 +162,7 @@ std::map<std::string, std::string> travelling_variables(const SubmissionRecord& 
     return variables;
 }
 
-std::string launcher_for(const Shipment& shipment, const Inputs& inputs, const SavedJob& saved,
+std::string launcher_for(const JobBundle& bundle, const Inputs& inputs, const SavedJob& saved,
                          const std::map<std::string, std::string>& variables) {
     std::string text = fmt::format("chmod u+x {}\numask {:03o}\n", control::script, saved.umask);
     for (const std::string& folder : inputs.folders) text += "mkdir -p " + shell_word("./" + folder) + "\n";
@@ -170,8 +170,8 @@ std::string launcher_for(const Shipment& shipment, const Inputs& inputs, const S
     std::string withhold_unchanged;
     for (const std::string& file : inputs.files) {
         const std::string word = shell_word("./" + file);
-        if (access(path_in(shipment.directory, file).c_str(), X_OK) == 0) text += "chmod u+x " + word + "\n";
-        if (std::any_of(shipment.outputs.begin(), shipment.outputs.end(),
+        if (access(path_in(bundle.directory, file).c_str(), X_OK) == 0) text += "chmod u+x " + word + "\n";
+        if (std::any_of(bundle.outputs.begin(), bundle.outputs.end(),
                         [&](const std::string& pattern) { return matches_output(pattern, file); }))
             withhold_unchanged +=
                 fmt::format("find {} -type f ! -cnewer {} -delete 2>/dev/null\n", word, control::job_id);
@@ -191,34 +191,34 @@ bool matches_output(const std::string& pattern, const std::string& path) {
            fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }
 
-Shipment pack(const SubmissionRecord& record, const SavedJob& saved, const Consignment& consignment) {
+JobBundle pack(const SubmissionRecord& record, const SavedJob& saved, const BundleOptions& attempt) {
     const Submission submission = submission_from(saved);
-    Shipment shipment{.token = consignment.token,
-                      .directory = record.directory,
-                      .outputs = patterns_for(record.travel.outputs, record, consignment.number),
-                      .script = saved.script.value_or("#!/bin/sh\n" + submission.script + "\n"),
-                      .shape = shape_options(submission),
-                      .placement = record.placement,
-                      .time = consignment.limits.time,
-                      .memory = record.memory_option(consignment.limits),
-                      .separate_errors = !record.error_pattern.empty() && record.error_pattern != record.output_pattern,
-                      .image = record.travel.image};
-    if (consignment.cpus > 0) {
-        shipment.shape["cpus-per-task"] = std::to_string(shipment.placement.cpus = consignment.cpus);
+    JobBundle bundle{.token = attempt.token,
+                     .directory = record.directory,
+                     .outputs = patterns_for(record.migration.outputs, record, attempt.number),
+                     .script = saved.script.value_or("#!/bin/sh\n" + submission.script + "\n"),
+                     .shape = shape_options(submission),
+                     .placement = record.placement,
+                     .time = attempt.limits.time,
+                     .memory = record.memory_option(attempt.limits),
+                     .separate_errors = !record.error_pattern.empty() && record.error_pattern != record.output_pattern,
+                     .image = record.migration.image};
+    if (attempt.cpus > 0) {
+        bundle.shape["cpus-per-task"] = std::to_string(bundle.placement.cpus = attempt.cpus);
     }
     try {
-        Inputs inputs = find_inputs(record.directory, patterns_for(record.travel.inputs, record, consignment.number));
-        add_output_folders(inputs, shipment);
-        shipment.files.assign(inputs.files.begin(), inputs.files.end());
-        auto variables = travelling_variables(record, saved, submission, consignment.number);
+        Inputs inputs = find_inputs(record.directory, patterns_for(record.migration.inputs, record, attempt.number));
+        add_output_folders(inputs, bundle);
+        bundle.files.assign(inputs.files.begin(), inputs.files.end());
+        auto variables = travelling_variables(record, saved, submission, attempt.number);
         // It is sbatch that sets this one, and not the cluster.
-        if (const auto cpus = shipment.shape.find("cpus-per-task"); cpus != shipment.shape.end())
+        if (const auto cpus = bundle.shape.find("cpus-per-task"); cpus != bundle.shape.end())
             variables["SLURM_CPUS_PER_TASK"] = cpus->second;
-        shipment.launcher = launcher_for(shipment, inputs, saved, variables);
+        bundle.launcher = launcher_for(bundle, inputs, saved, variables);
     } catch (const fs::filesystem_error& error) {
-        throw Declined("cannot read {}: {}", printable(error.path1().string()), error.code().message());
+        throw Rejected("cannot read {}: {}", printable(error.path1().string()), error.code().message());
     }
-    return shipment;
+    return bundle;
 }
 
 } // namespace sfit

@@ -18,7 +18,7 @@ inline constexpr const char* errors = ".sfit/err";
 } // namespace control
 
 /// One job, or one task of an array, in a form that does not depend on the cluster.
-struct Shipment {
+struct JobBundle {
     std::string token;
     std::string directory;
     Words files;   ///< relative to the directory
@@ -35,7 +35,7 @@ struct Shipment {
 };
 
 /// What sets one attempt apart from the submission.
-struct Consignment {
+struct BundleOptions {
     std::string token;
     int number = -1; ///< the array index
     Resources limits;
@@ -43,7 +43,7 @@ struct Consignment {
 };
 
 /// Looks for the inputs, but reads none. Throws Declined.
-Shipment pack(const SubmissionRecord& record, const SavedJob& saved, const Consignment& consignment);
+JobBundle pack(const SubmissionRecord& record, const SavedJob& saved, const BundleOptions& attempt);
 
 /// Whether the pattern names the file, or a folder that it is in.
 bool matches_output(const std::string& pattern, const std::string& path);

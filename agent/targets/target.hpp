@@ -9,13 +9,13 @@
 namespace sfit {
 
 /// The target will not take this job, and asking again would not change that.
-class Declined : public Error {
+class Rejected : public Error {
 public:
     using Error::Error;
 };
 
 /// The request certainly had no effect, and may be sent again later.
-class Rebuffed : public NoAnswer {
+class NotSent : public NoAnswer {
 public:
     using NoAnswer::NoAnswer;
 };
@@ -49,11 +49,11 @@ public:
     RemoteTarget* remote() final { return this; }
 
     /// Throws Declined if the job cannot be expressed there. Asks nobody.
-    virtual void vet(const Shipment& shipment) const = 0;
+    virtual void vet(const JobBundle& bundle) const = 0;
     /// Sends the inputs, and the control files from the folder `controls`.
-    virtual void stage(const Shipment& shipment, const std::string& controls) = 0;
+    virtual void stage(const JobBundle& bundle, const std::string& controls) = 0;
     /// Returns the job's id.
-    virtual std::string submit(const Shipment& shipment) = 0;
+    virtual std::string submit(const JobBundle& bundle) = 0;
     /// The ids of the jobs that were submitted under the token, ended ones too as far as they are remembered.
     virtual Words find(const std::string& token, Instant since) = 0;
     /// Removes the launcher, so that a job which has yet to start under the token does no work.

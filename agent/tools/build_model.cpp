@@ -38,14 +38,14 @@ void build_model(const Words& arguments) {
     }
     if (sets.empty() || outcome_sets.empty()) throw Error("the logs have no completed job with a limit");
     Progress progress("training");
-    Model model = train(untrained_model(seed), sets, {.weight_decay = 0.1F, .disguise = true, .seed = seed},
+    Model model = train(untrained_model(seed), sets, {.weight_decay = 0.1F, .augmentation = true, .seed = seed},
                         [&](double done) { progress.show(0.8 * done); });
     model.classifier =
         train(model.classifier, outcome_sets, {.learning_rate = 0.004F, .weight_decay = 0.3F, .seed = seed},
               [&](double done) { progress.show(0.8 + 0.2 * done); });
     replace_file(arguments[0], model_text(model));
     for (size_t i = 0; i < sets.size(); ++i)
-        fmt::print("{}: {} examples, mean surprise {:.3f}\n", names[i], sets[i].size(), mean_surprise(model, sets[i]));
+        fmt::print("{}: {} examples, mean log loss {:.3f}\n", names[i], sets[i].size(), mean_log_loss(model, sets[i]));
 }
 
 } // namespace

@@ -19,7 +19,7 @@ struct Config {
     std::string cluster;
     Caps caps;
 
-    Travel travel;
+    MigrationSettings migration;
     double monthly_budget = 0;
     std::vector<TargetConfig> targets;
 

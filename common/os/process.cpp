@@ -58,7 +58,7 @@ struct Setup : bp::extend::handler {
 
 } // namespace
 
-std::string Outcome::complaint() const {
+std::string CommandResult::complaint() const {
     if (timed_out) return "no answer in time";
     const auto lines = split(trim(errors), '\n');
     return lines.back().empty() ? fmt::format("exit status {}", status) : printable(lines.back().substr(0, 300));
@@ -75,7 +75,7 @@ void keep_leases_alive() {
     for (const auto& hook : waiting_hooks()) hook.second();
 }
 
-Outcome run(const Command& command) {
+CommandResult run(const Command& command) {
     const std::string& name = command.arguments.at(0);
     const Words found = contains(name, "/") ? Words{name} : programs_on_path(name);
     if (found.empty()) throw Error("cannot find {} on PATH", name);
@@ -99,11 +99,11 @@ Outcome run(const Command& command) {
     alone.unlock();
     if (failure) throw Error("cannot run {}: {}", name, failure.message());
 
-    Outcome outcome;
+    CommandResult result;
     const auto ignore = [](const boost::system::error_code& /*error*/, size_t /*size*/) {};
     input.close();
-    asio::async_read(output, asio::dynamic_buffer(outcome.output), ignore);
-    asio::async_read(errors, asio::dynamic_buffer(outcome.errors), ignore);
+    asio::async_read(output, asio::dynamic_buffer(result.output), ignore);
+    asio::async_read(errors, asio::dynamic_buffer(result.errors), ignore);
 
     using Clock = std::chrono::steady_clock;
     const auto deadline = Clock::now() + command.timeout;
@@ -114,7 +114,7 @@ Outcome run(const Command& command) {
         else
             context.run_for(Seconds(1));
         if (Clock::now() >= deadline) {
-            outcome.timed_out = true;
+            result.timed_out = true;
             if (child.running(failure)) ::kill(child.id(), SIGKILL);
             break;
         }
@@ -125,8 +125,8 @@ Outcome run(const Command& command) {
     }
     child.wait(failure);
     const int status = child.native_exit_code();
-    outcome.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    return outcome;
+    result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return result;
 }
 
 } // namespace sfit

@@ -18,7 +18,7 @@ struct Command {
     bool dies_with_us = false;
 };
 
-struct Outcome {
+struct CommandResult {
     int status = 0; ///< 128 + the signal if one ended it
     bool timed_out = false;
     std::string output;
@@ -30,7 +30,7 @@ struct Outcome {
 };
 
 /// Runs the command to its end, or kills it at its time-out. An Error if it cannot be started.
-Outcome run(const Command& command);
+CommandResult run(const Command& command);
 
 /// Has run() on this thread call `keep_alive` about once a second while it waits, so that a lease does not lapse.
 /// An empty function withdraws the owner's.

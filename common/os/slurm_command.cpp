@@ -8,7 +8,7 @@
 
 namespace sfit {
 
-Outcome run_slurm(Words arguments, Seconds timeout) {
+CommandResult run_slurm(Words arguments, Seconds timeout) {
     constexpr std::array steering{"SACCT_",
                                   "SQUEUE_",
                                   "SINFO_",
@@ -39,17 +39,17 @@ Outcome run_slurm(Words arguments, Seconds timeout) {
 
 std::optional<std::string> try_slurm(const Words& arguments) {
     try {
-        Outcome outcome = run_slurm(arguments, Seconds(20));
-        return outcome.succeeded() ? std::optional(std::move(outcome.output)) : std::nullopt;
+        CommandResult result = run_slurm(arguments, Seconds(20));
+        return result.succeeded() ? std::optional(std::move(result.output)) : std::nullopt;
     } catch (const Error&) {
         return std::nullopt; // some sites remove the commands that users are not to run
     }
 }
 
 std::string ask_slurm(const Words& arguments) {
-    Outcome outcome = run_slurm(arguments);
-    if (!outcome.succeeded()) throw NoAnswer("{} failed: {}", arguments[0], outcome.complaint());
-    return std::move(outcome.output);
+    CommandResult result = run_slurm(arguments);
+    if (!result.succeeded()) throw NoAnswer("{} failed: {}", arguments[0], result.complaint());
+    return std::move(result.output);
 }
 
 } // namespace sfit

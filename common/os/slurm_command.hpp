@@ -13,7 +13,7 @@ public:
 
 /// Runs a Slurm command without the user's variables that would change its output or its cluster.
 /// Times are printed as epoch seconds and read in UTC.
-Outcome run_slurm(Words arguments, Seconds timeout = Seconds(120));
+CommandResult run_slurm(Words arguments, Seconds timeout = Seconds(120));
 
 /// The output of a query that sfit can do without; nothing if it fails or is slow.
 std::optional<std::string> try_slurm(const Words& arguments);

@@ -59,8 +59,8 @@ std::vector<char*> pointers_to(const Words& words) {
 std::string user_name() {
     static const std::string name = [] {
         const char* program = access("/usr/bin/id", X_OK) == 0 ? "/usr/bin/id" : "id";
-        const Outcome outcome = run({.arguments = {program, "-un"}});
-        return outcome.succeeded() ? std::string(trim(outcome.output)) : std::to_string(getuid());
+        const CommandResult result = run({.arguments = {program, "-un"}});
+        return result.succeeded() ? std::string(trim(result.output)) : std::to_string(getuid());
     }();
     return name;
 }

@@ -16,7 +16,7 @@ void fields(Identity& x, auto&& f) {
     f("invocation", x.invocation); f("input_bytes", x.input_bytes);
 }
 void fields(Job& x, auto&& f) {
-    f("identity", x.identity); f("partition", x.partition); f("cpus", x.cpus); f("tasks", x.tasks);
+    f("identity", x.identity); f("partition", x.partition); f("cpus", x.cpus); f("tasks", x.array_size);
     f("request", x.request); f("submitted", x.submitted); f("unstated", x.unstated);
 }
 void fields(Caps& x, auto&& f) { f("attempts", x.attempts); f("boost", x.boost); f("core_hours", x.core_hours);

@@ -5,7 +5,7 @@
 namespace sfit {
 
 // clang-format off
-void fields(Travel& x, auto&& f) {
+void fields(MigrationSettings& x, auto&& f) {
     f("allowed", x.allowed); f("inputs", x.inputs); f("outputs", x.outputs); f("variables", x.variables);
     f("image", x.image); f("deadline", x.deadline); f("wait_price", x.wait_price);
 }
@@ -13,10 +13,10 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("token", x.token); f("job_id", x.job_id); f("aside_reason", x.aside_reason); f("job", x.job);
     f("granted", x.granted); f("placement", x.placement); f("memory_form", x.memory_form);
     f("fixed", x.fixed); f("cut", x.cut); f("explanation", x.explanation); f("array", x.array);
-    f("dependency", x.dependency); f("if_doomed", x.if_doomed); f("watched", x.watched);
+    f("dependency", x.dependency); f("if_doomed", x.if_never_satisfied); f("watched", x.watched);
     f("caps", x.caps); f("directory", x.directory); f("output_pattern", x.output_pattern);
     f("error_pattern", x.error_pattern); f("appends_to_log", x.appends_to_log);
-    f("scales_with_cpus", x.scales_with_cpus); f("travel", x.travel); f("expedited", x.expedited);
+    f("scales_with_cpus", x.scales_with_cpus); f("travel", x.migration); f("expedited", x.expedited);
     f("put_back", x.put_back); f("put_back_refused", x.put_back_refused); f("moved_back", x.moved_back);
     f("reasons_judged", x.reasons_judged);
 }

@@ -5,7 +5,7 @@
 namespace sfit {
 
 /// What the agent owes a child whose --kill-on-invalid-dep was turned off, once a parent fails for good.
-enum class IfDoomed { leave, as_the_site_does, cancel };
+enum class IfNeverSatisfied { leave, as_the_site_does, cancel };
 
 /// Slurm's clock and the wrapper's may differ by as much as munge allows.
 constexpr Seconds clock_skew{300};
@@ -26,11 +26,11 @@ struct SubmissionRecord {
 
     std::string array;
     std::string dependency;
-    IfDoomed if_doomed = IfDoomed::leave;
+    IfNeverSatisfied if_never_satisfied = IfNeverSatisfied::leave;
 
     bool watched = false;
     Caps caps;
-    Travel travel;
+    MigrationSettings migration;
     std::string directory; ///< the job's working directory
     std::string output_pattern;
     std::string error_pattern;
@@ -48,7 +48,7 @@ struct SubmissionRecord {
         return granted[resource] > 0 && granted[resource] != job.request[resource];
     }
     bool changed() const { return changed(Resource::time) || changed(Resource::memory); }
-    bool needs_watching() const { return watched || if_doomed != IfDoomed::leave; }
+    bool needs_watching() const { return watched || if_never_satisfied != IfNeverSatisfied::leave; }
     bool needs_agent() const { return needs_watching() || changed(); }
     /// A memory limit for the whole job, as an option of the job's own form.
     MemoryLimit memory_option(const Resources& limits) const;

@@ -15,11 +15,11 @@ namespace sfit {
 void fields(Evidence& x, auto&& f) {
     f("lower", x.lower); f("upper", x.upper); f("killed", x.killed); f("measured", x.measured);
 }
-void fields(Proof& x, auto&& f) {
+void fields(ObservedNeed& x, auto&& f) {
     f("need", x.need); f("granted", x.granted); f("sufficed", x.sufficed); f("retrying", x.retrying);
 }
 void fields(PastJob& x, auto&& f) {
-    f("id", x.id); f("job", x.job); f("proof", x.proof); f("ended", x.ended); f("ending", x.ending);
+    f("id", x.id); f("job", x.job); f("observed", x.observed); f("ended", x.ended); f("ending", x.ending);
     f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores); f("partition", x.partition);
 }
 void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history); f("site", x.site); }

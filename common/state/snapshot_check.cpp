@@ -20,40 +20,42 @@ bool sound_mean(const FadingMean& mean) { return is_amount(std::abs(mean.value))
 bool sound_rate(const FadingMean& mean) { return is_share(mean.value) && is_amount(mean.count); }
 
 bool sound_job(const PastJob& past) {
-    const auto sound_proof = [](const Proof& proof) {
-        const Evidence& need = proof.need;
+    const auto sound_need = [](const ObservedNeed& observed) {
+        const Evidence& need = observed.need;
         return need.lower <= need.upper && (!need.measured || need.upper > 0) && (!need.killed || need.lower > 0) &&
                (!need.is_bounded() || is_amount(need.upper)) &&
-               all(std::array{need.lower, need.amount(), proof.granted, proof.sufficed, proof.retrying}, is_amount);
+               all(std::array{need.lower, need.amount(), observed.granted, observed.sufficed, observed.retrying},
+                   is_amount);
     };
     const Job& job = past.job;
     return job.cpus > 0 && is_span(job.request.time) && is_date(job.submitted) && is_date(past.ended) &&
            is_ending(past.ending) &&
            all(std::array{job.request.memory.count, job.identity.input_bytes, past.busy_cores}, is_amount) &&
-           sound_proof(past.proof.time) && sound_proof(past.proof.memory);
+           sound_need(past.observed.time) && sound_need(past.observed.memory);
 }
 
-bool sound_trace(const Trace& trace) {
-    return is_date(trace.submitted) && is_date(trace.ended) && is_ending(trace.ending) && is_amount(trace.time_share) &&
-           trace.completed_runs >= 0;
+bool sound_job_key(const JobKey& job_key) {
+    return is_date(job_key.submitted) && is_date(job_key.ended) && is_ending(job_key.ending) &&
+           is_amount(job_key.time_share) && job_key.completed_runs >= 0;
 }
 
-bool sound_ledger(const Ledger& ledger) {
-    const auto sound_habits = [](const Habits& h) {
+bool sound_user_stats(const UserStats& user_stats) {
+    const auto sound_resource_stats = [](const ResourceStats& h) {
         return sound_mean(h.log_share) && sound_mean(h.reservation) && h.reservation.value >= 0 &&
                sound_mean(h.drift) && h.drift.value >= 0 &&
-               all(std::array{h.near_limit, h.overran, h.ran_out, h.raise_failed, h.leapt, h.large_debut}, sound_rate);
+               all(std::array{h.near_limit, h.overran, h.ran_out, h.raise_failed, h.doubled, h.large_first_run},
+                   sound_rate);
     };
-    return sound_habits(ledger.habits.time) && sound_habits(ledger.habits.memory) &&
-           all(ledger.failure_rates, sound_rate) &&
-           all(std::array{ledger.jobs, ledger.kills, ledger.work, ledger.lost_work}, is_amount);
+    return sound_resource_stats(user_stats.resource_stats.time) &&
+           sound_resource_stats(user_stats.resource_stats.memory) && all(user_stats.failure_rates, sound_rate) &&
+           all(std::array{user_stats.jobs, user_stats.kills, user_stats.work, user_stats.lost_work}, is_amount);
 }
 
-bool sound_record(const TrackRecord& record) {
+bool sound_record(const ModelScores& record) {
     const auto sound_counts = [](const Chances& counts) { return all(counts, is_amount); };
     return all(record.regression,
                [](const auto& row) { return all(row, [](float w) { return is_amount(std::abs(w)); }); }) &&
-           all(record.symptom_counts, [&](const auto& symptom) { return all(symptom, sound_counts); }) &&
+           all(record.category_counts, [&](const auto& feature) { return all(feature, sound_counts); }) &&
            sound_counts(record.outcome_counts) && all(record.log_loss, sound_mean) &&
            all(record.expert_cost.time, sound_mean) && all(record.expert_cost.memory, sound_mean);
 }
@@ -62,9 +64,9 @@ bool sound_record(const TrackRecord& record) {
 
 bool makes_sense(const Snapshot& snapshot) {
     const History& history = snapshot.history;
-    return snapshot.model.is_valid() && history.jobs().size() == history.traces().size() &&
-           all(history.jobs(), sound_job) && all(history.traces(), sound_trace) && sound_ledger(history.ledger()) &&
-           sound_record(history.track_record());
+    return snapshot.model.is_valid() && history.jobs().size() == history.job_keys().size() &&
+           all(history.jobs(), sound_job) && all(history.job_keys(), sound_job_key) &&
+           sound_user_stats(history.user_stats()) && sound_record(history.model_scores());
 }
 
 } // namespace sfit

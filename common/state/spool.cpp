@@ -16,7 +16,7 @@ std::string cuts_folder(const StatePaths& paths, const Identity& identity) {
 }
 
 std::string cut_file(const StatePaths& paths, const SubmissionRecord& record) {
-    return fmt::format("{}/{}-{}", cuts_folder(paths, record.job.identity), record.job.tasks, record.token);
+    return fmt::format("{}/{}-{}", cuts_folder(paths, record.job.identity), record.job.array_size, record.token);
 }
 
 } // namespace

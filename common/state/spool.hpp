@@ -16,7 +16,7 @@ void save_job(const StatePaths& paths, const std::string& token, const SavedJob&
 std::optional<SavedJob> load_saved_job(const StatePaths& paths, const std::string& token);
 void discard_saved_job(const StatePaths& paths, const std::string& token);
 
-/// The breaker's count: one empty file for each submission whose cut no run has confirmed yet.
+/// Counts the cuts in flight: one empty file for each submission whose cut no run has confirmed yet.
 void note_cut(const StatePaths& paths, const SubmissionRecord& record);
 void clear_cut(const StatePaths& paths, const SubmissionRecord& record);
 int cuts_in_flight(const StatePaths& paths, const Identity& identity);

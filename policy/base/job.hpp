@@ -21,7 +21,7 @@ struct Job {
     Identity identity;
     std::string partition;
     int cpus = 1;
-    int tasks = 1;     ///< of an array
+    int array_size = 1;
     Resources request; ///< the user's own limits, or the site's defaults for them
     Instant submitted;
     PerResource<bool> unstated; ///< limits that the user left to the site; known only if the wrapper saw the job

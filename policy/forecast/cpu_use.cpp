@@ -7,13 +7,13 @@
 
 namespace sfit {
 
-std::optional<CpuForecast> forecast_cpu_use(const Job& job, const std::vector<Relative>& relatives) {
+std::optional<CpuForecast> forecast_cpu_use(const Job& job, const std::vector<SimilarJob>& similar_jobs) {
     constexpr size_t fewest_runs = 3;
     constexpr size_t most_runs = 10;
     std::vector<double> busy;
-    for (const Relative& relative : relatives) {
-        const PastJob& past = *relative.past;
-        if (relative.kinship < family_kinship || past.busy_cores <= 0 || busy.size() == most_runs) continue;
+    for (const SimilarJob& similar : similar_jobs) {
+        const PastJob& past = *similar.past;
+        if (similar.similarity < family_similarity || past.busy_cores <= 0 || busy.size() == most_runs) continue;
         // A job that filled fewer cores than this one asks for may well fill these too.
         const bool was_full = past.job.cpus < job.cpus && past.busy_cores > 0.8 * past.job.cpus;
         busy.push_back(was_full ? past.busy_cores * job.cpus / past.job.cpus : past.busy_cores);

@@ -13,6 +13,6 @@ struct CpuForecast {
     int suggested_cpus = 0;
 };
 
-std::optional<CpuForecast> forecast_cpu_use(const Job& job, const std::vector<Relative>& relatives);
+std::optional<CpuForecast> forecast_cpu_use(const Job& job, const std::vector<SimilarJob>& similar_jobs);
 
 } // namespace sfit

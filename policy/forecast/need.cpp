@@ -42,7 +42,7 @@ double Forecast::quantile(double probability) const { return request * std::exp(
 bool Forecast::rests_on_upper_bounds(Resource resource) const {
     double balance = 0;
     for (size_t i = 0; i < anchors.size(); ++i) {
-        const Evidence& need = anchors[i].past->proof[resource].need;
+        const Evidence& need = anchors[i].past->observed[resource].need;
         balance += mixture.components()[i].weight * (need.is_wide() && !need.killed ? 1.0 : -1.0);
     }
     return balance > 0;
@@ -57,9 +57,9 @@ std::vector<Forecast::Influence> Forecast::heaviest(size_t count) const {
     return influences;
 }
 
-Forecast forecast_need(const Model& model, const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                       const History& history) {
-    NeedFeatures features = need_features(job, resource, relatives, history);
+Forecast forecast_need(const Model& model, const Job& job, Resource resource,
+                       const std::vector<SimilarJob>& similar_jobs, const History& history) {
+    NeedFeatures features = need_features(job, resource, similar_jobs, history);
     Mixture mixture =
         mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary));
     // A curve that is not a number would pass for no risk at all.

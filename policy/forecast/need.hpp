@@ -16,7 +16,7 @@ constexpr float narrowest_width = 0.015F;
 
 /// The trained weights. One pair of networks serves both time and memory.
 struct Model {
-    Network pair;       ///< makes a component of each relative
+    Network pair;       ///< makes a component of each similar job
     Network prior;      ///< makes components from the summary alone
     Network classifier; ///< of outcomes
 
@@ -50,7 +50,7 @@ struct Forecast {
 };
 
 /// The job must have a request for the resource.
-Forecast forecast_need(const Model& model, const Job& job, Resource resource, const std::vector<Relative>& relatives,
-                       const History& history);
+Forecast forecast_need(const Model& model, const Job& job, Resource resource,
+                       const std::vector<SimilarJob>& similar_jobs, const History& history);
 
 } // namespace sfit

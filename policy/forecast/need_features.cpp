@@ -20,7 +20,7 @@ float log_age(Instant now, Instant then) {
     return log_of((std::clamp(static_cast<double>((now - then).count()), 0.0, 3e7) + 30) / 3600) / 3;
 }
 
-/// The shares of their requests that the closest relatives used.
+/// The shares of their requests that the closest similar jobs used.
 struct Spread {
     float mean = 0;
     float deviation = 0;
@@ -30,26 +30,26 @@ struct Spread {
     float age = 0;
 };
 
-Spread spread_of(const Job& job, Resource resource, const std::vector<const Relative*>& relatives,
+Spread spread_of(const Job& job, Resource resource, const std::vector<const SimilarJob*>& similar_jobs,
                  const std::vector<Anchor>& anchors) {
-    const auto closeness = [&](const Relative* relative) {
-        if (relative->past->proof[resource].need.kind() == Kind::stopped) return 0;
-        return relative->twin ? 3 : relative->kinship >= family_kinship ? 2 : 1;
+    const auto closeness = [&](const SimilarJob* similar) {
+        if (similar->past->observed[resource].need.kind() == Kind::stopped) return 0;
+        return similar->is_repeat ? 3 : similar->similarity >= family_similarity ? 2 : 1;
     };
     int closest = 0;
-    for (const auto* relative : relatives) closest = std::max(closest, closeness(relative));
+    for (const auto* similar : similar_jobs) closest = std::max(closest, closeness(similar));
     Spread spread;
     float count = 0;
     float squares = 0;
-    for (size_t i = 0; i < relatives.size(); ++i) {
-        if (closeness(relatives[i]) != closest) continue;
+    for (size_t i = 0; i < similar_jobs.size(); ++i) {
+        if (closeness(similar_jobs[i]) != closest) continue;
         const float share = anchors[i].share;
         if (count++ == 0)
             spread = {.largest = share, .latest = share, .age = log_age(job.submitted, anchors[i].past->ended)};
         spread.mean += share;
         squares += share * share;
         spread.largest = std::max(spread.largest, share);
-        spread.killed += flag(anchors[i].past->proof[resource].need.kind() == Kind::killed);
+        spread.killed += flag(anchors[i].past->observed[resource].need.kind() == Kind::killed);
     }
     if (count == 0) return spread;
     spread.mean /= count;
@@ -58,15 +58,15 @@ Spread spread_of(const Job& job, Resource resource, const std::vector<const Rela
     return spread;
 }
 
-std::vector<float> summarise(const Job& job, Resource resource, const std::vector<const Relative*>& relatives,
-                             const Spread& spread, const Habits& habits) {
-    double twins = 0;
+std::vector<float> summarise(const Job& job, Resource resource, const std::vector<const SimilarJob*>& similar_jobs,
+                             const Spread& spread, const ResourceStats& resource_stats) {
+    double repeats = 0;
     double family = 0;
     double stopped = 0;
-    for (const auto* relative : relatives) {
-        const bool telling = relative->past->proof[resource].need.kind() != Kind::stopped;
-        twins += flag(telling && relative->twin);
-        family += flag(telling && relative->kinship >= family_kinship);
+    for (const auto* similar : similar_jobs) {
+        const bool telling = similar->past->observed[resource].need.kind() != Kind::stopped;
+        repeats += flag(telling && similar->is_repeat);
+        family += flag(telling && similar->similarity >= family_similarity);
         stopped += flag(!telling);
     }
     const auto root = [](const FadingMean& mean) { return 2 * std::sqrt(static_cast<float>(mean.value)); };
@@ -74,13 +74,14 @@ std::vector<float> summarise(const Job& job, Resource resource, const std::vecto
     return {flag(!is_time),
             // Memory sizes change with the decade; the length of a day does not.
             is_time ? log_ratio(job.request[resource], 3600) / 2 : 0, log_of(job.cpus) / 4,
-            flag(job.identity.name.empty()), log_of(1 + twins) / 2, log_of(1 + family) / 2,
-            static_cast<float>(stopped / (1 + static_cast<double>(relatives.size()))), spread.mean / 2,
+            flag(job.identity.name.empty()), log_of(1 + repeats) / 2, log_of(1 + family) / 2,
+            static_cast<float>(stopped / (1 + static_cast<double>(similar_jobs.size()))), spread.mean / 2,
             log_of(0.02 + spread.deviation) / 2, spread.largest / 2, spread.latest / 2, spread.killed, spread.age,
-            root(habits.overran), root(habits.ran_out), root(habits.near_limit),
-            static_cast<float>(habits.log_share.value) / 2, log_of(1 + std::min(habits.ran_out.count, 500.0)) / 3,
-            habits.reservation.value > 0
-                ? log_ratio(reservation(job, resource, job.request[resource]), habits.reservation.value) / 3
+            root(resource_stats.overran), root(resource_stats.ran_out), root(resource_stats.near_limit),
+            static_cast<float>(resource_stats.log_share.value) / 2,
+            log_of(1 + std::min(resource_stats.ran_out.count, 500.0)) / 3,
+            resource_stats.reservation.value > 0
+                ? log_ratio(reservation(job, resource, job.request[resource]), resource_stats.reservation.value) / 3
                 : 0};
 }
 
@@ -102,7 +103,7 @@ std::array<float, 4> standing_of(double request, Resource resource, std::span<co
             asked += 1;
             asked_the_same += flag(past_request == request);
         }
-        const Evidence& need = past->proof[resource].need;
+        const Evidence& need = past->observed[resource].need;
         if (need.kind() < Kind::killed) continue;
         largest_need = std::max(largest_need, need.amount());
         known += 1;
@@ -113,82 +114,82 @@ std::array<float, 4> standing_of(double request, Resource resource, std::span<co
 }
 
 /// Someone whose last job has only just failed is probably still debugging.
-std::array<float, 3> pace_of(Instant now, std::span<const Trace> traces) {
+std::array<float, 3> pace_of(Instant now, std::span<const JobKey> job_keys) {
     constexpr size_t recent = 200;
-    if (traces.empty()) return {};
-    const Trace& last = traces.back();
+    if (job_keys.empty()) return {};
+    const JobKey& last = job_keys.back();
     Instant submitted = last.submitted;
-    for (const Trace& trace : traces.last(std::min(traces.size(), recent)))
-        submitted = std::max(submitted, trace.submitted);
+    for (const JobKey& job_key : job_keys.last(std::min(job_keys.size(), recent)))
+        submitted = std::max(submitted, job_key.submitted);
     return {log_age(now, submitted), log_age(now, last.ended),
             flag(last.ending == Ending::failed || last.ending == Ending::cancelled)};
 }
 
 /// Each is zero for a user who is as steady as most, or of whom nothing is known.
-std::array<float, 4> steadiness_of(const Habits& habits) {
+std::array<float, 4> steadiness_of(const ResourceStats& resource_stats) {
     const auto against = [](const FadingMean& mean, double usual) {
         const double count = std::min(mean.count, 200.0);
         return log_of((mean.value * count / usual + 2) / (count + 2)) / 2;
     };
-    return {against(habits.leapt, 0.12), log_of(1 + std::min(habits.leapt.count, 200.0)) / 3,
-            against(habits.drift, 0.6), against(habits.large_debut, 0.25)};
+    return {against(resource_stats.doubled, 0.12), log_of(1 + std::min(resource_stats.doubled.count, 200.0)) / 3,
+            against(resource_stats.drift, 0.6), against(resource_stats.large_first_run, 0.25)};
 }
 
 } // namespace
 
-double input_growth(const Job& job, const Relative& relative) {
+double input_growth(const Job& job, const SimilarJob& similar) {
     constexpr double negligible_bytes = 1 << 20;
     constexpr double largest_growth = 20;
-    const double before = relative.past->job.identity.input_bytes;
-    if (before <= 0 || relative.kinship < family_kinship) return 1;
+    const double before = similar.past->job.identity.input_bytes;
+    if (before <= 0 || similar.similarity < family_similarity) return 1;
     // A smaller input promises nothing: much of a job's need is fixed.
     return std::clamp(job.identity.input_bytes / std::max(before, negligible_bytes), 1.0, largest_growth);
 }
 
-double scaled_need(const Job& job, const Relative& relative, Resource resource) {
-    return relative.past->proof[resource].need.amount() * input_growth(job, relative);
+double scaled_need(const Job& job, const SimilarJob& similar, Resource resource) {
+    return similar.past->observed[resource].need.amount() * input_growth(job, similar);
 }
 
-NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
+NeedFeatures need_features(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                            const History& history) {
     const double request = job.request[resource];
     const auto request_of = [&](const PastJob& past) {
         return past.job.request[resource] > 0 ? past.job.request[resource] : request;
     };
     NeedFeatures features;
-    std::vector<const Relative*> telling;
-    telling.reserve(relatives.size());
-    features.anchors.reserve(relatives.size());
-    for (const Relative& relative : relatives) {
-        if (relative.past->proof[resource].need.kind() == Kind::none) continue;
-        const double need = scaled_need(job, relative, resource);
-        telling.push_back(&relative);
+    std::vector<const SimilarJob*> telling;
+    telling.reserve(similar_jobs.size());
+    features.anchors.reserve(similar_jobs.size());
+    for (const SimilarJob& similar : similar_jobs) {
+        if (similar.past->observed[resource].need.kind() == Kind::none) continue;
+        const double need = scaled_need(job, similar, resource);
+        telling.push_back(&similar);
         features.anchors.push_back(
-            {log_ratio(need, request), log_ratio(need, request_of(*relative.past)), relative.past});
+            {log_ratio(need, request), log_ratio(need, request_of(*similar.past)), similar.past});
     }
     const Spread spread = spread_of(job, resource, telling, features.anchors);
-    const Habits& habits = history.ledger().habits[resource];
-    features.summary = summarise(job, resource, telling, spread, habits);
+    const ResourceStats& resource_stats = history.user_stats().resource_stats[resource];
+    features.summary = summarise(job, resource, telling, spread, resource_stats);
     const auto append = [&](const auto& more) {
         features.summary.insert(features.summary.end(), more.begin(), more.end());
     };
     append(standing_of(request, resource, history.jobs()));
-    append(pace_of(job.submitted, history.traces()));
-    append(steadiness_of(habits));
+    append(pace_of(job.submitted, history.job_keys()));
+    append(steadiness_of(resource_stats));
 
     const Resource other = resource == Resource::time ? Resource::memory : Resource::time;
     features.pairs.reserve(telling.size() * pair_features);
-    double twins_before = 0;
+    double repeats_before = 0;
     for (size_t rank = 0; rank < telling.size(); ++rank) {
-        const Relative& relative = *telling[rank];
-        const PastJob& past = *relative.past;
+        const SimilarJob& similar = *telling[rank];
+        const PastJob& past = *similar.past;
         const Anchor& anchor = features.anchors[rank];
-        const Evidence& need = past.proof[resource].need;
+        const Evidence& need = past.observed[resource].need;
         const float requests = log_ratio(request_of(past), request);
         const float cpus = log_ratio(past.job.cpus, job.cpus);
         const std::array<float, pair_features - summary_features> pair{
-            relative.kinship,
-            flag(relative.twin),
+            similar.similarity,
+            flag(similar.is_repeat),
             flag(past.job.request[resource] == request),
             flag(past.job.request[other] == job.request[other]),
             requests / 2,
@@ -199,7 +200,7 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
             log_age(job.submitted, past.ended),
             log_age(job.submitted, past.job.submitted),
             log_of(1 + static_cast<double>(rank)) / 2,
-            relative.twin ? log_of(1 + twins_before++) / 2 : 0,
+            similar.is_repeat ? log_of(1 + repeats_before++) / 2 : 0,
             anchor.share / 2,
             anchor.absolute / 2,
             std::clamp(anchor.absolute * 4, -2.0F, 2.0F) / 2,
@@ -213,16 +214,16 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
     return features;
 }
 
-NeedFeatures disguised(NeedFeatures features, const Disguise& disguise) {
+NeedFeatures augmented(NeedFeatures features, const Augmentation& augmentation) {
     enum Slot : size_t { is_memory, request, cpus, nameless }; // as summarise() starts
     constexpr size_t own_features = pair_features - summary_features;
     std::vector<float>& summary = features.summary;
-    const float log_time = summary[is_memory] > 0 ? 0 : disguise.log_time;
+    const float log_time = summary[is_memory] > 0 ? 0 : augmentation.log_time;
     summary[request] += log_time / 2;
-    summary[cpus] += disguise.log_cpus / 4;
-    if (disguise.swap_naming) summary[nameless] = 1 - summary[nameless];
+    summary[cpus] += augmentation.log_cpus / 4;
+    if (augmentation.swap_naming) summary[nameless] = 1 - summary[nameless];
     for (auto pair = features.pairs.begin(); pair != features.pairs.end(); pair += pair_features) {
-        pair[own_features - 1] += log_time / 3; // the relative's run time
+        pair[own_features - 1] += log_time / 3; // the similar job's run time
         std::copy(summary.begin(), summary.end(), pair + own_features);
     }
     return features;

@@ -9,7 +9,7 @@ namespace sfit {
 constexpr int summary_features = 30;
 constexpr int pair_features = 20 + summary_features;
 
-/// Where a relative's use would put this job's need, as log(need / request).
+/// Where a similar job's use would put this job's need, as log(need / request).
 struct Anchor {
     float absolute; ///< if the job uses the same amount
     float share;    ///< if it uses the same share of its request
@@ -23,22 +23,22 @@ struct NeedFeatures {
     std::vector<Anchor> anchors;
 };
 
-/// How many times as large as the relative's the job's input files are; at least one.
-double input_growth(const Job& job, const Relative& relative);
+/// The size of the job's input files over that of the similar job's; at least one.
+double input_growth(const Job& job, const SimilarJob& similar);
 
-/// What `relative` used, grown by that factor.
-double scaled_need(const Job& job, const Relative& relative, Resource resource);
+/// What `similar` used, grown by that factor.
+double scaled_need(const Job& job, const SimilarJob& similar, Resource resource);
 
 /// The job must have a request for the resource.
-NeedFeatures need_features(const Job& job, Resource resource, const std::vector<Relative>& relatives,
+NeedFeatures need_features(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                            const History& history);
 
-/// What the features would be at another site, where the same story plays out on another scale.
-struct Disguise {
+/// What the features would be at another site, where the same jobs run on another scale.
+struct Augmentation {
     float log_time = 0; ///< added to the log of every duration of a job
     float log_cpus = 0;
     bool swap_naming = false; ///< a job with a name has none, and the reverse
 };
-NeedFeatures disguised(NeedFeatures features, const Disguise& disguise);
+NeedFeatures augmented(NeedFeatures features, const Augmentation& augmentation);
 
 } // namespace sfit

@@ -10,34 +10,34 @@ namespace {
 constexpr double loss_memory = 500;
 constexpr Chances usual_chances{0.75F, 0.02F, 0.08F, 0.15F};
 
-float base_rate(const TrackRecord& record, size_t kind) {
+float base_rate(const ModelScores& record, size_t kind) {
     const float total = std::accumulate(record.outcome_counts.begin(), record.outcome_counts.end(), 0.0F);
     return (record.outcome_counts.at(kind) + 2 * usual_chances.at(kind)) / (total + 2);
 }
 
-Chances naive_bayes(const TrackRecord& record, const OutcomeFeatures& features) {
-    // The symptoms are far from independent, and at full weight they make it overconfident.
+Chances naive_bayes(const ModelScores& record, const OutcomeFeatures& features) {
+    // The features are far from independent, and at full weight they make it overconfident.
     constexpr float tempering = 0.5F;
     Chances logits{};
     for (size_t kind = 0; kind < outcome_count; ++kind) {
         float likelihood = 1;
-        for (size_t symptom = 0; symptom < bayes_symptoms; ++symptom)
-            likelihood *= (record.symptom_counts.at(symptom).at(features.symptoms.at(symptom)).at(kind) + 0.5F) /
-                          (record.outcome_counts.at(kind) + 0.5F * symptom_values);
+        for (size_t feature = 0; feature < bayes_features; ++feature)
+            likelihood *= (record.category_counts.at(feature).at(features.categories.at(feature)).at(kind) + 0.5F) /
+                          (record.outcome_counts.at(kind) + 0.5F * bayes_values);
         logits.at(kind) = std::log(base_rate(record, kind)) + tempering * std::log(likelihood);
     }
     return softmax(logits);
 }
 
 /// Its weights decay toward zero, where it agrees with the classifier.
-Chances regression(const TrackRecord& record, const OutcomeFeatures& features, Chances logits) {
+Chances regression(const ModelScores& record, const OutcomeFeatures& features, Chances logits) {
     for (size_t kind = 0; kind < outcome_count; ++kind)
         logits.at(kind) += std::inner_product(features.regressors.begin(), features.regressors.end(),
                                               record.regression.at(kind).begin(), 0.0F);
     return softmax(logits);
 }
 
-Chances need_tail(const TrackRecord& record, PerResource<double> beyond_request) {
+Chances need_tail(const ModelScores& record, PerResource<double> beyond_request) {
     const float other = base_rate(record, static_cast<size_t>(JobOutcome::other_failure));
     const auto memory = static_cast<float>(beyond_request.memory) * (1 - other);
     const auto time = static_cast<float>(beyond_request.time) * (1 - other - memory);
@@ -45,14 +45,14 @@ Chances need_tail(const TrackRecord& record, PerResource<double> beyond_request)
 }
 
 /// Each contender's say in the forecast, by its recent log loss.
-std::array<float, contender_count> weights_of(const TrackRecord& record) {
-    std::array<float, contender_count> weights{0.42F, 0.11F, 0.42F, 0.05F};
+std::array<float, outcome_model_count> weights_of(const ModelScores& record) {
+    std::array<float, outcome_model_count> weights{0.42F, 0.11F, 0.42F, 0.05F};
     float total = 0;
-    for (size_t contender = 0; contender < contender_count; ++contender) {
+    for (size_t outcome_model = 0; outcome_model < outcome_model_count; ++outcome_model) {
         // A lead counts by the root of the jobs behind it, since a burst of like jobs shows one thing many times.
-        const FadingMean& loss = record.log_loss.at(contender);
+        const FadingMean& loss = record.log_loss.at(outcome_model);
         const double evidence = 0.3 * std::sqrt(std::min(loss.count, loss_memory));
-        total += weights.at(contender) *=
+        total += weights.at(outcome_model) *=
             static_cast<float>(std::exp(evidence * (record.log_loss[0].value - loss.value)));
     }
     for (float& weight : weights) weight /= total;
@@ -65,8 +65,8 @@ std::string_view name_of(JobOutcome outcome) {
     return std::array{"completes", "out_of_memory", "timeout", "other_failure"}.at(static_cast<size_t>(outcome));
 }
 
-std::string_view name_of(Contender contender) {
-    return std::array{"classifier", "naive_bayes", "regression", "need_tail"}.at(static_cast<size_t>(contender));
+std::string_view name_of(OutcomeModel outcome_model) {
+    return std::array{"classifier", "naive_bayes", "regression", "need_tail"}.at(static_cast<size_t>(outcome_model));
 }
 
 Chances softmax(const Chances& logits) {
@@ -78,35 +78,36 @@ Chances softmax(const Chances& logits) {
     return chances;
 }
 
-OutcomeForecast forecast_outcome(const Network& classifier, const TrackRecord& record, const OutcomeFeatures& features,
+OutcomeForecast forecast_outcome(const Network& classifier, const ModelScores& record, const OutcomeFeatures& features,
                                  PerResource<double> beyond_request) {
     Chances logits{};
     std::copy_n(classifier.evaluate(features.inputs).begin(), outcome_count, logits.begin());
-    OutcomeForecast forecast{.contenders = {softmax(logits), naive_bayes(record, features),
-                                            regression(record, features, logits), need_tail(record, beyond_request)},
+    OutcomeForecast forecast{.by_model = {softmax(logits), naive_bayes(record, features),
+                                          regression(record, features, logits), need_tail(record, beyond_request)},
                              .regressors = features.regressors,
-                             .symptoms = features.symptoms};
+                             .categories = features.categories};
     const auto weights = weights_of(record);
-    for (size_t contender = 0; contender < contender_count; ++contender)
+    for (size_t outcome_model = 0; outcome_model < outcome_model_count; ++outcome_model)
         for (size_t kind = 0; kind < outcome_count; ++kind)
-            forecast.chances.at(kind) += weights.at(contender) * forecast.contenders.at(contender).at(kind);
-    forecast.answered_by = static_cast<Contender>(std::max_element(weights.begin(), weights.end()) - weights.begin());
+            forecast.chances.at(kind) += weights.at(outcome_model) * forecast.by_model.at(outcome_model).at(kind);
+    forecast.answered_by =
+        static_cast<OutcomeModel>(std::max_element(weights.begin(), weights.end()) - weights.begin());
     return forecast;
 }
 
-void learn_outcome(TrackRecord& record, const OutcomeForecast& forecast, JobOutcome outcome) {
+void learn_outcome(ModelScores& record, const OutcomeForecast& forecast, JobOutcome outcome) {
     constexpr float learning_rate = 0.01F;
     constexpr float ridge = 0.003F;
     constexpr float count_fading = 0.998F;
     const auto happened = static_cast<size_t>(outcome);
-    for (size_t contender = 0; contender < contender_count; ++contender)
-        record.log_loss.at(contender).add(-std::log(forecast.contenders.at(contender).at(happened) + 1e-4),
-                                          loss_memory);
+    for (size_t outcome_model = 0; outcome_model < outcome_model_count; ++outcome_model)
+        record.log_loss.at(outcome_model)
+            .add(-std::log(forecast.by_model.at(outcome_model).at(happened) + 1e-4), loss_memory);
 
     // In a burst many forecasts come from the same weights, so the step is taken from today's weights.
     Chances logits{};
     for (size_t kind = 0; kind < outcome_count; ++kind)
-        logits.at(kind) = std::log(forecast.contenders[0].at(kind) + 1e-9F);
+        logits.at(kind) = std::log(forecast.by_model[0].at(kind) + 1e-9F);
     const Chances chances = regression(record, {.regressors = forecast.regressors}, logits);
     for (size_t kind = 0; kind < outcome_count; ++kind) {
         const float error = (kind == happened ? 1.0F : 0.0F) - chances.at(kind);
@@ -121,9 +122,9 @@ void learn_outcome(TrackRecord& record, const OutcomeForecast& forecast, JobOutc
     };
     fade(record.outcome_counts);
     record.outcome_counts.at(happened) += 1;
-    for (size_t symptom = 0; symptom < bayes_symptoms; ++symptom) {
-        for (Chances& counts : record.symptom_counts.at(symptom)) fade(counts);
-        record.symptom_counts.at(symptom).at(forecast.symptoms.at(symptom)).at(happened) += 1;
+    for (size_t feature = 0; feature < bayes_features; ++feature) {
+        for (Chances& counts : record.category_counts.at(feature)) fade(counts);
+        record.category_counts.at(feature).at(forecast.categories.at(feature)).at(happened) += 1;
     }
 }
 

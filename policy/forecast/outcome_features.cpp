@@ -19,7 +19,7 @@ float hours_scale(Seconds time) {
 /// The outcomes of one group of past jobs, fed newest first.
 class Sequence {
 public:
-    void add(const Trace& past, const Job& job) {
+    void add(const JobKey& past, const Job& job) {
         if (past.ending == Ending::cancelled) cancelled_ += slow_weight_;
         const auto outcome = outcome_of(past.ending);
         if (!outcome) return;
@@ -77,7 +77,7 @@ private:
 };
 
 /// How the job's request compares with what its family has asked for and needed.
-void append_margins(std::vector<float>& inputs, const Job& job, const std::vector<Relative>& relatives) {
+void append_margins(std::vector<float>& inputs, const Job& job, const std::vector<SimilarJob>& similar_jobs) {
     for (const Resource resource : all_resources) {
         const double request = job.request[resource];
         float weight = 1;
@@ -87,11 +87,11 @@ void append_margins(std::vector<float>& inputs, const Job& job, const std::vecto
         float killed_at_or_above = 0;
         float change = 0;
         float escape = 0;
-        for (const Relative& relative : relatives) {
-            const PastJob& past = *relative.past;
-            const Evidence& need = past.proof[resource].need;
+        for (const SimilarJob& similar : similar_jobs) {
+            const PastJob& past = *similar.past;
+            const Evidence& need = past.observed[resource].need;
             if (request <= 0 || past.job.request[resource] <= 0) continue;
-            const float say = weight * (relative.kinship >= family_kinship ? 1 : 0.1F);
+            const float say = weight * (similar.similarity >= family_similarity ? 1 : 0.1F);
             const float growth = std::clamp(log_of(request / past.job.request[resource]), -4.0F, 4.0F);
             if (weight == 1) change = growth;
             if (need.kind() == Evidence::Kind::killed && escape == 0) escape = growth + 0.01F;
@@ -107,22 +107,22 @@ void append_margins(std::vector<float>& inputs, const Job& job, const std::vecto
 }
 
 std::uint8_t bucket(float value) {
-    return static_cast<std::uint8_t>(std::clamp(value, 0.0F, static_cast<float>(symptom_values - 1)));
+    return static_cast<std::uint8_t>(std::clamp(value, 0.0F, static_cast<float>(bayes_values - 1)));
 }
 
 } // namespace
 
-OutcomeFeatures outcome_features(const Job& job, const std::vector<Relative>& relatives, const History& history) {
-    const Trace own = trace_of(job);
+OutcomeFeatures outcome_features(const Job& job, const std::vector<SimilarJob>& similar_jobs, const History& history) {
+    const JobKey own = job_key_of(job);
     std::array<Sequence, 5> sequences;
-    auto& [everything, family, twins, same_time, same_size] = sequences;
-    for (auto past = history.traces().rbegin(); past != history.traces().rend() && !twins.is_full(); ++past) {
-        const bool kin = past->family == own.family;
+    auto& [everything, family, repeats, same_time, same_size] = sequences;
+    for (auto past = history.job_keys().rbegin(); past != history.job_keys().rend() && !repeats.is_full(); ++past) {
+        const bool family_jobs = past->family == own.family;
         const bool time = past->time_key == own.time_key;
         const bool size = past->size_key == own.size_key;
         if (!everything.is_full()) everything.add(*past, job);
-        if (kin && !family.is_full()) family.add(*past, job);
-        if (kin && time && size) twins.add(*past, job);
+        if (family_jobs && !family.is_full()) family.add(*past, job);
+        if (family_jobs && time && size) repeats.add(*past, job);
         if (time && !same_time.is_full()) same_time.add(*past, job);
         if (size && !same_size.is_full()) same_size.add(*past, job);
     }
@@ -131,40 +131,40 @@ OutcomeFeatures outcome_features(const Job& job, const std::vector<Relative>& re
     std::vector<float>& inputs = features.inputs;
     inputs.reserve(outcome_inputs);
     for (const Sequence& sequence : sequences) sequence.append_to(inputs);
-    append_margins(inputs, job, relatives);
-    const Ledger& ledger = history.ledger();
+    append_margins(inputs, job, similar_jobs);
+    const UserStats& user_stats = history.user_stats();
     for (size_t kind = 0; kind < failure_kinds; ++kind)
-        inputs.push_back(log_of(ledger.failure_rates.at(kind).value + 0.003) / 2 + 1.5F);
+        inputs.push_back(log_of(user_stats.failure_rates.at(kind).value + 0.003) / 2 + 1.5F);
     const float time = hours_scale(job.request.time);
     const float cpus = log_of(job.cpus) / 4;
     const bool has_memory = static_cast<bool>(job.request.memory);
     const float memory = has_memory ? std::clamp(log_of(job.request.memory.count / 8192), -6.0F, 6.0F) / 3 : 0;
     const Seconds::rep minutes = job.request.time.count() / 60;
     inputs.insert(inputs.end(), {time, cpus, has_memory ? 1.0F : 0.0F, memory, job.identity.name.empty() ? 1.0F : 0.0F,
-                                 log_of(1 + ledger.failure_rates[0].count) / 5,
-                                 static_cast<float>(ledger.habits.time.log_share.value) / 3,
+                                 log_of(1 + user_stats.failure_rates[0].count) / 5,
+                                 static_cast<float>(user_stats.resource_stats.time.log_share.value) / 3,
                                  minutes % 60 == 0 ? 1.0F : 0.0F, minutes % 1440 == 0 ? 1.0F : 0.0F});
 
     // Names are left to the models that learn from each user, since no shipped weight has seen a real one.
     const NameShape name = shape_of(job.identity.name);
     float nearest_name = 0;
-    for (const Relative& relative : relatives) nearest_name = std::max(nearest_name, relative.kinship);
+    for (const SimilarJob& similar : similar_jobs) nearest_name = std::max(nearest_name, similar.similarity);
     size_t next = 0;
     for (size_t kind = 1; kind < outcome_count; ++kind)
-        for (const Sequence* sequence : {&everything, &family, &twins})
+        for (const Sequence* sequence : {&everything, &family, &repeats})
             features.regressors.at(next++) = sequence->fast_rate(kind);
     for (const float value : {1.0F, time, cpus, memory, hours_scale(everything.age()), nearest_name - 1,
                               log_of(1 + name.length) - 2, log_of(1 + name.elements) - 1})
         features.regressors.at(next++) = value;
     for (const float rate : history.element_failures(name)) features.regressors.at(next++) = rate;
-    features.symptoms = {everything.last_symptom(),
-                         family.last_symptom(),
-                         twins.last_symptom(),
-                         bucket(3 * time + 3),
-                         bucket(3 * cpus),
-                         bucket(2 * memory + 4),
-                         bucket(static_cast<float>(name.length) / 5),
-                         bucket(static_cast<float>(name.elements))};
+    features.categories = {everything.last_symptom(),
+                           family.last_symptom(),
+                           repeats.last_symptom(),
+                           bucket(3 * time + 3),
+                           bucket(3 * cpus),
+                           bucket(2 * memory + 4),
+                           bucket(static_cast<float>(name.length) / 5),
+                           bucket(static_cast<float>(name.elements))};
     return features;
 }
 

@@ -9,7 +9,7 @@
 namespace sfit {
 
 /// What one submission proved about one resource.
-struct Proof {
+struct ObservedNeed {
     Evidence need;
     double granted = 0;  ///< the largest limit that it ran with
     double sufficed = 0; ///< the largest limit under which it completed
@@ -20,7 +20,7 @@ struct Proof {
 struct PastJob {
     std::string id;
     Job job;
-    PerResource<Proof> proof;
+    PerResource<ObservedNeed> observed;
     Instant ended;
     Ending ending = Ending::unknown;
     bool killed_by_cut = false;
@@ -29,7 +29,7 @@ struct PastJob {
 };
 
 /// The little of a past job that scans of the whole history read, packed so that they are fast.
-struct Trace {
+struct JobKey {
     Instant submitted;
     Instant ended;
     std::uint32_t id_key = 0;
@@ -43,12 +43,12 @@ struct Trace {
     std::array<std::uint16_t, 3> name_clusters{};
     std::uint16_t killed_by_cut = 0;
 };
-Trace trace_of(const Job& job);
+JobKey job_key_of(const Job& job);
 
-struct Relative {
+struct SimilarJob {
     const PastJob* past; ///< valid until the history changes
-    float kinship;
-    bool twin; ///< of the family, with the same request and CPUs
+    float similarity;
+    bool is_repeat; ///< of the family, with the same request and CPUs
 };
 
 /// One user's ended jobs, bounded in size.
@@ -60,12 +60,12 @@ public:
     /// Notes the limits of a retry in flight, so that the job's next submission gets no less.
     void note_retry(std::string_view id, const Resources& limits);
 
-    /// Drops the jobs least likely to be anyone's relative, keeping a few of each family.
+    /// Drops the jobs least likely to be like any other, keeping a few of each family.
     void compact();
 
-    /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and twins. After them
-    /// comes the last twin that ran out of memory, however old, if none has fitted since.
-    std::vector<Relative> relatives(const Job& job) const;
+    /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and repeats. After them
+    /// comes the last repeat that ran out of memory, however old, if none has fitted since.
+    std::vector<SimilarJob> similar_jobs(const Job& job) const;
 
     /// For each of a name's first elements: how much more often than the user's other recent jobs
     /// those with an element of the same cluster have failed.
@@ -73,30 +73,30 @@ public:
 
     const std::vector<PastJob>& jobs() const { return jobs_; }
     /// One for each of jobs().
-    const std::vector<Trace>& traces() const { return traces_; }
-    const Ledger& ledger() const { return ledger_; }
-    const Experience& experience() const { return experience_; }
-    const TrackRecord& track_record() const { return track_record_; }
-    TrackRecord& track_record() { return track_record_; }
+    const std::vector<JobKey>& job_keys() const { return job_keys_; }
+    const UserStats& user_stats() const { return user_stats_; }
+    const RetryStats& retry_stats() const { return retry_stats_; }
+    const ModelScores& model_scores() const { return model_scores_; }
+    ModelScores& model_scores() { return model_scores_; }
 
-    /// For the snapshot. The wrapper has no use for the experience.
+    /// For the snapshot. The wrapper has no use for the retry statistics.
     friend void fields(History& history, auto&& visit) {
         visit("jobs", history.jobs_);
-        visit("traces", history.traces_);
-        visit("ledger", history.ledger_);
-        visit("track_record", history.track_record_);
+        visit("job_keys", history.job_keys_);
+        visit("user_stats", history.user_stats_);
+        visit("model_scores", history.model_scores_);
     }
 
 private:
-    /// Of the job's twins, unless one has fitted into its request since.
+    /// Of the job's repeats, unless one has fitted into its request since.
     const PastJob* latest_memory_kill(const Job& job) const;
-    PerResource<TwinNeeds> twin_needs(const Trace& own) const;
+    PerResource<RepeatNeeds> repeat_needs(const JobKey& own) const;
 
     std::vector<PastJob> jobs_;
-    std::vector<Trace> traces_;
-    Ledger ledger_;
-    TrackRecord track_record_;
-    Experience experience_;
+    std::vector<JobKey> job_keys_;
+    UserStats user_stats_;
+    ModelScores model_scores_;
+    RetryStats retry_stats_;
 };
 
 } // namespace sfit

@@ -16,7 +16,7 @@ double shrunk(const FadingMean& own, double toward, double weight) {
 
 } // namespace
 
-void Experience::add(const Run& run) {
+void RetryStats::add(const Run& run) {
     if (run.started >= run.job.submitted) {
         // In logarithms, because a job that waited days for a dependency says little of the queue.
         const double log_wait = std::log(1 + static_cast<double>((run.started - run.job.submitted).count()));
@@ -24,58 +24,58 @@ void Experience::add(const Run& run) {
         pooled_log_wait_.add(log_wait, 50);
     }
     if (run.ending != Ending::cancelled) interrupted_.add(run.ending == Ending::interrupted ? 1 : 0, 50);
-    add_to_episode(run);
+    add_to_series(run);
 }
 
-void Experience::add_to_episode(const Run& run) {
-    constexpr size_t most_episodes = 2000;
+void RetryStats::add_to_series(const Run& run) {
+    constexpr size_t most_series = 2000;
     const auto resource = exhausted(run.ending);
-    const auto episode = run.attempt == 1 ? episodes_.rend()
-                                          : std::find_if(episodes_.rbegin(), episodes_.rend(),
-                                                         [&](const Episode& e) { return e.id == run.id; });
-    if (episode != episodes_.rend()) {
-        episode->retrying = false;
-        episode->updated = run.ended;
-        learn_scaling(*episode, run);
-        if (resource == episode->resource) {
-            episode->killed_at = std::max(episode->killed_at, run.granted[*resource]);
-            ++episode->failed_retries;
+    const auto series = run.attempt == 1 ? series_.rend()
+                                         : std::find_if(series_.rbegin(), series_.rend(),
+                                                        [&](const RetrySeries& e) { return e.id == run.id; });
+    if (series != series_.rend()) {
+        series->retrying = false;
+        series->updated = run.ended;
+        learn_scaling(*series, run);
+        if (resource == series->resource) {
+            series->killed_at = std::max(series->killed_at, run.granted[*resource]);
+            ++series->failed_retries;
             return;
         }
-        const Evidence need = evidence_of(run, episode->resource);
-        if (need.is_bounded()) episode->cured_at = need.upper;
+        const Evidence need = evidence_of(run, series->resource);
+        if (need.is_bounded()) series->cured_at = need.upper;
     }
     if (!resource) return;
-    episodes_.push_back({.id = run.id,
-                         .family = family_key(run.job.identity),
-                         .resource = *resource,
-                         .request = run.job.request[*resource],
-                         .killed_at = run.granted[*resource],
-                         .cpus = run.job.cpus,
-                         .updated = run.ended});
-    if (episodes_.size() > most_episodes) episodes_.pop_front();
+    series_.push_back({.id = run.id,
+                       .family = family_key(run.job.identity),
+                       .resource = *resource,
+                       .request = run.job.request[*resource],
+                       .killed_at = run.granted[*resource],
+                       .cpus = run.job.cpus,
+                       .updated = run.ended});
+    if (series_.size() > most_series) series_.pop_front();
 }
 
-void Experience::learn_scaling(const Episode& episode, const Run& run) {
-    if (episode.resource != Resource::time || run.job.cpus <= episode.cpus || run.cpu_time <= Seconds(0) ||
+void RetryStats::learn_scaling(const RetrySeries& series, const Run& run) {
+    if (series.resource != Resource::time || run.job.cpus <= series.cpus || run.cpu_time <= Seconds(0) ||
         run.elapsed <= Seconds(0))
         return;
     // The old run's length is unknown, since it was killed; how many cores the new one kept busy is not.
     const double busy = static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds();
     const double exponent =
-        std::clamp(std::log(busy / episode.cpus) / std::log(1.0 * run.job.cpus / episode.cpus), 0.0, 1.0);
-    scaling_[episode.family].add(exponent, 5);
+        std::clamp(std::log(busy / series.cpus) / std::log(1.0 * run.job.cpus / series.cpus), 0.0, 1.0);
+    scaling_[series.family].add(exponent, 5);
     pooled_scaling_.add(exponent, 20);
 }
 
-void Experience::note_retry(std::string_view id) {
-    const auto episode =
-        std::find_if(episodes_.rbegin(), episodes_.rend(), [&](const Episode& e) { return e.id == id; });
-    if (episode != episodes_.rend()) episode->retrying = true;
+void RetryStats::note_retry(std::string_view id) {
+    const auto series =
+        std::find_if(series_.rbegin(), series_.rend(), [&](const RetrySeries& e) { return e.id == id; });
+    if (series != series_.rend()) series->retrying = true;
 }
 
-double Experience::curable(const Job& job, Resource resource) const {
-    constexpr std::chrono::days forgiven_after{30};
+double RetryStats::curable(const Job& job, Resource resource) const {
+    constexpr std::chrono::days forgotten_after{30};
     constexpr int episodes_counted = 12;
     struct Tally {
         double cured = 0;
@@ -85,15 +85,15 @@ double Experience::curable(const Job& job, Resource resource) const {
     Tally own;
     Tally others;
     const std::uint64_t family = family_key(job.identity);
-    for (auto episode = episodes_.rbegin(); episode != episodes_.rend() && own.episodes < episodes_counted; ++episode) {
+    for (auto series = series_.rbegin(); series != series_.rend() && own.episodes < episodes_counted; ++series) {
         // A job that is still being retried, like this one's siblings, has not failed yet.
-        const bool futile = episode->cured_at == 0 && episode->failed_retries > 0 && !episode->retrying &&
-                            episode->updated <= job.submitted && job.submitted - episode->updated < forgiven_after;
-        Tally& tally = episode->family == family ? own : others;
-        if (episode->resource != resource || (!futile && episode->cured_at == 0) || tally.episodes == episodes_counted)
+        const bool futile = series->cured_at == 0 && series->failed_retries > 0 && !series->retrying &&
+                            series->updated <= job.submitted && job.submitted - series->updated < forgotten_after;
+        Tally& tally = series->family == family ? own : others;
+        if (series->resource != resource || (!futile && series->cured_at == 0) || tally.episodes == episodes_counted)
             continue;
         ++tally.episodes;
-        (futile ? tally.futile : tally.cured) += futile ? episode->failed_retries : 1;
+        (futile ? tally.futile : tally.cured) += futile ? series->failed_retries : 1;
     }
     // One hopeless family must not condemn the next, so the pool moves the prior only so far.
     const double pooled = 0.6 + 0.35 * (others.cured + 4) / (others.cured + others.futile + 4);
@@ -103,26 +103,26 @@ double Experience::curable(const Job& job, Resource resource) const {
     return and_curable / (and_curable + 1 - pooled);
 }
 
-std::vector<double> Experience::rescued_needs(const Job& job, Resource resource) const {
+std::vector<double> RetryStats::rescued_needs(const Job& job, Resource resource) const {
     constexpr size_t most = 8;
     const std::uint64_t family = family_key(job.identity);
     std::vector<double> needs;
-    for (auto episode = episodes_.rbegin(); episode != episodes_.rend() && needs.size() < most; ++episode)
-        if (episode->family == family && episode->resource == resource && episode->cured_at > episode->request &&
-            episode->request > 0)
-            needs.push_back(episode->cured_at / episode->request);
+    for (auto series = series_.rbegin(); series != series_.rend() && needs.size() < most; ++series)
+        if (series->family == family && series->resource == resource && series->cured_at > series->request &&
+            series->request > 0)
+            needs.push_back(series->cured_at / series->request);
     return needs;
 }
 
-double Experience::cpu_scaling(const Job& job) const {
+double RetryStats::cpu_scaling(const Job& job) const {
     const double pooled = shrunk(pooled_scaling_, 0.7, 4);
     const auto own = scaling_.find(family_key(job.identity));
     return own == scaling_.end() ? pooled : shrunk(own->second, pooled, 0.1);
 }
 
-double Experience::rerun_survives() const { return 1 - shrunk(interrupted_, 0.05, 10); }
+double RetryStats::rerun_survives() const { return 1 - shrunk(interrupted_, 0.05, 10); }
 
-Seconds Experience::queue_wait(const std::string& partition) const {
+Seconds RetryStats::queue_wait(const std::string& partition) const {
     const double pooled = shrunk(pooled_log_wait_, std::log(600), 1);
     const auto own = log_waits_.find(partition);
     return Seconds(std::llround(std::exp(own == log_waits_.end() ? pooled : shrunk(own->second, pooled, 0.5))));

@@ -9,7 +9,7 @@
 namespace sfit {
 
 /// One job's retries after it first ran out of something.
-struct Episode {
+struct RetrySeries {
     std::string id;
     std::uint64_t family = 0;
     Resource resource = Resource::time;
@@ -24,7 +24,7 @@ struct Episode {
 
 /// What past attempts have shown about remedies and queues. Each estimate is the family's own,
 /// shrunk toward that of all the user's jobs, and that toward a prior.
-class Experience {
+class RetryStats {
 public:
     /// Runs must arrive in the order in which they ended.
     void add(const Run& run);
@@ -41,10 +41,10 @@ public:
     Seconds queue_wait(const std::string& partition) const;
 
 private:
-    void add_to_episode(const Run& run);
-    void learn_scaling(const Episode& episode, const Run& run);
+    void add_to_series(const Run& run);
+    void learn_scaling(const RetrySeries& series, const Run& run);
 
-    std::deque<Episode> episodes_;
+    std::deque<RetrySeries> series_;
     std::map<std::uint64_t, FadingMean> scaling_;
     FadingMean pooled_scaling_;
     FadingMean interrupted_;

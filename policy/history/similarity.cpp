@@ -80,7 +80,7 @@ float name_likeness(std::string_view a, std::string_view b) {
     return likeness < 0.5F ? 0 : 0.91F * likeness;
 }
 
-float kinship(const Identity& a, const Identity& b) {
+float similarity(const Identity& a, const Identity& b) {
     const float names = name_likeness(a.name, b.name);
     const float telling_names = is_generic(a.name) ? 0.3F * names : names;
     if (a.invocation == 0 || b.invocation == 0) return telling_names;

@@ -8,7 +8,7 @@
 namespace sfit {
 
 /// Jobs at least this alike are one family: they are expected to need the same.
-constexpr float family_kinship = 0.75F;
+constexpr float family_similarity = 0.75F;
 
 /// Replaces each run of digits by '#'.
 std::string mask_digits(std::string_view text);
@@ -29,7 +29,7 @@ NameShape shape_of(std::string_view name);
 float name_likeness(std::string_view a, std::string_view b);
 
 /// From 0 (unrelated) to 1 (the same job again). Scripts outweigh names, which people reuse.
-float kinship(const Identity& a, const Identity& b);
+float similarity(const Identity& a, const Identity& b);
 
 /// The key under which a family's cuts in flight are counted.
 std::uint64_t family_key(const Identity& identity);

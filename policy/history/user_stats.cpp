@@ -6,37 +6,38 @@
 namespace sfit {
 namespace {
 
-constexpr double habit_memory = 100;
+constexpr double stats_memory = 100;
 constexpr double harm_memory = 2000;
 
-void add_habits(Habits& habits, const Run& run, Resource resource) {
+void add_habits(ResourceStats& resource_stats, const Run& run, Resource resource) {
     const double request = run.job.request[resource];
     if (request <= 0) return;
-    if (run.attempt == 1) habits.reservation.add(reservation(run.job, resource, request), 5 * habit_memory);
+    if (run.attempt == 1) resource_stats.reservation.add(reservation(run.job, resource, request), 5 * stats_memory);
 
     const Evidence evidence = evidence_of(run, resource);
     const bool ran_out = evidence.killed && run.granted[resource] >= request;
     // A raise has helped if the job completed, and may have needed it.
     if (run.granted[resource] > request && (ran_out || (evidence.is_bounded() && evidence.upper > request)))
-        habits.raise_failed.add(ran_out ? 1 : 0, 30);
+        resource_stats.raise_failed.add(ran_out ? 1 : 0, 30);
     if (!evidence.measured && !ran_out) return;
     const double least_share = evidence.lower / request;
-    if (evidence.measured) habits.log_share.add(std::log(evidence.upper / request), habit_memory);
-    habits.near_limit.add(evidence.measured && least_share > 0.7 && least_share <= 1 ? 1 : 0, habit_memory);
-    habits.overran.add(evidence.measured && least_share > 1 ? 1 : 0, habit_memory);
-    habits.ran_out.add(ran_out ? 1 : 0, habit_memory);
+    if (evidence.measured) resource_stats.log_share.add(std::log(evidence.upper / request), stats_memory);
+    resource_stats.near_limit.add(evidence.measured && least_share > 0.7 && least_share <= 1 ? 1 : 0, stats_memory);
+    resource_stats.overran.add(evidence.measured && least_share > 1 ? 1 : 0, stats_memory);
+    resource_stats.ran_out.add(ran_out ? 1 : 0, stats_memory);
 }
 
-void compare_with_twins(Habits& habits, const Run& run, Resource resource, const TwinNeeds& twins) {
+void compare_with_twins(ResourceStats& resource_stats, const Run& run, Resource resource, const RepeatNeeds& repeats) {
     const double half_request = run.job.request[resource] / 2;
     const Evidence need = evidence_of(run, resource);
     if (run.attempt > 1 || half_request <= 0 || need.kind() < Evidence::Kind::killed) return;
-    if (twins.last <= 0) {
-        habits.large_debut.add(need.amount() > half_request ? 1 : 0, habit_memory);
+    if (repeats.last <= 0) {
+        resource_stats.large_first_run.add(need.amount() > half_request ? 1 : 0, stats_memory);
         return;
     }
-    habits.drift.add(std::min(2.0, std::abs(std::log(need.amount() / twins.last))), habit_memory / 2);
-    if (twins.largest < half_request) habits.leapt.add(need.amount() > 2 * twins.largest ? 1 : 0, 2 * habit_memory);
+    resource_stats.drift.add(std::min(2.0, std::abs(std::log(need.amount() / repeats.last))), stats_memory / 2);
+    if (repeats.largest < half_request)
+        resource_stats.doubled.add(need.amount() > 2 * repeats.largest ? 1 : 0, 2 * stats_memory);
 }
 
 } // namespace
@@ -46,22 +47,22 @@ void FadingMean::add(double sample, double memory) {
     value += (sample - value) / std::min(count, memory);
 }
 
-double Habits::raise_helps() const {
+double ResourceStats::raise_helps() const {
     // Sceptical until one has: many jobs that run out would run out of any limit.
     constexpr double prior = 0.031;
     const double tries = std::min(raise_failed.count, 30.0);
     return (tries * (1 - raise_failed.value) + prior) / (tries + 1);
 }
 
-void Ledger::add(const Run& run, const PerResource<TwinNeeds>& twins) {
+void UserStats::add(const Run& run, const PerResource<RepeatNeeds>& repeats) {
     for (const Resource resource : all_resources) {
-        add_habits(habits[resource], run, resource);
-        compare_with_twins(habits[resource], run, resource, twins[resource]);
+        add_habits(resource_stats[resource], run, resource);
+        compare_with_twins(resource_stats[resource], run, resource, repeats[resource]);
     }
 
     if (const auto outcome = run.attempt == 1 ? outcome_as_requested(run) : std::nullopt)
         for (size_t kind = 1; kind < outcome_count; ++kind)
-            failure_rates.at(kind - 1).add(static_cast<size_t>(*outcome) == kind ? 1 : 0, 4 * habit_memory);
+            failure_rates.at(kind - 1).add(static_cast<size_t>(*outcome) == kind ? 1 : 0, 4 * stats_memory);
 
     const bool killed = killed_by_cut(run);
     if (!killed && run.ending != Ending::completed) return;

@@ -13,7 +13,7 @@ struct FadingMean {
 };
 
 /// How one user's requests for one resource have compared with their needs.
-struct Habits {
+struct ResourceStats {
     FadingMean log_share;    ///< of the request, where the need was measured
     FadingMean near_limit;   ///< completed with little to spare
     FadingMean overran;      ///< completed, having needed more than the request
@@ -21,24 +21,24 @@ struct Habits {
     FadingMean raise_failed; ///< of the jobs that needed more and got it, those killed all the same
     FadingMean reservation;  ///< core-seconds or mebibyte-seconds that a job requests
 
-    // How well a job's earlier twins have foretold it.
-    FadingMean leapt;       ///< they used under half of the request, and it needed twice the largest of them
-    FadingMean drift;       ///< the gap to the last one, as the size of a log ratio
-    FadingMean large_debut; ///< it had none, and needed over half of its request
+    // How well a job's earlier repeats have foretold it.
+    FadingMean doubled;         ///< they used under half of the request, and it needed twice the largest of them
+    FadingMean drift;           ///< the gap to the last one, as the size of a log ratio
+    FadingMean large_first_run; ///< it had none, and needed over half of its request
 
     /// The chance that a job which needs more than its request finishes when it gets more.
     double raise_helps() const;
 };
 
-/// What a job's last few twins had needed when it was submitted; zeros if it had none.
-struct TwinNeeds {
+/// What a job's last few repeats had needed when it was submitted; zeros if it had none.
+struct RepeatNeeds {
     double last = 0;
     double largest = 0;
 };
 
 /// Running totals over all of a user's runs, including those that History no longer holds.
-struct Ledger {
-    PerResource<Habits> habits;
+struct UserStats {
+    PerResource<ResourceStats> resource_stats;
     std::array<FadingMean, outcome_count - 1> failure_rates; ///< as requested, in the order of JobOutcome
 
     // The harm that cuts have done, and what it is measured against. All four fade together.
@@ -47,7 +47,7 @@ struct Ledger {
     double work = 0;      ///< core-seconds of completed runs
     double lost_work = 0; ///< core-seconds of runs killed by a cut
 
-    void add(const Run& run, const PerResource<TwinNeeds>& twins);
+    void add(const Run& run, const PerResource<RepeatNeeds>& repeats);
 };
 
 /// What a limit of `amount` reserves for a job: core-seconds, or mebibyte-seconds.

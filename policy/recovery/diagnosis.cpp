@@ -24,10 +24,10 @@ std::string line_around(std::string_view text, size_t at) {
                        end < line_end ? "..." : "");
 }
 
-class Examination {
+class Diagnoser {
 public:
-    Examination(const JobRecord& record, const std::optional<std::string>& log,
-                const std::vector<Signature>& signatures, const MemoryAccounting& accounting)
+    Diagnoser(const JobRecord& record, const std::optional<std::string>& log, const std::vector<Signature>& signatures,
+              const MemoryAccounting& accounting)
         : record_(record), log_(log), signatures_(signatures), accounting_(accounting) {}
 
     Diagnosis conclude() {
@@ -37,15 +37,16 @@ public:
         if (record_.placeholder || !is_final(state) || !steps_ended) return {};
         evidence_.push_back(describe("the job", record_));
 
-        if (state == "CANCELLED" || state == "DEADLINE") return stopped(verdict(Ending::cancelled, "was cancelled"));
+        if (state == "CANCELLED" || state == "DEADLINE")
+            return stopped(without_retry(Ending::cancelled, "was cancelled"));
         if (state == "PREEMPTED") return stopped(retry(Ending::interrupted, "was preempted"));
         if (state == "NODE_FAIL" || state == "BOOT_FAIL") return stopped(retry(Ending::interrupted, "lost its node"));
         const bool memory_killed = find_memory_kill();
         if (state == "COMPLETED") {
-            if (!memory_killed) return verdict(Ending::completed, "completed");
-            return with_killed_step(verdict(Ending::completed,
-                                            "completed, but one of its steps was killed for lack of memory",
-                                            "check its results; with `set -e` the script would have stopped there"));
+            if (!memory_killed) return without_retry(Ending::completed, "completed");
+            return with_killed_step(
+                without_retry(Ending::completed, "completed, but one of its steps was killed for lack of memory",
+                              "check its results; with `set -e` the script would have stopped there"));
         }
         if (memory_killed || state == "OUT_OF_MEMORY") return after_memory_kill();
         if (state == "TIMEOUT") return after_timeout();
@@ -54,18 +55,18 @@ public:
         if (const Signature* signature = find(Meaning::allocation_failure))
             return accounting_.limits_address_space ? retry(Ending::out_of_memory, "ran out of address space")
                                                     : incurable(*signature);
-        return verdict(Ending::failed, "failed, but not for lack of memory or time");
+        return without_retry(Ending::failed, "failed, but not for lack of memory or time");
     }
 
 private:
-    Diagnosis verdict(Ending ending, std::string summary, std::string advice = {}) const {
+    Diagnosis without_retry(Ending ending, std::string summary, std::string advice = {}) const {
         return {ending, false, std::move(summary), evidence_, std::move(advice)};
     }
     Diagnosis retry(Ending ending, std::string summary) const {
         return {ending, true, std::move(summary), evidence_, {}};
     }
     Diagnosis incurable(const Signature& signature) const {
-        return verdict(Ending::failed, fmt::format("failed: {}", signature.name), signature.advice);
+        return without_retry(Ending::failed, fmt::format("failed: {}", signature.name), signature.advice);
     }
 
     Diagnosis with_killed_step(Diagnosis diagnosis) const {
@@ -134,8 +135,8 @@ private:
 
     Diagnosis after_memory_kill() {
         if (killed_at_own_limit())
-            return verdict(Ending::failed, "had a step killed at that step's own memory limit",
-                           "raise --mem on the srun line");
+            return without_retry(Ending::failed, "had a step killed at that step's own memory limit",
+                                 "raise --mem on the srun line");
         return retry(Ending::out_of_memory, record_.state == "TIMEOUT"
                                                 ? "ran out of memory, and then hung until its time limit"
                                                 : "ran out of memory");
@@ -145,14 +146,14 @@ private:
         const StepRecord* batch = record_.batch_step();
         const bool interrupted = find(Meaning::time_kill) != nullptr;
         if (batch == nullptr && log_ && !interrupted)
-            return verdict(Ending::timeout, "reached its time limit, but may have finished",
-                           "neither its log nor accounting tells");
+            return without_retry(Ending::timeout, "reached its time limit, but may have finished",
+                                 "neither its log nor accounting tells");
         if (batch != nullptr && batch->state == "COMPLETED" && !interrupted) {
             // Slurm checks limits every 30 s, and calls a job that ended in between TIMEOUT too.
             evidence_.push_back(describe("its script", *batch));
-            if (log_) return verdict(Ending::completed, "finished just after its time limit");
-            return verdict(Ending::timeout, "reached its time limit, but may have finished",
-                           "its log, which would tell, cannot be read");
+            if (log_) return without_retry(Ending::completed, "finished just after its time limit");
+            return without_retry(Ending::timeout, "reached its time limit, but may have finished",
+                                 "its log, which would tell, cannot be read");
         }
         // A job that went on to write much more got over whatever it was.
         constexpr size_t last_words = 1500;
@@ -160,8 +161,8 @@ private:
         if (hung()) {
             evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_duration(cpu_time_of(record_)),
                                             format_duration(record_.elapsed)));
-            return verdict(Ending::failed, "hung with idle CPUs until its time limit",
-                           "look for what it was waiting for");
+            return without_retry(Ending::failed, "hung with idle CPUs until its time limit",
+                                 "look for what it was waiting for");
         }
         return retry(Ending::timeout, "ran out of time");
     }
@@ -179,7 +180,8 @@ private:
         const StepRecord* batch = record_.batch_step();
         const bool timed_out = batch != nullptr && batch->state == "CANCELLED" && record_.limits.time > Seconds(0) &&
                                batch->elapsed + Seconds(2) >= record_.limits.time;
-        return timed_out ? verdict(Ending::timeout, "ran out of time") : verdict(Ending::interrupted, "was requeued");
+        return timed_out ? without_retry(Ending::timeout, "ran out of time")
+                         : without_retry(Ending::interrupted, "was requeued");
     }
 
     const JobRecord& record_;
@@ -194,7 +196,7 @@ private:
 
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
                    const std::vector<Signature>& signatures, const MemoryAccounting& accounting) {
-    return Examination(record, log_tail, signatures, accounting).conclude();
+    return Diagnoser(record, log_tail, signatures, accounting).conclude();
 }
 
 Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting) {

@@ -15,18 +15,18 @@ struct Caps {
 };
 
 /// A place where the next attempt could run.
-struct Venue {
-    std::string partition;
+struct PartitionLimits {
+    std::string name;
     PerResource<Bounds> bounds = unbounded;
     int most_cpus = 0;
     AddedCpus added_cpus;
 };
 
 /// A job that has just died, and may be retried.
-struct Predicament {
+struct RetryProblem {
     Run failed;
-    double retry_core_hours = 0; ///< reserved by earlier retries
-    std::vector<Venue> venues;   ///< the first is where it ran, or else where it came from
+    double retry_core_hours = 0;             ///< reserved by earlier retries
+    std::vector<PartitionLimits> partitions; ///< the first is where it ran, or else where it came from
     bool ran_elsewhere = false;
     int most_cpus = 0; ///< if its script can use more than it had
     Caps caps;
@@ -35,7 +35,7 @@ struct Predicament {
 enum class Remedy { more_memory, more_time, more_cpus, same_again, other_partition, migration, stop };
 std::string_view name_of(Remedy remedy);
 
-struct Course {
+struct RetryOption {
     Remedy remedy = Remedy::stop;
     Resources limits;
     int cpus = 0;
@@ -46,16 +46,16 @@ struct Course {
 };
 
 struct Decision {
-    Course chosen;
-    std::vector<Course> weighed; ///< the best of each kind, cheapest first
-    std::string reason;          ///< for stopping
-    double reach = 1;            ///< the chance that the most which is allowed would be enough, if anything would
+    RetryOption chosen;
+    std::vector<RetryOption> weighed; ///< the best of each kind, cheapest first
+    std::string reason;               ///< for stopping
+    double reach = 1;                 ///< the chance that the most which is allowed would be enough, if anything would
 };
 
 /// Value iteration over the attempts that are left. docs/recovery.md gives the costs.
-Decision decide_recovery(const Model& model, const History& history, const Predicament& predicament);
+Decision decide_recovery(const Model& model, const History& history, const RetryProblem& problem);
 
 /// What a retry counts toward Caps::core_hours. Undoing a cut of sfit's own is free.
-double charged_core_hours(const Run& failed, const Course& course);
+double charged_core_hours(const Run& failed, const RetryOption& option);
 
 } // namespace sfit

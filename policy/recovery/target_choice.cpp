@@ -16,12 +16,12 @@ constexpr double least_gain_on_deadline = 0.25;
 double in_hours(Seconds time) { return static_cast<double>(time.count()) / 3600; }
 
 Quote priced(Quote quote, const Offer& offer) {
-    const Course& course = quote.course;
-    quote.per_hour = offer.tariff.per_hour(course.cpus, course.limits.memory, offer.gpus);
-    quote.price = quote.per_hour * in_hours(course.limits.time + overrun_allowance);
-    if (course.limits.time <= Seconds(0))
+    const RetryOption& option = quote.option;
+    quote.per_hour = offer.tariff.per_hour(option.cpus, option.limits.memory, offer.gpus);
+    quote.price = quote.per_hour * in_hours(option.limits.time + overrun_allowance);
+    if (option.limits.time <= Seconds(0))
         quote.declined = "the job has no time limit";
-    else if (!course.limits.memory && offer.tariff.gib_hour > 0)
+    else if (!option.limits.memory && offer.tariff.gib_hour > 0)
         quote.declined = "the job states no memory, so it cannot be priced";
     else if (quote.price > offer.budget_left)
         quote.declined = fmt::format("it could cost {}, and {} is left of this month's budget",
@@ -50,21 +50,21 @@ double affordable(Resource resource, const Run& failed, const Offer& offer) {
 }
 
 /// A target that fails has to be paid and waited for again.
-double expense(const Quote& quote, const Travel& travel) {
-    return (quote.price + travel.wait_price * in_hours(quote.reputation.wait)) / quote.reputation.success;
+double expense(const Quote& quote, const MigrationSettings& migration) {
+    return (quote.price + migration.wait_price * in_hours(quote.stats.wait)) / quote.stats.success;
 }
 
 /// The run is taken to last anything from the failed attempt's length to the new limit.
-double chance_in_time(const Prospect& prospect, Seconds wait, Seconds limit, Instant deadline) {
-    const Seconds shortest = std::min(prospect.ran, limit);
-    const Seconds spare = deadline - prospect.now - wait - shortest;
+double chance_in_time(const HomeOption& at_home, Seconds wait, Seconds limit, Instant deadline) {
+    const Seconds shortest = std::min(at_home.ran, limit);
+    const Seconds spare = deadline - at_home.now - wait - shortest;
     return std::clamp(in_hours(spare) / in_hours(std::max(limit - shortest, Seconds(1))), 0.0, 1.0);
 }
 
-const Quote* cheapest_where(const std::vector<Quote>& quotes, const Travel& travel, const auto& suits) {
+const Quote* cheapest_where(const std::vector<Quote>& quotes, const MigrationSettings& migration, const auto& suits) {
     const Quote* best = nullptr;
     for (const Quote& quote : quotes)
-        if (quote.declined.empty() && suits(quote) && (!best || expense(quote, travel) < expense(*best, travel)))
+        if (quote.declined.empty() && suits(quote) && (!best || expense(quote, migration) < expense(*best, migration)))
             best = &quote;
     return best;
 }
@@ -86,7 +86,7 @@ double Tariff::per_hour(int cpus, Mebibytes memory, int gpus) const {
     return core_hour * cpus + gib_hour * memory.count / 1024 + gpu_hour * gpus;
 }
 
-Reputation reputation_of(const std::vector<Passage>& passages) {
+TargetStats stats_of(const std::vector<TripResult>& results) {
     constexpr double wait_fading = 0.8;
     constexpr double success_fading = 0.9;
     constexpr double presumed_wait = 300;
@@ -95,13 +95,13 @@ Reputation reputation_of(const std::vector<Passage>& passages) {
     double waits = 0;
     double delivered = 0;
     double trips = 0;
-    for (const Passage& passage : passages) {
-        if (passage.wait) {
-            waited = wait_fading * waited + static_cast<double>(passage.wait->count());
+    for (const TripResult& result : results) {
+        if (result.wait) {
+            waited = wait_fading * waited + static_cast<double>(result.wait->count());
             waits = wait_fading * waits + 1;
         }
-        if (passage.delivered) {
-            delivered = success_fading * delivered + (*passage.delivered ? 1 : 0);
+        if (result.delivered) {
+            delivered = success_fading * delivered + (*result.delivered ? 1 : 0);
             trips = success_fading * trips + 1;
         }
     }
@@ -112,50 +112,52 @@ Reputation reputation_of(const std::vector<Passage>& passages) {
 Quote quote_unchanged(const Resources& limits, int cpus, const Offer& offer) {
     Quote quote{.target = offer.target,
                 .declined = excess_over(offer.ceilings, limits, cpus),
-                .course = {Remedy::migration, limits, cpus, "", 1},
-                .reputation = offer.reputation};
+                .option = {Remedy::migration, limits, cpus, "", 1},
+                .stats = offer.stats};
     return quote.declined.empty() ? priced(std::move(quote), offer) : quote;
 }
 
-Quote quote_recovery(const Model& model, const History& history, Predicament predicament, const Offer& offer) {
-    const Run& failed = predicament.failed;
+Quote quote_recovery(const Model& model, const History& history, RetryProblem problem, const Offer& offer) {
+    const Run& failed = problem.failed;
     if (auto excess = excess_over(offer.ceilings, failed.granted, failed.job.cpus); !excess.empty())
         return {.target = offer.target, .declined = std::move(excess)};
-    Venue venue{offer.target, offer.ceilings.bounds, offer.ceilings.cpus};
+    PartitionLimits partition{offer.target, offer.ceilings.bounds, offer.ceilings.cpus};
     for (const Resource resource : all_resources)
-        venue.bounds[resource].fixed = predicament.venues[0].bounds[resource].fixed;
-    predicament.venues = {venue};
-    predicament.most_cpus = 0;
+        partition.bounds[resource].fixed = problem.partitions[0].bounds[resource].fixed;
+    problem.partitions = {partition};
+    problem.most_cpus = 0;
     const auto ask = [&] {
-        Decision decision = decide_recovery(model, history, predicament);
+        Decision decision = decide_recovery(model, history, problem);
         if (decision.chosen.remedy == Remedy::stop)
             return Quote{.target = offer.target, .declined = std::move(decision.reason)};
         decision.chosen.remedy = Remedy::migration;
-        return priced({offer.target, "", decision.chosen, decision.reach, 0, 0, offer.reputation}, offer);
+        return priced({offer.target, "", decision.chosen, decision.reach, 0, 0, offer.stats}, offer);
     };
     Quote best = ask();
     const auto resource = exhausted(failed.ending);
     if (best.price <= std::max(offer.budget_left, 0.0) || !resource) return best;
-    double& ceiling = predicament.venues[0].bounds[*resource].ceiling;
+    double& ceiling = problem.partitions[0].bounds[*resource].ceiling;
     ceiling = std::min(ceiling, std::max(affordable(*resource, failed, offer), 0.0));
-    Quote thrifty = ask();
-    return thrifty.declined.empty() && thrifty.course.chance >= least_reach ? thrifty : best;
+    Quote affordable_quote = ask();
+    return affordable_quote.declined.empty() && affordable_quote.option.chance >= least_reach ? affordable_quote : best;
 }
 
-bool worth_asking(const Prospect& prospect, const Travel& travel) {
-    return travel.allowed && (prospect.home.chosen.remedy == Remedy::stop || prospect.home.reach < least_reach ||
-                              travel.wait_price > 0 || travel.deadline > prospect.now);
+bool worth_asking(const HomeOption& at_home, const MigrationSettings& migration) {
+    return migration.allowed &&
+           (at_home.decision.chosen.remedy == Remedy::stop || at_home.decision.reach < least_reach ||
+            migration.wait_price > 0 || migration.deadline > at_home.now);
 }
 
-Migration choose_migration(const Prospect& prospect, const std::vector<Quote>& quotes, const Travel& travel) {
-    if (!worth_asking(prospect, travel)) return {};
-    const Decision& home = prospect.home;
+MigrationChoice choose_migration(const HomeOption& at_home, const std::vector<Quote>& quotes,
+                                 const MigrationSettings& migration) {
+    if (!worth_asking(at_home, migration)) return {};
+    const Decision& home = at_home.decision;
     const bool stuck = home.chosen.remedy == Remedy::stop;
     const double in_time_here =
-        stuck ? 0 : home.reach * chance_in_time(prospect, prospect.wait, home.chosen.limits.time, travel.deadline);
+        stuck ? 0 : home.reach * chance_in_time(at_home, at_home.wait, home.chosen.limits.time, migration.deadline);
     const auto makes_deadline = [&](const Quote& quote) {
-        return quote.reach * quote.reputation.success *
-                   chance_in_time(prospect, quote.reputation.wait, quote.course.limits.time, travel.deadline) >=
+        return quote.reach * quote.stats.success *
+                   chance_in_time(at_home, quote.stats.wait, quote.option.limits.time, migration.deadline) >=
                in_time_here + least_gain_on_deadline;
     };
     const auto has_room = [&](const Quote& quote) {
@@ -163,24 +165,24 @@ Migration choose_migration(const Prospect& prospect, const std::vector<Quote>& q
     };
     // Staying costs the wait; and if the cluster proves too small, a lost attempt and the rent after all.
     const auto pays_off = [&](const Quote& quote) {
-        const double renting = expense(quote, travel);
+        const double renting = expense(quote, migration);
         const double too_small = std::max(0.0, quote.reach - home.reach);
         return quote.reach >= least_reach * home.reach &&
-               travel.wait_price * (in_hours(prospect.wait) + too_small * in_hours(prospect.ran)) +
+               migration.wait_price * (in_hours(at_home.wait) + too_small * in_hours(at_home.ran)) +
                        too_small * renting >
                    renting;
     };
-    if (const Quote* quote = cheapest_where(quotes, travel, makes_deadline))
+    if (const Quote* quote = cheapest_where(quotes, migration, makes_deadline))
         return {quote, stuck ? "the cluster cannot finish it" : "it would probably miss its deadline here"};
-    if (const Quote* quote = cheapest_where(quotes, travel, has_room))
+    if (const Quote* quote = cheapest_where(quotes, migration, has_room))
         return {quote, stuck ? "the cluster cannot finish it" : "it probably needs more than the cluster allows"};
-    if (const Quote* quote = cheapest_where(quotes, travel, pays_off))
-        return {quote, fmt::format("waiting {} here costs more than renting", format_duration(prospect.wait))};
+    if (const Quote* quote = cheapest_where(quotes, migration, pays_off))
+        return {quote, fmt::format("waiting {} here costs more than renting", format_duration(at_home.wait))};
     return {};
 }
 
-const Quote* best_quote(const std::vector<Quote>& quotes, const Travel& travel) {
-    return cheapest_where(quotes, travel, [](const Quote& /*quote*/) { return true; });
+const Quote* best_quote(const std::vector<Quote>& quotes, const MigrationSettings& migration) {
+    return cheapest_where(quotes, migration, [](const Quote& /*quote*/) { return true; });
 }
 
 } // namespace sfit

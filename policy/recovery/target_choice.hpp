@@ -6,7 +6,7 @@
 namespace sfit {
 
 /// What a user has said about moving one job off the cluster.
-struct Travel {
+struct MigrationSettings {
     bool allowed = false;
     Words inputs; ///< patterns, like the outputs, within the job's directory
     Words outputs;
@@ -32,25 +32,25 @@ struct Tariff {
 inline constexpr Seconds overrun_allowance{60};
 
 /// What one past trip showed of its target.
-struct Passage {
+struct TripResult {
     std::optional<Seconds> wait;   ///< from the decision to the job's start
     std::optional<bool> delivered; ///< the target ran the job to an end of the job's own making
 };
 
-struct Reputation {
+struct TargetStats {
     Seconds wait{0};
     double success = 0;
 };
 
 /// From a target's trips, oldest first; recent ones weigh most.
-Reputation reputation_of(const std::vector<Passage>& passages);
+TargetStats stats_of(const std::vector<TripResult>& results);
 
 /// A target that could take the job.
 struct Offer {
     std::string target;
     Tariff tariff;
     Ceilings ceilings;
-    Reputation reputation;
+    TargetStats stats;
     int gpus = 0;           ///< the job's
     double budget_left = 0; ///< this month
 };
@@ -58,37 +58,38 @@ struct Offer {
 struct Quote {
     std::string target;
     std::string declined; ///< why; the rest then means nothing
-    Course course;
+    RetryOption option;
     double reach = 1;    ///< the chance that the most which the target allows would be enough
-    double per_hour = 0; ///< at the course's limits
+    double per_hour = 0; ///< at the option's limits
     double price = 0;    ///< if the job runs to its time limit
-    Reputation reputation;
+    TargetStats stats;
 };
 
 /// For a job that ran out of something, or was interrupted: the best limits that the budget covers.
-Quote quote_recovery(const Model& model, const History& history, Predicament predicament, const Offer& offer);
+Quote quote_recovery(const Model& model, const History& history, RetryProblem problem, const Offer& offer);
 
 /// For limits that are not to change.
 Quote quote_unchanged(const Resources& limits, int cpus, const Offer& offer);
 
 /// How things stand at home for a failed job.
-struct Prospect {
-    Decision home;
-    Seconds wait{0}; ///< for the chosen course's partition
+struct HomeOption {
+    Decision decision;
+    Seconds wait{0}; ///< for the chosen option's partition
     Seconds ran{0};  ///< the failed attempt
     Instant now;
 };
 
 /// Whether any quote could beat staying, so that the targets are worth asking.
-bool worth_asking(const Prospect& prospect, const Travel& travel);
+bool worth_asking(const HomeOption& at_home, const MigrationSettings& migration);
 
-struct Migration {
+struct MigrationChoice {
     const Quote* quote = nullptr; ///< null to stay
     std::string reason;           ///< for moving
 };
-Migration choose_migration(const Prospect& prospect, const std::vector<Quote>& quotes, const Travel& travel);
+MigrationChoice choose_migration(const HomeOption& at_home, const std::vector<Quote>& quotes,
+                                 const MigrationSettings& migration);
 
 /// The quote that costs least in rent and waiting; null if all have declined.
-const Quote* best_quote(const std::vector<Quote>& quotes, const Travel& travel);
+const Quote* best_quote(const std::vector<Quote>& quotes, const MigrationSettings& migration);
 
 } // namespace sfit

@@ -25,8 +25,8 @@ public:
                                         .max_boost = rules_.caps.boost,
                                         .cuts_in_flight = cuts});
         cuts += sizing.cut ? 1 : 0;
-        in_flight_[index] = {sizing.wager, sizing.cut};
-        return {{sizing.limits}, sizing.wager.outcome.chances};
+        in_flight_[index] = {sizing.predictions, sizing.cut};
+        return {{sizing.limits}, sizing.predictions.outcome.chances};
     }
 
     void ended(size_t index, const Run& attempt) override {
@@ -34,7 +34,7 @@ public:
         user.history.add(attempt);
         if (attempt.attempt > 1) return;
         const auto job = in_flight_.extract(index);
-        settle_wager(user.history, job.mapped().wager, attempt);
+        score_predictions(user.history, job.mapped().predictions, attempt);
         user.cuts_in_flight[family_key(attempt.job.identity)] -= job.mapped().cut ? 1 : 0;
     }
 
@@ -42,13 +42,13 @@ public:
         if (!rules_.retry) return std::nullopt;
         History& history = users_[attempt.user].history;
         double& spent = retry_core_hours_[index];
-        const Predicament predicament{
-            .failed = attempt, .retry_core_hours = spent, .venues = {{attempt.job.partition}}, .caps = rules_.caps};
-        const Course course = decide_recovery(model_, history, predicament).chosen;
-        if (course.remedy == Remedy::stop) return std::nullopt;
-        spent += charged_core_hours(attempt, course);
-        history.note_retry(attempt.id, course.limits);
-        return course.limits;
+        const RetryProblem problem{
+            .failed = attempt, .retry_core_hours = spent, .partitions = {{attempt.job.partition}}, .caps = rules_.caps};
+        const RetryOption option = decide_recovery(model_, history, problem).chosen;
+        if (option.remedy == Remedy::stop) return std::nullopt;
+        spent += charged_core_hours(attempt, option);
+        history.note_retry(attempt.id, option.limits);
+        return option.limits;
     }
 
 private:
@@ -57,7 +57,7 @@ private:
         std::unordered_map<std::uint64_t, int> cuts_in_flight;
     };
     struct FirstAttempt {
-        Wager wager;
+        Predictions predictions;
         bool cut = false;
     };
 

@@ -26,20 +26,20 @@ std::vector<Run> whole_jobs(std::vector<Run> by_end) {
     return jobs;
 }
 
-History history_with_track_record(const Model& model, const std::vector<Run>& by_end, double kill_budget) {
+History scored_history(const Model& model, const std::vector<Run>& by_end, double kill_budget) {
     constexpr size_t jobs_scored = 1500;
     std::multimap<Instant, const Run*> to_submit;
     for (auto run = by_end.rbegin(); run != by_end.rend() && to_submit.size() < jobs_scored; ++run)
         if (run->attempt == 1) to_submit.emplace(run->job.submitted, &*run);
     History history;
-    std::unordered_map<const Run*, Wager> wagers;
+    std::unordered_map<const Run*, Predictions> unscored;
     for (const Run& run : by_end) {
         while (!to_submit.empty() && to_submit.begin()->first <= run.ended) {
             const Run* submitted = to_submit.extract(to_submit.begin()).mapped();
-            wagers[submitted] = size_job(model, history, submitted->job, {.kill_budget = kill_budget}).wager;
+            unscored[submitted] = size_job(model, history, submitted->job, {.kill_budget = kill_budget}).predictions;
         }
         history.add(run);
-        if (const auto wager = wagers.extract(&run)) settle_wager(history, wager.mapped(), run);
+        if (const auto predictions = unscored.extract(&run)) score_predictions(history, predictions.mapped(), run);
     }
     return history;
 }

@@ -10,7 +10,7 @@ namespace sfit {
 std::vector<Run> whole_jobs(std::vector<Run> by_end);
 
 /// One user's history, with the competing models scored on its latest jobs as if they had been asked at the time.
-History history_with_track_record(const Model& model, const std::vector<Run>& by_end, double kill_budget);
+History scored_history(const Model& model, const std::vector<Run>& by_end, double kill_budget);
 
 /// The runs that a model can be trained or scored on, in order of submission: those that ran, on
 /// some CPUs, under a time limit. Unless the site's limits were soft, no job needed more than it asked for.

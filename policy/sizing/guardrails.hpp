@@ -6,18 +6,18 @@ namespace sfit {
 
 /// What a job's own family has proved outright. These rules bound the forecast, so that a change
 /// always has a reason that its owner can check.
-struct Precedent {
+struct Guardrails {
     double floor = 0;        ///< no cut goes below this
     double proven_limit = 0; ///< above the request, if the job has outgrown it; else zero
-    const PastJob* witness = nullptr;
+    const PastJob* proven_by = nullptr;
     bool may_raise = false;
     bool by_design = false;
 };
 
-Precedent precedent_for(const Job& job, Resource resource, const std::vector<Relative>& relatives, const Ledger& ledger,
-                        int cuts_in_flight);
+Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
+                          const UserStats& user_stats, int cuts_in_flight);
 
-/// The breaker: how many of the family's jobs may be in flight with a cut. It grows with each
+/// How many of the family's jobs may be in flight with a cut. It grows with each
 /// completed run, and falls to none when a cut kills one.
 int cuts_allowed(const History& history, const Job& job);
 

@@ -12,16 +12,16 @@ std::string_view name_of(Expert expert) {
 }
 
 std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource resource,
-                                        const std::vector<Relative>& relatives, const Mixture& network) {
+                                        const std::vector<SimilarJob>& similar_jobs, const Mixture& network) {
     constexpr size_t fewest = 3;
-    const size_t most = expert == Expert::high_percentile ? relatives.size() : 5;
+    const size_t most = expert == Expert::high_percentile ? similar_jobs.size() : 5;
     const double request = job.request[resource];
     std::vector<std::pair<double, const PastJob*>> shares;
-    for (const Relative& relative : relatives) {
-        const PastJob& past = *relative.past;
-        const Evidence::Kind kind = past.proof[resource].need.kind();
-        if (shares.size() == most || relative.kinship < family_kinship || kind < Evidence::Kind::killed) continue;
-        const double need = scaled_need(job, relative, resource) * (kind == Evidence::Kind::killed ? 1.5 : 1);
+    for (const SimilarJob& similar : similar_jobs) {
+        const PastJob& past = *similar.past;
+        const Evidence::Kind kind = past.observed[resource].need.kind();
+        if (shares.size() == most || similar.similarity < family_similarity || kind < Evidence::Kind::killed) continue;
+        const double need = scaled_need(job, similar, resource) * (kind == Evidence::Kind::killed ? 1.5 : 1);
         shares.emplace_back(need / (expert == Expert::largest_share && past.job.request[resource] > 0
                                         ? past.job.request[resource]
                                         : request),
@@ -35,21 +35,21 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
 
     // Most likely the job stays near that mark; otherwise it may need anything up to its request.
     const auto mark = static_cast<float>(std::clamp(std::log(chosen->first), -40.0, 40.0));
-    constexpr float surprise = 0.02F;
-    // A few runs cannot tell how often a family surprises, which the network has learned from many. They tell
+    constexpr float far_off = 0.02F;
+    // A few runs cannot tell how often a family has an outlier, which the network has learned from many. They tell
     // still less of a request that the family has not yet run with.
-    const bool has_twin = std::any_of(relatives.begin(), relatives.end(), [&](const Relative& relative) {
-        return relative.twin && relative.past->proof[resource].need.kind() == Evidence::Kind::measured;
+    const bool has_repeat = std::any_of(similar_jobs.begin(), similar_jobs.end(), [&](const SimilarJob& similar) {
+        return similar.is_repeat && similar.past->observed[resource].need.kind() == Evidence::Kind::measured;
     });
-    const float hedge = has_twin ? 0.22F : 0.5F;
-    std::vector<Mixture::Component> components{{(1 - hedge) * (1 - surprise), mark, 0.28F},
-                                               {(1 - hedge) * surprise, mark / 2, 0.05F + std::abs(mark) / 8}};
+    const float network_weight = has_repeat ? 0.22F : 0.5F;
+    std::vector<Mixture::Component> components{{(1 - network_weight) * (1 - far_off), mark, 0.28F},
+                                               {(1 - network_weight) * far_off, mark / 2, 0.05F + std::abs(mark) / 8}};
     for (const auto& [weight, centre, width] : network.components())
-        components.push_back({hedge * weight, centre, width});
+        components.push_back({network_weight * weight, centre, width});
     return Forecast{request, Mixture(std::move(components)), {{mark, mark, chosen->second}}};
 }
 
-Expert trusted_expert(const TrackRecord& record, Resource resource) {
+Expert trusted_expert(const ModelScores& record, Resource resource) {
     const auto& costs = record.expert_cost[resource];
     const auto best =
         std::min_element(costs.begin(), costs.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
@@ -57,15 +57,16 @@ Expert trusted_expert(const TrackRecord& record, Resource resource) {
     return best->value < costs[0].value * (1 - lead) ? static_cast<Expert>(best - costs.begin()) : Expert::network;
 }
 
-void score_experts(TrackRecord& record, Resource resource, const ExpertBets& bets, Evidence need) {
-    if (bets.limits[0] <= 0 || need.kind() < Evidence::Kind::killed) return;
+void score_experts(ModelScores& record, Resource resource, const ExpertLimits& expert_limits, Evidence need) {
+    if (expert_limits.limits[0] <= 0 || need.kind() < Evidence::Kind::killed) return;
     // After a kill, every limit up to the bound would have failed, and nothing is known of the others.
     const double needed = need.amount() * (need.kind() == Evidence::Kind::killed ? 1.001 : 1);
     for (size_t expert = 0; expert < expert_count; ++expert) {
-        const double limit = bets.limits.at(expert);
-        const double dies = limit < needed ? 1 : 0;
-        const double cost = bets.prices.cost(limit / bets.request, dies, needed <= bets.request ? dies : 0);
-        record.expert_cost[resource].at(expert).add(bets.stake * cost, 300);
+        const double limit = expert_limits.limits.at(expert);
+        const double killed = limit < needed ? 1 : 0;
+        const double cost = expert_limits.prices.cost(limit / expert_limits.request, killed,
+                                                      needed <= expert_limits.request ? killed : 0);
+        record.expert_cost[resource].at(expert).add(expert_limits.weight * cost, 300);
     }
 }
 

@@ -15,30 +15,31 @@ constexpr std::array<std::string_view, 3> mode_names{"advise", "protect", "fit"}
 constexpr double largest_cut_share = 0.9;
 
 /// Lets each expert name its limit, and returns that of the one to trust, whose forecast `choice` then holds.
-double consult_experts(Choice& choice, ExpertBets& bets, const History& history, const Job& job,
-                       const std::vector<Relative>& relatives, double lowest, double highest) {
-    const Resource resource = bets.prices.resource;
-    const Expert trusted = trusted_expert(history.track_record(), resource);
-    const double networks = cheapest_limit(*choice.forecast, bets.prices, lowest, highest);
-    bets.limits[0] = networks;
+double consult_experts(Choice& choice, ExpertLimits& expert_limits, const History& history, const Job& job,
+                       const std::vector<SimilarJob>& similar_jobs, double lowest, double highest) {
+    const Resource resource = expert_limits.prices.resource;
+    const Expert trusted = trusted_expert(history.model_scores(), resource);
+    const double networks = cheapest_limit(*choice.forecast, expert_limits.prices, lowest, highest);
+    expert_limits.limits[0] = networks;
     std::optional<Forecast> followed;
     for (const Expert expert : {Expert::largest_use, Expert::largest_share, Expert::high_percentile}) {
-        auto forecast = expert_forecast(expert, job, resource, relatives, choice.forecast->mixture);
+        auto forecast = expert_forecast(expert, job, resource, similar_jobs, choice.forecast->mixture);
         if (!forecast) {
-            bets.limits = {};
+            expert_limits.limits = {};
             return networks;
         }
-        bets.limits.at(static_cast<size_t>(expert)) = cheapest_limit(*forecast, bets.prices, lowest, highest);
+        expert_limits.limits.at(static_cast<size_t>(expert)) =
+            cheapest_limit(*forecast, expert_limits.prices, lowest, highest);
         if (expert == trusted) followed = std::move(forecast);
     }
     if (followed) choice.forecast = std::move(followed);
     choice.expert = trusted;
-    return bets.limits.at(static_cast<size_t>(trusted));
+    return expert_limits.limits.at(static_cast<size_t>(trusted));
 }
 
 /// `choice` comes with the network's forecast, if there is one.
-void choose(Choice& choice, ExpertBets& bets, const History& history, const Job& job, Resource resource,
-            const std::vector<Relative>& relatives, const SizingRules& rules) {
+void choose(Choice& choice, ExpertLimits& expert_limits, const History& history, const Job& job, Resource resource,
+            const std::vector<SimilarJob>& similar_jobs, const SizingRules& rules) {
     const double request = job.request[resource];
     const Bounds& bounds = rules.bounds[resource];
     choice.limit = choice.advised = request;
@@ -48,24 +49,24 @@ void choose(Choice& choice, ExpertBets& bets, const History& history, const Job&
         return;
     }
 
-    const Ledger& ledger = history.ledger();
-    const int cuts_in_flight = rules.cuts_in_flight + job.tasks - 1;
-    const Precedent precedent = precedent_for(job, resource, relatives, ledger, cuts_in_flight);
-    const double lowest = std::min(request, std::max(bounds.floor, precedent.floor));
-    const double highest = precedent.may_raise ? request * rules.max_boost : request;
-    const double usual = ledger.habits[resource].reservation.value;
-    bets = {.prices = prices_for(job, resource, ledger, rules.kill_budget, cuts_in_flight),
-            .request = request,
-            .stake = usual > 0 ? reservation(job, resource, request) / usual : 1};
-    const double wanted =
-        std::max(consult_experts(choice, bets, history, job, relatives, lowest, highest), precedent.proven_limit);
+    const UserStats& user_stats = history.user_stats();
+    const int cuts_in_flight = rules.cuts_in_flight + job.array_size - 1;
+    const Guardrails guardrails = guardrails_for(job, resource, similar_jobs, user_stats, cuts_in_flight);
+    const double lowest = std::min(request, std::max(bounds.floor, guardrails.floor));
+    const double highest = guardrails.may_raise ? request * rules.max_boost : request;
+    const double usual = user_stats.resource_stats[resource].reservation.value;
+    expert_limits = {.prices = prices_for(job, resource, user_stats, rules.kill_budget, cuts_in_flight),
+                     .request = request,
+                     .weight = usual > 0 ? reservation(job, resource, request) / usual : 1};
+    const double wanted = std::max(consult_experts(choice, expert_limits, history, job, similar_jobs, lowest, highest),
+                                   guardrails.proven_limit);
 
-    choice.rationale = precedent.by_design ? Rationale::by_design : Rationale::fits;
-    choice.witness = precedent.witness;
+    choice.rationale = guardrails.by_design ? Rationale::by_design : Rationale::fits;
+    choice.proven_by = guardrails.proven_by;
     if (wanted > request) {
         choice.advised = std::max(request, bounds.cap(std::min(bounds.round_up(wanted), request * rules.max_boost)));
         choice.rationale = choice.advised == request ? Rationale::at_ceiling
-                           : precedent.witness       ? Rationale::outgrew
+                           : guardrails.proven_by    ? Rationale::outgrew
                                                      : Rationale::at_risk;
     } else if (bounds.round_up(wanted) <= request * largest_cut_share) {
         choice.advised = bounds.round_up(wanted);
@@ -90,22 +91,22 @@ double Bounds::round_up(double amount) const { return std::ceil(amount / step - 
 double Bounds::cap(double amount) const { return std::floor(std::min(amount, ceiling) / step + 1e-9) * step; }
 
 Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules) {
-    const auto relatives = history.relatives(job);
+    const auto similar_jobs = history.similar_jobs(job);
     Sizing sizing;
-    std::optional<bool> breaker_open;
+    std::optional<bool> too_many_cuts;
     PerResource<double> beyond_request;
     for (const Resource resource : all_resources) {
         Choice& choice = sizing.choices[resource];
-        if (!relatives.empty() && job.request[resource] > 0)
-            choice.forecast = forecast_need(model, job, resource, relatives, history);
+        if (!similar_jobs.empty() && job.request[resource] > 0)
+            choice.forecast = forecast_need(model, job, resource, similar_jobs, history);
         if (choice.forecast && !choice.forecast->rests_on_upper_bounds(resource))
             beyond_request[resource] = choice.forecast->chance_above(job.request[resource]);
-        choose(choice, sizing.wager.bets[resource], history, job, resource, relatives, rules);
+        choose(choice, sizing.predictions.expert_limits[resource], history, job, resource, similar_jobs, rules);
         if (choice.rationale == Rationale::oversized) {
-            if (!breaker_open) breaker_open = rules.cuts_in_flight + job.tasks > cuts_allowed(history, job);
-            if (*breaker_open) {
+            if (!too_many_cuts) too_many_cuts = rules.cuts_in_flight + job.array_size > cuts_allowed(history, job);
+            if (*too_many_cuts) {
                 choice.limit = choice.advised = job.request[resource];
-                choice.rationale = Rationale::breaker;
+                choice.rationale = Rationale::too_many_cuts;
             }
         }
         sizing.limits.set(resource, choice.limit);
@@ -113,17 +114,20 @@ Sizing size_job(const Model& model, const History& history, const Job& job, cons
     }
     // The wrapper has no model until the first sync.
     if (!model.classifier.layers.empty())
-        sizing.wager.outcome = forecast_outcome(model.classifier, history.track_record(),
-                                                outcome_features(job, relatives, history), beyond_request);
-    sizing.cpu_use = forecast_cpu_use(job, relatives);
-    for (const Relative& relative : relatives) sizing.kin += relative.kinship >= family_kinship ? 1 : 0;
+        sizing.predictions.outcome = forecast_outcome(model.classifier, history.model_scores(),
+                                                      outcome_features(job, similar_jobs, history), beyond_request);
+    sizing.cpu_use = forecast_cpu_use(job, similar_jobs);
+    for (const SimilarJob& similar : similar_jobs)
+        sizing.family_jobs += similar.similarity >= family_similarity ? 1 : 0;
     return sizing;
 }
 
-void settle_wager(History& history, const Wager& wager, const Run& run) {
-    if (const auto outcome = outcome_as_requested(run)) learn_outcome(history.track_record(), wager.outcome, *outcome);
+void score_predictions(History& history, const Predictions& predictions, const Run& run) {
+    if (const auto outcome = outcome_as_requested(run))
+        learn_outcome(history.model_scores(), predictions.outcome, *outcome);
     for (const Resource resource : all_resources)
-        score_experts(history.track_record(), resource, wager.bets[resource], evidence_of(run, resource));
+        score_experts(history.model_scores(), resource, predictions.expert_limits[resource],
+                      evidence_of(run, resource));
 }
 
 } // namespace sfit

@@ -44,7 +44,7 @@ enum class Rationale {
     at_ceiling,
     by_design, ///< raising has not stopped it from running to its limit
     oversized,
-    breaker,
+    too_many_cuts,
 };
 
 struct Choice {
@@ -52,29 +52,29 @@ struct Choice {
     double advised = 0; ///< what fit mode would submit
     Rationale rationale = Rationale::left_alone;
     std::optional<Forecast> forecast;
-    Expert expert = Expert::network;  ///< whose forecast it is
-    const PastJob* witness = nullptr; ///< the job that outgrew the request
+    Expert expert = Expert::network;    ///< whose forecast it is
+    const PastJob* proven_by = nullptr; ///< the job that outgrew the request
 };
 
 /// What the competing models said of a job, kept until it ends so that they can be scored.
-struct Wager {
+struct Predictions {
     OutcomeForecast outcome;
-    PerResource<ExpertBets> bets;
+    PerResource<ExpertLimits> expert_limits;
 };
 
 struct Sizing {
     PerResource<Choice> choices;
     Resources limits;
     bool cut = false;
-    Wager wager;
+    Predictions predictions;
     std::optional<CpuForecast> cpu_use;
-    int kin = 0; ///< how many jobs of its family the forecasts rest on
+    int family_jobs = 0; ///< how many jobs of its family the forecasts rest on
 };
 
 /// The result points into `history`.
 Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules);
 
-/// Scores the models on the first attempt of the job that `wager` was made for.
-void settle_wager(History& history, const Wager& wager, const Run& run);
+/// Scores the models on the first attempt of the job that `predictions` was made for.
+void score_predictions(History& history, const Predictions& predictions, const Run& run);
 
 } // namespace sfit

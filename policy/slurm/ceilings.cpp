@@ -208,10 +208,11 @@ PerResource<Bounds> bounds_at_submission(const Site& site, const History& histor
     if (site.has_filter && demand.placement.partitions.empty()) {
         // The filter may choose the partition by the limits, as it seems to have for this job before.
         Demand routed = demand;
-        for (const Relative& relative : history.relatives(job)) {
-            const PastJob& past = *relative.past;
+        for (const SimilarJob& similar : history.similar_jobs(job)) {
+            const PastJob& past = *similar.past;
             routed.placement.partitions = past.partition.empty() ? past.job.partition : past.partition;
-            if (relative.twin && past.job.identity.invocation != 0 && !partitions_of(site, routed.placement).empty())
+            if (similar.is_repeat && past.job.identity.invocation != 0 &&
+                !partitions_of(site, routed.placement).empty())
                 combine(ceilings, ceilings_for(site, routed), true);
         }
     }
@@ -227,7 +228,7 @@ PerResource<Bounds> bounds_at_submission(const Site& site, const History& histor
             double proven = job.request[resource];
             for (const PastJob& past : history.jobs())
                 if (job.partition.empty() || past.job.partition == job.partition)
-                    proven = std::max(proven, past.proof[resource].granted);
+                    proven = std::max(proven, past.observed[resource].granted);
             tighten(ceilings.bounds[resource].ceiling, proven);
         }
     }

@@ -68,9 +68,9 @@ bool excludes_nodes(const Site& site, const ChangedJob& job) {
            });
 }
 
-class Inquiry {
+class BlockageFinder {
 public:
-    Inquiry(const Site& site, const ChangedJob& job, Instant now)
+    BlockageFinder(const Site& site, const ChangedJob& job, Instant now)
         : site_(site), job_(job), now_(now), ceilings_(ceilings_for(site, job.demand)), cause_(cause_of(job.reason)) {}
 
     Blockage conclude() const {
@@ -167,7 +167,7 @@ bool is_barred(std::string_view reason) {
 bool may_be_blocked(std::string_view reason) { return cause_of(reason) != Cause::turn; }
 
 Blockage blockage_of(const Site& site, const ChangedJob& job, Instant now) {
-    return Inquiry(site, job, now).conclude();
+    return BlockageFinder(site, job, now).conclude();
 }
 
 std::optional<Resources> step_down(const Resources& limits, const Resources& failed,

@@ -62,9 +62,9 @@ bool lost_contact(std::string_view errors) {
 }
 
 SbatchFailure sbatch_failure(int status, std::string_view errors) {
-    constexpr std::string_view verdict = "Batch job submission failed: ";
+    constexpr std::string_view prefix = "Batch job submission failed: ";
     // A filter's words come before sbatch's own, and may be anything.
-    if (const size_t at = errors.rfind(verdict); at != std::string_view::npos) {
+    if (const size_t at = errors.rfind(prefix); at != std::string_view::npos) {
         std::string_view rest = errors.substr(at);
         return ends_in_broken_exchange(take_until(rest, '\n')) ? SbatchFailure::unknown : SbatchFailure::refused;
     }

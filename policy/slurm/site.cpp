@@ -106,10 +106,10 @@ std::optional<MemoryLimit> default_memory(const Site& site, const Placement& pla
 
 double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured) {
     double unseen = 0; // of the latest like job that the wrapper did not see, which may have stated its limit
-    for (const Relative& relative : history.relatives(job)) {
-        const Job& past = relative.past->job;
+    for (const SimilarJob& similar : history.similar_jobs(job)) {
+        const Job& past = similar.past->job;
         const bool same_place = site.has_filter || job.partition.empty() || past.partition == job.partition;
-        if (relative.kinship < family_kinship || past.cpus != job.cpus || !same_place) continue;
+        if (similar.similarity < family_similarity || past.cpus != job.cpus || !same_place) continue;
         if (past.unstated[resource]) return past.request[resource];
         if (past.identity.invocation == 0 && unseen == 0) unseen = past.request[resource];
     }

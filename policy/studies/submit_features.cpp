@@ -1,5 +1,6 @@
 #include "policy/studies/submit_features.hpp"
 
+#include "policy/base/evidence.hpp"
 #include "policy/history/similarity.hpp"
 
 #include <cmath>
@@ -10,7 +11,7 @@ namespace sfit {
 namespace {
 
 /// The values of a group's ended jobs.
-struct Recollection {
+struct RecentValues {
     double count = 0;
     double mean = 0;
     double last = 0;
@@ -20,15 +21,15 @@ struct Recollection {
         last = value;
     }
     /// A group without a past is taken to be like the wider one.
-    const Recollection& or_else(const Recollection& wider) const { return count > 0 ? *this : wider; }
+    const RecentValues& or_else(const RecentValues& wider) const { return count > 0 ? *this : wider; }
 };
 
 struct Submitter {
-    Recollection values;
-    Recollection failures;
-    std::unordered_map<std::uint64_t, Recollection> families;
-    std::unordered_map<std::uint64_t, Recollection> family_failures;
-    std::map<std::tuple<Seconds, double, int>, Recollection> requests;
+    RecentValues values;
+    RecentValues failures;
+    std::unordered_map<std::uint64_t, RecentValues> families;
+    std::unordered_map<std::uint64_t, RecentValues> family_failures;
+    std::map<std::tuple<Seconds, double, int>, RecentValues> requests;
     int in_flight = 0;
     Instant last_submission;
 };
@@ -85,8 +86,8 @@ const Words& submit_feature_names() {
 
 FeatureRows submit_features(const std::vector<Run>& by_submission, Quantity quantity, Seconds utc_offset) {
     std::unordered_map<std::string_view, Submitter> users;
-    std::unordered_map<std::string_view, Recollection> partitions;
-    Recollection everyone;
+    std::unordered_map<std::string_view, RecentValues> partitions;
+    RecentValues everyone;
     const auto learn = [&](const Run& run) {
         Submitter& user = users[run.user];
         const std::uint64_t family = family_key(run.job.identity);
@@ -114,8 +115,8 @@ FeatureRows submit_features(const std::vector<Run>& by_submission, Quantity quan
         Submitter& user = users[run.user];
         if (const auto value = value_of(quantity, run); value && everyone.count > 0) {
             const std::uint64_t key = family_key(job.identity);
-            const Recollection& own = user.values.or_else(everyone);
-            const Recollection& family = user.families[key].or_else(own);
+            const RecentValues& own = user.values.or_else(everyone);
+            const RecentValues& family = user.families[key].or_else(own);
             const NameShape name = shape_of(job.identity.name);
             const auto day = std::chrono::floor<std::chrono::days>(job.submitted + utc_offset);
             const auto hour = (job.submitted + utc_offset - day).count() / 3600;

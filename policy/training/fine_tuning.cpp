@@ -30,27 +30,27 @@ Schedule schedule_for(size_t examples) {
 
 /// Like jobs come in runs, so a win must show in most stretches of time, and not only on average.
 template <typename Set, typename Loss>
-Contest judge(const Set& held, const Model& before, const Model& after, Loss loss) {
+Comparison judge(const Set& held, const Model& before, const Model& after, Loss loss) {
     constexpr size_t stretches = 5;
-    Contest contest{.held_back = held.size()};
+    Comparison comparison{.held_back = held.size()};
     std::array<double, stretches> gains{};
     for (size_t i = 0; i < held.size(); ++i) {
         const double old_loss = loss(before, held[i]) / static_cast<double>(held.size());
         const double new_loss = loss(after, held[i]) / static_cast<double>(held.size());
-        contest.loss_before += old_loss;
-        contest.loss_after += new_loss;
+        comparison.loss_before += old_loss;
+        comparison.loss_after += new_loss;
         gains.at(i * stretches / held.size()) += old_loss - new_loss;
     }
-    contest.won = contest.loss_after < contest.loss_before - 0.005 &&
-                  std::count_if(gains.begin(), gains.end(), [](double gain) { return gain > 0; }) >= 3;
-    return contest;
+    comparison.won = comparison.loss_after < comparison.loss_before - 0.005 &&
+                     std::count_if(gains.begin(), gains.end(), [](double gain) { return gain > 0; }) >= 3;
+    return comparison;
 }
 
 } // namespace
 
-Refinement refine(const Model& base, const Model& in_use, const std::vector<Run>& runs,
-                  const std::function<void(double)>& progress) {
-    Refinement result{.model = in_use};
+FineTuning fine_tune(const Model& base, const Model& in_use, const std::vector<Run>& runs,
+                     const std::function<void(double)>& progress) {
+    FineTuning result{.model = in_use};
     std::vector<Examples> sets;
     Examples held;
     for (const Resource resource : all_resources) {
@@ -75,7 +75,7 @@ Refinement refine(const Model& base, const Model& in_use, const std::vector<Run>
         refined.classifier = train(base.classifier, outcomes, schedule_for(outcomes[0].size()),
                                    [&](double done) { progress(0.9 + 0.1 * done); });
         result.outcome = judge(held_outcomes, in_use, refined, [](const Model& model, const OutcomeExample& example) {
-            return surprise(model, example);
+            return log_loss(model, example);
         });
         if (result.outcome.won) result.model.classifier = refined.classifier;
     }

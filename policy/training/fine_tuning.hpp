@@ -7,21 +7,21 @@
 namespace sfit {
 
 /// A refined network against the one in use, on jobs later than any that it was trained on.
-struct Contest {
+struct Comparison {
     size_t held_back = 0; ///< zero if there were too few jobs to try
     double loss_before = 0;
     double loss_after = 0;
     bool won = false;
 };
 
-struct Refinement {
+struct FineTuning {
     Model model; ///< `in_use`, with the parts that won
-    Contest need;
-    Contest outcome;
+    Comparison need;
+    Comparison outcome;
 };
 
 /// Trains on from `base` with the older four fifths of usable_runs(), and judges by the rest.
-Refinement refine(const Model& base, const Model& in_use, const std::vector<Run>& runs,
-                  const std::function<void(double)>& progress);
+FineTuning fine_tune(const Model& base, const Model& in_use, const std::vector<Run>& runs,
+                     const std::function<void(double)>& progress);
 
 } // namespace sfit

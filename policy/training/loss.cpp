@@ -43,23 +43,23 @@ Chance chance_of(const Mixture::Component& component, Observation observation) {
 
 } // namespace
 
-double surprise(const Mixture& mixture, Observation observation) {
+double log_loss(const Mixture& mixture, Observation observation) {
     double total = least_chance;
     for (const auto& component : mixture.components())
         total += component.weight * chance_of(component, observation).value;
     return -std::log(total);
 }
 
-std::vector<Question> questions_for(const Mixture& forecast, Observation observation, double draw) {
+std::vector<LossTerm> loss_terms(const Mixture& forecast, Observation observation, double draw) {
     using Need = Observation::Need;
     constexpr double deepest_cut = -4.4;
     constexpr int points = 38;
     constexpr double step = -deepest_cut / points;
     constexpr double tail = 0.25;
-    std::vector<Question> questions{{observation, 0.3F}};
+    std::vector<LossTerm> terms{{observation, 0.3F}};
     const auto chances = forecast.chances_above(deepest_cut, step, points);
     const auto start = std::find_if(chances.begin(), chances.end(), [](double chance) { return chance <= tail; });
-    if (start == chances.end()) return questions;
+    if (start == chances.end()) return terms;
     const double lowest = deepest_cut + step * static_cast<double>(start - chances.begin());
     // The more that a cut could save, the more the answers matter.
     const auto weight = static_cast<float>(1 - std::exp(lowest)) / 2;
@@ -67,24 +67,24 @@ std::vector<Question> questions_for(const Mixture& forecast, Observation observa
         const auto cut = static_cast<float>(lowest * depth);
         // A bound answers only on its own side.
         const Need answer = observation.log_ratio > cut ? Need::above : Need::below;
-        if (observation.need == Need::near || observation.need == answer) questions.push_back({{cut, answer}, weight});
+        if (observation.need == Need::near || observation.need == answer) terms.push_back({{cut, answer}, weight});
     }
-    return questions;
+    return terms;
 }
 
-double loss(const Mixture& mixture, std::span<const Question> questions) {
+double loss(const Mixture& mixture, std::span<const LossTerm> terms) {
     double total = 0;
-    for (const auto& [answer, weight] : questions) total += weight * surprise(mixture, answer);
+    for (const auto& [answer, weight] : terms) total += weight * log_loss(mixture, answer);
     return total;
 }
 
 OutputGradients output_gradients(std::span<const Anchor> anchors, std::span<const float> pair_output,
-                                 std::span<const float> prior_output, std::span<const Question> questions) {
+                                 std::span<const float> prior_output, std::span<const LossTerm> terms) {
     const Mixture mixture = mixture_of(anchors, pair_output, prior_output);
     const auto& components = mixture.components();
     std::vector<Chance> chances(components.size());
     std::vector<Slopes> slopes(components.size());
-    for (const auto& [answer, weight] : questions) {
+    for (const auto& [answer, weight] : terms) {
         double total = least_chance;
         for (size_t i = 0; i < components.size(); ++i) {
             chances[i] = chance_of(components[i], answer);

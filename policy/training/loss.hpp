@@ -13,26 +13,26 @@ struct Observation {
 };
 
 /// Minus the log of the observation's chance. Near means within 4%.
-double surprise(const Mixture& mixture, Observation observation);
+double log_loss(const Mixture& mixture, Observation observation);
 
 /// One part of a forecast's loss.
-struct Question {
+struct LossTerm {
     Observation answer;
     float weight = 1;
 };
 
 /// What a forecast is marked on: the need itself, and, since limits are set in its upper tail, whether two
 /// cuts there would have held. `draw`, from 0 to 1, places them.
-std::vector<Question> questions_for(const Mixture& forecast, Observation observation, double draw);
+std::vector<LossTerm> loss_terms(const Mixture& forecast, Observation observation, double draw);
 
-double loss(const Mixture& mixture, std::span<const Question> questions);
+double loss(const Mixture& mixture, std::span<const LossTerm> terms);
 
-/// The derivatives of loss(mixture_of(anchors, pair_output, prior_output), questions) by each output.
+/// The derivatives of loss(mixture_of(anchors, pair_output, prior_output), terms) by each output.
 struct OutputGradients {
     std::vector<float> pair;
     std::vector<float> prior;
 };
 OutputGradients output_gradients(std::span<const Anchor> anchors, std::span<const float> pair_output,
-                                 std::span<const float> prior_output, std::span<const Question> questions);
+                                 std::span<const float> prior_output, std::span<const LossTerm> terms);
 
 } // namespace sfit

@@ -76,13 +76,13 @@ Network random_network(const std::vector<int>& sizes, std::uint64_t seed) {
     return network;
 }
 
-struct Learner::State {
+struct Trainer::State {
     Network shape;
     tiny_dnn::network<tiny_dnn::sequential> network;
     SummingOptimiser optimiser;
 };
 
-Learner::Learner(const Network& start) : state_(std::make_unique<State>()) {
+Trainer::Trainer(const Network& start) : state_(std::make_unique<State>()) {
     using tiny_dnn::fully_connected_layer;
     state_->shape = start;
     auto& network = state_->network;
@@ -102,9 +102,9 @@ Learner::Learner(const Network& start) : state_(std::make_unique<State>()) {
     }
 }
 
-Learner::~Learner() = default;
+Trainer::~Trainer() = default;
 
-void Learner::step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate,
+void Trainer::step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate,
                    float weight_decay) {
     if (samples.empty()) return;
     const auto& layers = state_->shape.layers;
@@ -113,7 +113,7 @@ void Learner::step(const std::vector<float>& samples, const std::vector<float>& 
     state_->optimiser.apply(learning_rate, weight_decay);
 }
 
-Network Learner::network() const {
+Network Trainer::network() const {
     Network result = state_->shape;
     for (size_t i = 0; i < result.layers.size(); ++i) {
         const auto trained = state_->network[i]->weights();
@@ -123,7 +123,7 @@ Network Learner::network() const {
     return result;
 }
 
-std::vector<float> Learner::predict(const std::vector<float>& sample) {
+std::vector<float> Trainer::predict(const std::vector<float>& sample) {
     const vec_t output = state_->network.predict(vec_t(sample.begin(), sample.end()));
     return {output.begin(), output.end()};
 }

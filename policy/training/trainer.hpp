@@ -11,12 +11,12 @@ namespace sfit {
 Network random_network(const std::vector<int>& sizes, std::uint64_t seed);
 
 /// Trains one network with tiny-dnn's back-propagation and Adam, on a loss that the caller differentiates.
-class Learner {
+class Trainer {
 public:
-    explicit Learner(const Network& start);
-    Learner(const Learner&) = delete;
-    Learner& operator=(const Learner&) = delete;
-    ~Learner();
+    explicit Trainer(const Network& start);
+    Trainer(const Trainer&) = delete;
+    Trainer& operator=(const Trainer&) = delete;
+    ~Trainer();
 
     /// One step. `gradients` holds d(loss)/d(output) for each sample; the batch's loss is their sum.
     void step(const std::vector<float>& samples, const std::vector<float>& gradients, float learning_rate,

@@ -31,8 +31,8 @@ std::vector<double> novelty_of(const std::vector<Run>& runs, const std::function
     for (const Run& run : runs) {
         novelty.push_back(0);
         if (run.attempt > 1 || !teaches(run)) continue;
-        const Trace trace = trace_of(run.job);
-        auto& [last, count] = bursts[fingerprint(run.user) ^ trace.family ^ trace.time_key ^ trace.size_key];
+        const JobKey job_key = job_key_of(run.job);
+        auto& [last, count] = bursts[fingerprint(run.user) ^ job_key.family ^ job_key.time_key ^ job_key.size_key];
         count = run.job.submitted - std::exchange(last, run.job.submitted) < burst_gap ? count + 1 : 1;
         novelty.back() = std::min(1.0, 2 * std::pow(count, -0.75));
     }
@@ -41,33 +41,33 @@ std::vector<double> novelty_of(const std::vector<Run>& runs, const std::function
 
 /// The root of each run's reservation, as a share of three times the mean and at most 1.
 std::vector<double> stakes_of(const std::vector<Run>& runs, const std::vector<double>& novelty) {
-    std::vector<double> stakes;
-    stakes.reserve(runs.size());
+    std::vector<double> sizes;
+    sizes.reserve(runs.size());
     double total = 0;
     double count = 0;
     for (size_t i = 0; i < runs.size(); ++i) {
         const Job& job = runs[i].job;
-        stakes.push_back(reservation(job, Resource::time, std::max(60.0, job.request[Resource::time])));
+        sizes.push_back(reservation(job, Resource::time, std::max(60.0, job.request[Resource::time])));
         if (novelty[i] == 0) continue;
-        total += stakes.back();
+        total += sizes.back();
         count += 1;
     }
-    for (double& stake : stakes) stake = count > 0 ? std::sqrt(std::min(1.0, stake * count / (3 * total))) : 1;
-    return stakes;
+    for (double& weight : sizes) weight = count > 0 ? std::sqrt(std::min(1.0, weight * count / (3 * total))) : 1;
+    return sizes;
 }
 
-/// Visits at most about `limit` runs, chosen at random by novelty and stake. Where all of a stake cannot be
+/// Visits at most about `limit` runs, chosen at random by novelty and size. Where all of a size cannot be
 /// had by choosing, the rest is passed on as a weight.
-void sample_timeline(const std::vector<Run>& runs, const std::vector<double>& novelty,
-                     const std::vector<double>& stakes, size_t limit, std::uint64_t seed,
+void sample_timeline(const std::vector<Run>& runs, const std::vector<double>& novelty, const std::vector<double>& sizes,
+                     size_t limit, std::uint64_t seed,
                      const std::function<void(const Run&, const History&, double weight)>& visit) {
     const double thinning =
-        std::inner_product(novelty.begin(), novelty.end(), stakes.begin(), 0.0) / static_cast<double>(limit);
+        std::inner_product(novelty.begin(), novelty.end(), sizes.begin(), 0.0) / static_cast<double>(limit);
     std::mt19937_64 random(seed);
     size_t index = 0;
     walk_timeline(runs, [&](const Run& run, const History& history) {
-        const double weight = std::max(thinning, stakes[index]);
-        if (uniform(random) * weight < novelty[index] * stakes[index]) visit(run, history, weight);
+        const double weight = std::max(thinning, sizes[index]);
+        if (uniform(random) * weight < novelty[index] * sizes[index]) visit(run, history, weight);
         ++index;
     });
 }
@@ -90,7 +90,7 @@ private:
     std::vector<double> totals_;
 };
 
-Disguise random_disguise(std::mt19937_64& random) {
+Augmentation random_augmentation(std::mt19937_64& random) {
     // Bell-shaped, and typically a factor of two.
     const auto offset = [&] {
         double sum = -1.5;
@@ -115,7 +115,7 @@ struct Batch {
     std::vector<float> samples;
     std::vector<float> gradients;
 
-    /// Most relatives have almost no gradient. Those are kept only now and then and scaled up to
+    /// Most similar jobs have almost no gradient. Those are kept only now and then and scaled up to
     /// match, which leaves the expected step as it was and saves most of the back-propagation.
     void add(std::span<const float> sample, std::span<const float> gradient, float scale, std::mt19937_64& random) {
         constexpr float always_kept = 0.05F;
@@ -140,7 +140,7 @@ Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t l
     const auto novelty = novelty_of(runs, teaches);
     const auto add = [&](const Run& run, const History& history, double weight) {
         const Evidence evidence = evidence_of(run, resource);
-        Example example{need_features(run.job, resource, history.relatives(run.job), history),
+        Example example{need_features(run.job, resource, history.similar_jobs(run.job), history),
                         {static_cast<float>(std::log(evidence.amount() / run.job.request[resource])),
                          evidence.killed      ? Observation::Need::above
                          : evidence.is_wide() ? Observation::Need::below
@@ -158,7 +158,7 @@ OutcomeExamples outcome_examples(const std::vector<Run>& runs, size_t limit, std
     const auto novelty = novelty_of(runs, [](const Run& run) { return outcome_as_requested(run).has_value(); });
     sample_timeline(runs, novelty, std::vector(runs.size(), 1.0), limit, seed,
                     [&](const Run& run, const History& history, double /*weight*/) {
-                        examples.push_back({outcome_features(run.job, history.relatives(run.job), history).inputs,
+                        examples.push_back({outcome_features(run.job, history.similar_jobs(run.job), history).inputs,
                                             *outcome_as_requested(run)});
                     });
     return examples;
@@ -173,8 +173,8 @@ Model untrained_model(std::uint64_t seed) {
 Model train(const Model& start, const std::vector<Examples>& sets, const Schedule& schedule,
             const std::function<void(double)>& progress) {
     std::mt19937_64 random(schedule.seed);
-    Learner pair_learner(start.pair);
-    Learner prior_learner(start.prior);
+    Trainer pair_learner(start.pair);
+    Trainer prior_learner(start.prior);
     const std::vector<Lottery> lotteries(sets.begin(), sets.end());
     Model model = start;
     const float scale = 1.0F / static_cast<float>(schedule.batch);
@@ -184,12 +184,13 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
         Batch priors;
         for (int i = 0; i < schedule.batch; ++i) {
             const Example& example = lotteries[drawn++ % sets.size()].draw(random);
-            const auto features = disguised(example.features, schedule.disguise ? random_disguise(random) : Disguise{});
+            const auto features =
+                augmented(example.features, schedule.augmentation ? random_augmentation(random) : Augmentation{});
             const auto pair_output = model.pair.evaluate(features.pairs);
             const auto prior_output = model.prior.evaluate(features.summary);
-            const auto questions = questions_for(mixture_of(features.anchors, pair_output, prior_output),
-                                                 example.observation, uniform(random));
-            const auto gradients = output_gradients(features.anchors, pair_output, prior_output, questions);
+            const auto terms = loss_terms(mixture_of(features.anchors, pair_output, prior_output), example.observation,
+                                          uniform(random));
+            const auto gradients = output_gradients(features.anchors, pair_output, prior_output, terms);
             for (size_t j = 0; j < features.anchors.size(); ++j)
                 pairs.add(std::span(features.pairs).subspan(j * pair_features, pair_features),
                           std::span(gradients.pair).subspan(j * pair_outputs, pair_outputs), scale, random);
@@ -209,10 +210,10 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
 Network train(const Network& classifier, const std::vector<OutcomeExamples>& sets, const Schedule& schedule,
               const std::function<void(double)>& progress) {
     std::mt19937_64 random(schedule.seed);
-    Learner learner(classifier);
+    Trainer trainer(classifier);
     size_t drawn = 0;
     for (int step = 0; step < schedule.steps; ++step) {
-        const Network network = learner.network();
+        const Network network = trainer.network();
         Batch batch;
         for (int i = 0; i < schedule.batch; ++i) {
             const OutcomeExamples& set = sets[drawn++ % sets.size()];
@@ -222,28 +223,28 @@ Network train(const Network& classifier, const std::vector<OutcomeExamples>& set
             batch.add(example.inputs, gradient, 1.0F / static_cast<float>(schedule.batch), random);
         }
         const double done = static_cast<double>(step) / schedule.steps;
-        learner.step(batch.samples, batch.gradients, rate_at(schedule, done), schedule.weight_decay);
+        trainer.step(batch.samples, batch.gradients, rate_at(schedule, done), schedule.weight_decay);
         progress(done);
     }
-    return learner.network();
+    return trainer.network();
 }
 
-double loss(const Model& model, const Example& example, const Model& examiner) {
+double loss(const Model& model, const Example& example, const Model& reference) {
     return loss(forecast_of(model, example.features),
-                questions_for(forecast_of(examiner, example.features), example.observation, 0.5));
+                loss_terms(forecast_of(reference, example.features), example.observation, 0.5));
 }
 
-double mean_surprise(const Model& model, const Examples& examples) {
+double mean_log_loss(const Model& model, const Examples& examples) {
     double total = 0;
     double weights = 0;
     for (const auto& [features, observation, weight] : examples) {
-        total += weight * surprise(forecast_of(model, features), observation);
+        total += weight * log_loss(forecast_of(model, features), observation);
         weights += weight;
     }
     return total / weights;
 }
 
-double surprise(const Model& model, const OutcomeExample& example) {
+double log_loss(const Model& model, const OutcomeExample& example) {
     return -std::log(classify(model.classifier, example).at(static_cast<size_t>(example.outcome)) + 1e-9);
 }
 

@@ -29,7 +29,7 @@ struct Schedule {
     int batch = 192;
     float learning_rate = 0.006F; ///< at the start of its cosine decay
     float weight_decay = 0;
-    bool disguise = false; ///< so that the need networks cannot tell the logs apart by their scale
+    bool augmentation = false; ///< so that the need networks cannot tell the logs apart by their scale
     std::uint64_t seed = 1;
 };
 
@@ -42,11 +42,11 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
 Network train(const Network& classifier, const std::vector<OutcomeExamples>& sets, const Schedule& schedule,
               const std::function<void(double)>& progress);
 
-/// The log loss on the questions that the `examiner`'s forecast raises. Models compare under one examiner.
-double loss(const Model& model, const Example& example, const Model& examiner);
+/// The log loss on the terms that the `reference`'s forecast raises. Models compare under one reference.
+double loss(const Model& model, const Example& example, const Model& reference);
 /// The log loss.
-double surprise(const Model& model, const OutcomeExample& example);
+double log_loss(const Model& model, const OutcomeExample& example);
 /// The weighted log loss of the needs alone.
-double mean_surprise(const Model& model, const Examples& examples);
+double mean_log_loss(const Model& model, const Examples& examples);
 
 } // namespace sfit

@@ -109,7 +109,7 @@ def test_stands_aside(user, body, arguments, env, reason):
     assert status["jobs"] == [] and status["stood_aside"] == ({} if reason == "disabled" else {reason: 1})
 
 
-def test_breaker_lets_few_unconfirmed_cuts_fly(user):
+def test_few_unconfirmed_cuts_are_in_flight_at_once(user):
     user.teach(used_mb=300, limit_mb=4000, count=4)
     user.script("true", "--mem=4000", "-t 8")
     cut = [limits(user, "job.sh", mode="fit")[0] < 4000 for _ in range(20)]

@@ -72,7 +72,7 @@ bool try_submission(std::string_view input) {
         const Placement placement = placement_of(submission);
         require(placement.cpus >= 1 && placement.nodes >= 1 && placement.gpus >= 0, "a count is not positive");
         reason_to_stand_aside(submission, variables);
-        restraints_of(submission, variables, 8, {8000});
+        exemptions_of(submission, variables, 8, {8000});
         parse_task_set(submission.get("array"));
         if (!submission.command_line.heterogeneous) {
             const CommandLine changed = read_command_line(submission.command_line.with_options({"--time=7"}));

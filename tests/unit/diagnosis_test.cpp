@@ -20,7 +20,7 @@ Diagnosis diagnosed(const JobRecord& record, const std::optional<std::string>& l
 }
 
 /// The ending of each attempt in the capture, with "!" where it is to be retried.
-std::string verdicts(const std::string& name) {
+std::string diagnoses(const std::string& name) {
     Words words;
     for (const JobRecord& record : captured(name)) {
         const Diagnosis diagnosis = diagnosed(record, read_file(captures + name + ".stderr", 1 << 20).value_or(""));
@@ -53,10 +53,10 @@ TEST_CASE("every captured ending is classified rightly") {
         {"completed completed completed completed", "cgroup-cache-in-two-steps"},
     };
     std::set<std::string> covered{"array.sacct", "job-id-reused.sacct", "awkward-name.sacct"}; // these have no Elapsed
-    for (const auto& [verdict, names] : expected) {
+    for (const auto& [result, names] : expected) {
         for (const auto name : split_words(names)) {
             INFO(name);
-            CHECK(verdicts(std::string(name)) == verdict);
+            CHECK(diagnoses(std::string(name)) == result);
             covered.insert(std::string(name) + ".sacct");
         }
     }

@@ -27,10 +27,10 @@ Evidence memory_of(const Run& run) { return evidence_of(run, Resource::memory); 
 
 /// The memory of the next job, after eight that took turns at being these runs.
 Mebibytes memory_after(const std::vector<Run>& runs, Mode mode) {
-    Habit habit;
-    habit.job.request = runs[0].granted;
-    for (size_t number = 0; number < 8; ++number) habit.add(runs[number % runs.size()]);
-    return habit.size(mode).limits.memory;
+    RepeatedJob repeated;
+    repeated.job.request = runs[0].granted;
+    for (size_t number = 0; number < 8; ++number) repeated.add(runs[number % runs.size()]);
+    return repeated.size(mode).limits.memory;
 }
 
 } // namespace
@@ -59,14 +59,14 @@ TEST_CASE("peaks that fill the limit in two steps, or two tasks, neither raise n
 }
 
 TEST_CASE("a limit that page cache ratcheted comes back to the request") {
-    Habit habit;
-    habit.job.request = {Minutes(20), {100}};
+    RepeatedJob repeated;
+    repeated.job.request = {Minutes(20), {100}};
     for (const JobRecord& record :
          read_sacct_text(source_file("tests/data/captures/cgroup-cache-in-two-steps.sacct"))) {
-        habit.add(run_of(record, Ending::completed, with_page_cache));
-        CHECK(habit.size().limits == habit.job.request);
+        repeated.add(run_of(record, Ending::completed, with_page_cache));
+        CHECK(repeated.size().limits == repeated.job.request);
     }
-    CHECK(habit.history.jobs().size() == 4);
+    CHECK(repeated.history.jobs().size() == 4);
 }
 
 TEST_CASE("the fullest node holds the largest task and the mean of the rest") {
@@ -108,15 +108,15 @@ TEST_CASE("a completed job that shows more than it was granted needed no more, u
 }
 
 TEST_CASE("a rescued job on a site that counts page cache settles at a limit that worked") {
-    Habit habit;
-    habit.page_cache = true;
-    habit.run({Minutes(5), {8000}}, Ending::out_of_memory);
-    const Resources first = habit.size().limits;
-    CHECK(first.memory > habit.job.request.memory);
+    RepeatedJob repeated;
+    repeated.page_cache = true;
+    repeated.run({Minutes(5), {8000}}, Ending::out_of_memory);
+    const Resources first = repeated.size().limits;
+    CHECK(first.memory > repeated.job.request.memory);
     for (int run = 0; run < 12; ++run) {
-        const Resources limits = habit.size().limits;
+        const Resources limits = repeated.size().limits;
         CHECK(limits.memory == first.memory);
-        habit.run({Minutes(20), limits.memory}, Ending::completed, limits);
+        repeated.run({Minutes(20), limits.memory}, Ending::completed, limits);
     }
 }
 

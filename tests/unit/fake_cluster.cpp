@@ -113,7 +113,7 @@ void FakeCluster::end(FakeJob& job, const std::string& state) {
 
 void FakeCluster::start(Work& work, const std::string& id) {
     if (++work.running > 1 || work.completions > 0) violations.push_back(id + " ran twice");
-    if (++work.starts > work.deaths + 1) violations.push_back(id + " was retried twice for one failure");
+    if (++work.starts > work.kills + 1) violations.push_back(id + " was retried twice for one failure");
     if (work.cancelled_by_user) violations.push_back(id + " ran after it was cancelled");
     for (const size_t parent : work.parents)
         if (works[parent].completions == 0) violations.push_back(id + " ran before its parent succeeded");
@@ -127,7 +127,7 @@ void FakeCluster::step(FakeJob& job) {
         start(work, job.id);
     } else if (job.state == "RUNNING" && now_ - job.started >= fake_run_time) {
         const bool fits = work.need <= job.memory;
-        ++(fits ? work.completions : work.deaths);
+        ++(fits ? work.completions : work.kills);
         end(job, fits ? "COMPLETED" : "OUT_OF_MEMORY");
     }
 }

@@ -18,7 +18,7 @@ public:
     struct Work {
         Mebibytes need;
         int starts = 0;
-        int deaths = 0;
+        int kills = 0;
         int completions = 0;
         int running = 0;
         bool cancelled_by_user = false;

@@ -7,7 +7,7 @@ namespace {
 
 void end_far_job(FarSide::FarJob& job, const std::string& state, Instant at) {
     if (job.work != nullptr) --job.work->running;
-    if (job.work != nullptr) ++(state == "COMPLETED" ? job.work->completions : job.work->deaths);
+    if (job.work != nullptr) ++(state == "COMPLETED" ? job.work->completions : job.work->kills);
     job.record.state = state;
     job.record.ended = at;
 }
@@ -17,23 +17,23 @@ public:
     explicit FakeTarget(FarSide& far) : far_(far), home_(far.home) {}
 
     Site survey() override { return {}; }
-    void vet(const Shipment& /*shipment*/) const override {}
+    void vet(const JobBundle& /*bundle*/) const override {}
     std::string address(const std::string& token) const override { return token; }
 
-    void stage(const Shipment& shipment, const std::string& /*controls*/) override {
-        const size_t number = shipment.launcher.find("TASK_ID='");
-        const size_t task = number == std::string::npos ? 0 : std::stoul(shipment.launcher.substr(number + 9));
-        act([&] { far_.folders[shipment.token] = {&home_.work_of(shipment.script.substr(2), task), true}; });
+    void stage(const JobBundle& bundle, const std::string& /*controls*/) override {
+        const size_t number = bundle.launcher.find("TASK_ID='");
+        const size_t task = number == std::string::npos ? 0 : std::stoul(bundle.launcher.substr(number + 9));
+        act([&] { far_.folders[bundle.token] = {&home_.work_of(bundle.script.substr(2), task), true}; });
     }
 
-    std::string submit(const Shipment& shipment) override {
-        if (home_.happens(home_.fault_rate)) throw Rebuffed("busy");
+    std::string submit(const JobBundle& bundle) override {
+        if (home_.happens(home_.fault_rate)) throw NotSent("busy");
         const bool late = home_.happens(home_.fault_rate);
         act([&] {
             for (const FarSide::FarJob& job : far_.jobs)
-                if (job.token == shipment.token) home_.violations.push_back("two jobs under one token");
+                if (job.token == bundle.token) home_.violations.push_back("two jobs under one token");
             far_.jobs.push_back(
-                {shipment.token, shipment.memory.size, home_.now() + Seconds(late ? home_.random() % 200 : 0)});
+                {bundle.token, bundle.memory.size, home_.now() + Seconds(late ? home_.random() % 200 : 0)});
             far_.jobs.back().record.state = "PENDING";
         });
         if (late) throw NoAnswer("timed out, to be carried out later");

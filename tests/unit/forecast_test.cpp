@@ -79,13 +79,13 @@ TEST_CASE("a score charges killed attempts, as worked out by hand") {
 }
 
 TEST_CASE("a ten times larger input raises the forecast") {
-    Habit habit;
-    habit.job.identity.input_bytes = 1e9;
-    habit.complete(6, {Minutes(20), {2000}});
-    const double before = habit.size().choices.memory.forecast->quantile(0.5);
-    habit.job.identity.input_bytes = 1e10;
-    CHECK(habit.size().choices.memory.forecast->quantile(0.5) > 5 * before);
-    CHECK(habit.size().limits.memory.count >= 20000);
+    RepeatedJob repeated;
+    repeated.job.identity.input_bytes = 1e9;
+    repeated.complete(6, {Minutes(20), {2000}});
+    const double before = repeated.size().choices.memory.forecast->quantile(0.5);
+    repeated.job.identity.input_bytes = 1e10;
+    CHECK(repeated.size().choices.memory.forecast->quantile(0.5) > 5 * before);
+    CHECK(repeated.size().limits.memory.count >= 20000);
 }
 
 TEST_CASE("names built alike are closer than names that only share letters") {
@@ -95,45 +95,45 @@ TEST_CASE("names built alike are closer than names that only share letters") {
 }
 
 TEST_CASE("a run of failures raises the forecast of another, for that application") {
-    Habit habit;
-    habit.complete(10, {Minutes(20), {500}});
-    const auto failure = [&] { return habit.size().wager.outcome[JobOutcome::other_failure]; };
+    RepeatedJob repeated;
+    repeated.complete(10, {Minutes(20), {500}});
+    const auto failure = [&] { return repeated.size().predictions.outcome[JobOutcome::other_failure]; };
     CHECK(failure() < 0.2);
-    const Identity sound = std::exchange(habit.job.identity, {"broken", 7, 8, 9});
-    for (int i = 0; i < 6; ++i) habit.run({Seconds(5), {10}}, Ending::failed);
+    const Identity sound = std::exchange(repeated.job.identity, {"broken", 7, 8, 9});
+    for (int i = 0; i < 6; ++i) repeated.run({Seconds(5), {10}}, Ending::failed);
     const float broken = failure();
-    habit.job.identity = sound;
+    repeated.job.identity = sound;
     CHECK(broken > 0.4);
     CHECK(failure() < broken - 0.2);
 }
 
 TEST_CASE("the outcome model with the best recent loss weighs most") {
-    Habit habit;
-    habit.complete(3, {Minutes(20), {500}});
-    OutcomeForecast forecast = habit.size().wager.outcome;
-    CHECK(forecast.answered_by == Contender::classifier);
-    forecast.contenders.fill({0.1F, 0.3F, 0.3F, 0.3F});
-    forecast.contenders.at(static_cast<size_t>(Contender::naive_bayes)) = {0.97F, 0.01F, 0.01F, 0.01F};
-    for (int i = 0; i < 50; ++i) learn_outcome(habit.history.track_record(), forecast, JobOutcome::completes);
-    forecast = habit.size().wager.outcome;
-    CHECK(forecast.answered_by == Contender::naive_bayes);
-    const Chances& leader = forecast.contenders.at(static_cast<size_t>(Contender::naive_bayes));
+    RepeatedJob repeated;
+    repeated.complete(3, {Minutes(20), {500}});
+    OutcomeForecast forecast = repeated.size().predictions.outcome;
+    CHECK(forecast.answered_by == OutcomeModel::classifier);
+    forecast.by_model.fill({0.1F, 0.3F, 0.3F, 0.3F});
+    forecast.by_model.at(static_cast<size_t>(OutcomeModel::naive_bayes)) = {0.97F, 0.01F, 0.01F, 0.01F};
+    for (int i = 0; i < 50; ++i) learn_outcome(repeated.history.model_scores(), forecast, JobOutcome::completes);
+    forecast = repeated.size().predictions.outcome;
+    CHECK(forecast.answered_by == OutcomeModel::naive_bayes);
+    const Chances& leader = forecast.by_model.at(static_cast<size_t>(OutcomeModel::naive_bayes));
     CHECK(forecast[JobOutcome::completes] == Approx(leader[0]).margin(0.02));
 }
 
 TEST_CASE("a simple expert takes over where its limits have cost less") {
-    Habit habit;
-    habit.complete(6, {Minutes(20), {500}});
-    CHECK(habit.size().choices.memory.expert == Expert::network);
+    RepeatedJob repeated;
+    repeated.complete(6, {Minutes(20), {500}});
+    CHECK(repeated.size().choices.memory.expert == Expert::network);
     for (int i = 0; i < 300; ++i)
-        score_experts(habit.history.track_record(), Resource::memory,
+        score_experts(repeated.history.model_scores(), Resource::memory,
                       {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1},
                       {.lower = 500, .upper = 500, .measured = true});
-    CHECK(habit.size().choices.memory.expert == Expert::largest_share);
+    CHECK(repeated.size().choices.memory.expert == Expert::largest_share);
 }
 
 TEST_CASE("kills grow dearer while a user is over the budget") {
-    const Job job = Habit().job;
+    const Job job = RepeatedJob().job;
     const auto price = [&](double kills) {
         return prices_for(job, Resource::time, {.jobs = 1000, .kills = kills}, 0.01, 0).cut_kill;
     };
@@ -141,10 +141,10 @@ TEST_CASE("kills grow dearer while a user is over the budget") {
 }
 
 TEST_CASE("lost work grows dear before the budget is spent, and sooner after several losses than after one") {
-    const Job job = Habit().job;
+    const Job job = RepeatedJob().job;
     const auto price = [&](double lost_share, double kills) {
-        const Ledger ledger{.jobs = 1000, .kills = kills, .work = 1e8, .lost_work = lost_share * 1e8};
-        return prices_for(job, Resource::time, ledger, 0.01, 0).lost_work;
+        const UserStats user_stats{.jobs = 1000, .kills = kills, .work = 1e8, .lost_work = lost_share * 1e8};
+        return prices_for(job, Resource::time, user_stats, 0.01, 0).lost_work;
     };
     CHECK(price(0.003, 5) == price(0, 0));
     CHECK(price(0.009, 5) > 50 * price(0, 0));
@@ -153,7 +153,7 @@ TEST_CASE("lost work grows dear before the budget is spent, and sooner after sev
 }
 
 TEST_CASE("a cut is dearer in a burst, and for jobs that dwarf their owner's past work") {
-    const Job job = Habit().job;
+    const Job job = RepeatedJob().job;
     const auto prices = [&](double work, int cuts_in_flight) {
         return prices_for(job, Resource::time, {.jobs = 100, .work = work}, 0.01, cuts_in_flight);
     };
@@ -163,31 +163,31 @@ TEST_CASE("a cut is dearer in a burst, and for jobs that dwarf their owner's pas
 }
 
 TEST_CASE("a simple expert leaves more to the network for a request that the family has not run with") {
-    Habit habit;
-    habit.complete(6, {Minutes(20), {500}});
+    RepeatedJob repeated;
+    repeated.complete(6, {Minutes(20), {500}});
     const Mixture runs_long({{1, 0, 0.02F}});
     const auto risk_at_half = [&] {
-        return expert_forecast(Expert::largest_use, habit.job, Resource::time, habit.history.relatives(habit.job),
-                               runs_long)
+        return expert_forecast(Expert::largest_use, repeated.job, Resource::time,
+                               repeated.history.similar_jobs(repeated.job), runs_long)
             .value()
-            .chance_above(habit.job.request[Resource::time] / 2);
+            .chance_above(repeated.job.request[Resource::time] / 2);
     };
     CHECK(risk_at_half() < 0.25);
-    habit.job.cpus *= 4;
+    repeated.job.cpus *= 4;
     CHECK(risk_at_half() > 0.45);
 }
 
 TEST_CASE("cores that will idle, or be too few, draw advice") {
     const auto advice = [](int cpus, double busy) {
-        Habit habit;
-        habit.job.cpus = cpus;
+        RepeatedJob repeated;
+        repeated.job.cpus = cpus;
         for (int i = 0; i < 3; ++i)
-            habit.history.add({.id = std::to_string(i),
-                               .job = habit.job,
-                               .elapsed = Seconds(1000),
-                               .cpu_time = Seconds(static_cast<int>(1000 * busy)),
-                               .ending = Ending::completed});
-        return habit.size().cpu_use.value().suggested_cpus;
+            repeated.history.add({.id = std::to_string(i),
+                                  .job = repeated.job,
+                                  .elapsed = Seconds(1000),
+                                  .cpu_time = Seconds(static_cast<int>(1000 * busy)),
+                                  .ending = Ending::completed});
+        return repeated.size().cpu_use.value().suggested_cpus;
     };
     CHECK(advice(16, 1) == 1);
     CHECK(advice(16, 15) == 0);
@@ -197,11 +197,11 @@ TEST_CASE("cores that will idle, or be too few, draw advice") {
 TEST_CASE("a refined model is kept only if it wins on later jobs") {
     const auto runs = invented_log(400);
     const auto quietly = [](double /*done*/) {};
-    const Refinement first = refine(shipped_model(), shipped_model(), runs, quietly);
+    const FineTuning first = fine_tune(shipped_model(), shipped_model(), runs, quietly);
     CHECK((first.need.won && first.need.loss_after < first.need.loss_before));
-    const Refinement again = refine(shipped_model(), first.model, runs, quietly);
+    const FineTuning again = fine_tune(shipped_model(), first.model, runs, quietly);
     CHECK((!again.need.won && model_text(again.model) == model_text(first.model)));
-    CHECK(refine(shipped_model(), shipped_model(), invented_log(50), quietly).need.held_back == 0);
+    CHECK(fine_tune(shipped_model(), shipped_model(), invented_log(50), quietly).need.held_back == 0);
 }
 
 } // namespace sfit::test

@@ -9,14 +9,14 @@ namespace {
 
 struct Reading {
     std::string jobs;
-    LogTally tally;
+    SkippedRows tally;
 };
 
 Reading read_log(const std::string& text, bool soft_limits = false) {
     const TemporaryFolder folder;
     replace_file(folder.path + "/log", text);
     Reading reading;
-    reading.tally = read_job_log(folder.path + "/log", soft_limits, [&](JobRecord&& record) {
+    reading.tally = read_saved_log(folder.path + "/log", soft_limits, [&](JobRecord&& record) {
         const Run run = run_of(record, recorded_ending(record).value_or(Ending::unknown), {});
         reading.jobs +=
             fmt::format("{} {} {} {}s/{}s {}M/{}M at {};", run.id, run.job.identity.name, name_of(run.ending),

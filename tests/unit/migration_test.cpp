@@ -10,7 +10,7 @@ struct CloudyWorld : World {
 
     explicit CloudyWorld(unsigned seed = 1) : World(seed) {
         tools.config.monthly_budget = 100;
-        travel = {.allowed = true, .outputs = {"result"}};
+        migration = {.allowed = true, .outputs = {"result"}};
     }
 
     /// Runs a job that needs a little more than it asks for, and says whether it was sent away.
@@ -70,7 +70,7 @@ TEST_CASE("under two hundred schedules of faults no remote job is doubled or orp
 
 TEST_CASE("the choice flips between boosting and migrating as the waits and the price change") {
     CloudyWorld world;
-    world.travel.wait_price = 2;
+    world.migration.wait_price = 2;
     CHECK_FALSE(world.next_job_migrates());
 
     world.cluster.queue_wait = Minutes(60);
@@ -92,7 +92,7 @@ TEST_CASE("the choice flips between boosting and migrating as the waits and the 
         CHECK(world.comes_to(false));
     }
     SECTION("waiting costs its owner nothing") {
-        world.travel.wait_price = 0;
+        world.migration.wait_price = 0;
         CHECK_FALSE(world.next_job_migrates());
     }
 }
@@ -102,7 +102,7 @@ TEST_CASE("a deadline is paid for only if the job would miss it here, and can ma
     world.cluster.queue_wait = Minutes(60);
     for (int job = 0; job < 3; ++job) CHECK_FALSE(world.next_job_migrates());
     for (const auto& [minutes, migrates] : {std::pair{90, true}, {600, false}, {62, false}}) {
-        world.travel.deadline = world.cluster.now() + Minutes(minutes);
+        world.migration.deadline = world.cluster.now() + Minutes(minutes);
         CHECK(world.next_job_migrates() == migrates);
     }
 }

@@ -21,10 +21,10 @@ TEST_CASE("Eigen and tiny-dnn agree on the shipped network") {
     const Network& network = shipped_model().pair;
     const auto samples = noise(size_t{5} * pair_features, 1);
     const auto outputs = network.evaluate(samples);
-    Learner learner(network);
+    Trainer trainer(network);
     for (size_t i = 0; i < 5; ++i) {
         const auto sample = std::span(samples).subspan(i * pair_features, pair_features);
-        const auto theirs = learner.predict({sample.begin(), sample.end()});
+        const auto theirs = trainer.predict({sample.begin(), sample.end()});
         for (size_t j = 0; j < pair_outputs; ++j)
             CHECK(outputs[i * pair_outputs + j] == Approx(theirs[j]).margin(1e-3));
     }
@@ -32,18 +32,17 @@ TEST_CASE("Eigen and tiny-dnn agree on the shipped network") {
 
 TEST_CASE("the likelihood's gradients match finite differences") {
     using Need = Observation::Need;
-    const std::vector<Question> questions{{{-0.6F, GENERATE(Need::near, Need::above)}, 0.3F},
-                                          {{-0.2F, Need::below}, 0.5F}};
+    const std::vector<LossTerm> terms{{{-0.6F, GENERATE(Need::near, Need::above)}, 0.3F}, {{-0.2F, Need::below}, 0.5F}};
     const std::vector<Anchor> anchors{{-0.5F, -1.0F, nullptr}, {0.2F, -0.7F, nullptr}};
     auto pair = noise(size_t{2} * pair_outputs, 2);
     auto prior = noise(prior_outputs, 3);
-    const auto gradients = output_gradients(anchors, pair, prior, questions);
+    const auto gradients = output_gradients(anchors, pair, prior, terms);
     for (const auto& [outputs, expected] : {std::pair(&pair, &gradients.pair), std::pair(&prior, &gradients.prior)}) {
         for (size_t i = 0; i < outputs->size(); ++i) {
             (*outputs)[i] += 0.01F;
-            const double above = loss(mixture_of(anchors, pair, prior), questions);
+            const double above = loss(mixture_of(anchors, pair, prior), terms);
             (*outputs)[i] -= 0.02F;
-            const double below = loss(mixture_of(anchors, pair, prior), questions);
+            const double below = loss(mixture_of(anchors, pair, prior), terms);
             (*outputs)[i] += 0.01F;
             CHECK((*expected)[i] == Approx((above - below) / 0.02).margin(2e-3));
         }
@@ -55,7 +54,7 @@ TEST_CASE("a forecast is marked on cuts in its upper tail, where the run can tel
     const Mixture forecast({{1, -2, 0.1F}});
     const auto answers = [](const Mixture& mixture, Observation observation) {
         std::vector<Need> needs;
-        for (const Question& question : questions_for(mixture, observation, 0.5)) needs.push_back(question.answer.need);
+        for (const LossTerm& term : loss_terms(mixture, observation, 0.5)) needs.push_back(term.answer.need);
         return needs;
     };
     CHECK(answers(forecast, {-2}) == std::vector{Need::near, Need::below, Need::below});
@@ -65,40 +64,41 @@ TEST_CASE("a forecast is marked on cuts in its upper tail, where the run can tel
     CHECK(answers(Mixture({{1, 0.5F, 0.1F}}), {-1}) == std::vector{Need::near});
 }
 
-TEST_CASE("a disguise gives the features of the same story on another scale") {
+TEST_CASE("an augmentation gives the features of the same jobs on another scale") {
     const auto features = [](int stretch, int cpus) {
-        Habit habit;
-        habit.job.cpus = cpus;
-        habit.job.request.time *= stretch;
-        const Instant start = habit.job.submitted;
+        RepeatedJob repeated;
+        repeated.job.cpus = cpus;
+        repeated.job.request.time *= stretch;
+        const Instant start = repeated.job.submitted;
         for (int i = 0; i < 3; ++i) {
-            habit.history.add({.id = std::to_string(i),
-                               .job = habit.job,
-                               .granted = habit.job.request,
-                               .elapsed = Minutes(stretch * (100 + i)),
-                               .ended = start + std::chrono::days(i + 1),
-                               .ending = Ending::completed});
-            habit.job.submitted += std::chrono::days(1);
+            repeated.history.add({.id = std::to_string(i),
+                                  .job = repeated.job,
+                                  .granted = repeated.job.request,
+                                  .elapsed = Minutes(stretch * (100 + i)),
+                                  .ended = start + std::chrono::days(i + 1),
+                                  .ending = Ending::completed});
+            repeated.job.submitted += std::chrono::days(1);
         }
-        habit.job.submitted += Minutes(5);
-        return need_features(habit.job, Resource::time, habit.history.relatives(habit.job), habit.history);
+        repeated.job.submitted += Minutes(5);
+        return need_features(repeated.job, Resource::time, repeated.history.similar_jobs(repeated.job),
+                             repeated.history);
     };
-    const NeedFeatures seen = disguised(features(1, 2), {.log_time = log_of(3), .log_cpus = log_of(4)});
+    const NeedFeatures seen = augmented(features(1, 2), {.log_time = log_of(3), .log_cpus = log_of(4)});
     CHECK_THAT(seen.pairs, Catch::Approx(features(3, 8).pairs).margin(1e-3F));
     CHECK_THAT(seen.summary, Catch::Approx(features(3, 8).summary).margin(1e-3F));
 }
 
-TEST_CASE("the ledger tells a steady user from one whose jobs leap") {
-    const auto habits = [](int growth) {
-        Habit habit;
-        for (int i = 0, minutes = 1; i < 5; ++i, minutes *= growth) habit.run({Minutes(minutes), {500}});
-        return habit.history.ledger().habits.time;
+TEST_CASE("a user's statistics tell steady needs from needs that double") {
+    const auto resource_stats = [](int growth) {
+        RepeatedJob repeated;
+        for (int i = 0, minutes = 1; i < 5; ++i, minutes *= growth) repeated.run({Minutes(minutes), {500}});
+        return repeated.history.user_stats().resource_stats.time;
     };
-    CHECK(habits(1).leapt.count == 4);
-    CHECK(habits(1).leapt.value == 0);
-    CHECK(habits(1).drift.value == 0);
-    CHECK(habits(3).leapt.value == 1);
-    CHECK(habits(3).drift.value == Approx(std::log(3)));
+    CHECK(resource_stats(1).doubled.count == 4);
+    CHECK(resource_stats(1).doubled.value == 0);
+    CHECK(resource_stats(1).drift.value == 0);
+    CHECK(resource_stats(3).doubled.value == 1);
+    CHECK(resource_stats(3).drift.value == Approx(std::log(3)));
 }
 
 TEST_CASE("a mixture's fast grid agrees with its exact tail") {
@@ -110,15 +110,15 @@ TEST_CASE("a mixture's fast grid agrees with its exact tail") {
 }
 
 TEST_CASE("training lowers the loss, and a seed gives the same model") {
-    Habit habit;
+    RepeatedJob repeated;
     std::vector<Run> runs;
     runs.reserve(120);
-    for (int i = 0; i < 120; ++i) runs.push_back(habit.run({Seconds(1000 + 500 * (i / 30)), {100}}));
+    for (int i = 0; i < 120; ++i) runs.push_back(repeated.run({Seconds(1000 + 500 * (i / 30)), {100}}));
     const std::vector<Examples> sets{need_examples(runs, Resource::time, 1000, 1)};
     const auto trained = [&] {
         return train(untrained_model(1), sets, {.steps = 100, .batch = 16}, [](double /*done*/) {});
     };
-    CHECK(mean_surprise(trained(), sets[0]) < mean_surprise(untrained_model(1), sets[0]) - 1);
+    CHECK(mean_log_loss(trained(), sets[0]) < mean_log_loss(untrained_model(1), sets[0]) - 1);
     CHECK(model_text(trained()) == model_text(trained()));
 }
 

@@ -3,24 +3,24 @@
 namespace sfit::test {
 namespace {
 
-Venue venue(const std::string& name, Seconds longest, int cpus = 64) {
-    Venue result{.partition = name, .most_cpus = cpus};
+PartitionLimits partition(const std::string& name, Seconds longest, int cpus = 64) {
+    PartitionLimits result{.name = name, .most_cpus = cpus};
     result.bounds.time.ceiling = static_cast<double>(longest.count());
     return result;
 }
 
 /// A job that has used all of its ten hours, with its one core busy.
-struct TimedOut : Habit {
-    Predicament predicament;
+struct TimedOut : RepeatedJob {
+    RetryProblem problem;
 
     TimedOut() {
         job.partition = "day";
-        predicament.failed = run({job.request.time, {500}}, Ending::timeout);
-        predicament.failed.cpu_time = job.request.time;
-        predicament.venues = {venue("day", job.request.time)};
+        problem.failed = run({job.request.time, {500}}, Ending::timeout);
+        problem.failed.cpu_time = job.request.time;
+        problem.partitions = {partition("day", job.request.time)};
     }
 
-    Decision decide() const { return decide_recovery(shipped_model(), history, predicament); }
+    Decision decide() const { return decide_recovery(shipped_model(), history, problem); }
 
     void observe_waits(const std::string& partition, Seconds wait) {
         for (int i = 0; i < 10; ++i)
@@ -37,24 +37,24 @@ TEST_CASE("at its partition's limit a job stops, unless it can move or use more 
     TimedOut job;
     CHECK(job.decide().reason == "no more time is allowed");
     SECTION("more time, where there is room") {
-        job.predicament.venues = {venue("day", Minutes(6000))};
+        job.problem.partitions = {partition("day", Minutes(6000))};
         CHECK(job.decide().chosen.remedy == Remedy::more_time);
     }
     SECTION("another partition") {
-        job.predicament.venues.push_back(venue("week", Minutes(6000)));
+        job.problem.partitions.push_back(partition("week", Minutes(6000)));
         CHECK(job.decide().chosen.partition == "week");
     }
     SECTION("more cores, but only if those that it had were busy") {
-        job.predicament.most_cpus = 4;
+        job.problem.most_cpus = 4;
         CHECK((job.decide().chosen.remedy == Remedy::more_cpus && job.decide().chosen.cpus <= 4));
-        job.predicament.failed.cpu_time /= 10;
+        job.problem.failed.cpu_time /= 10;
         CHECK(job.decide().chosen.remedy == Remedy::stop);
     }
 }
 
 TEST_CASE("the choice of partition follows the waits that have been seen") {
     TimedOut job;
-    job.predicament.venues = {venue("day", Minutes(6000)), venue("week", Minutes(6000))};
+    job.problem.partitions = {partition("day", Minutes(6000)), partition("week", Minutes(6000))};
     job.observe_waits("day", Minutes(1));
     job.observe_waits("week", Minutes(600));
     CHECK(job.decide().chosen.partition == "day");
@@ -65,8 +65,8 @@ TEST_CASE("the choice of partition follows the waits that have been seen") {
 
 TEST_CASE("cores that did not speed a family up are not offered to it again") {
     TimedOut job;
-    job.predicament.most_cpus = 4;
-    Run retry = job.predicament.failed;
+    job.problem.most_cpus = 4;
+    Run retry = job.problem.failed;
     retry.attempt = 2;
     retry.job.cpus = 4;
     job.history.add(retry);
@@ -75,21 +75,21 @@ TEST_CASE("cores that did not speed a family up are not offered to it again") {
 
 TEST_CASE("an interrupted job runs again without a boost") {
     TimedOut job;
-    job.predicament.failed.ending = Ending::interrupted;
+    job.problem.failed.ending = Ending::interrupted;
     CHECK((job.decide().chosen.remedy == Remedy::same_again && job.decide().chosen.limits == job.job.request));
 }
 
 TEST_CASE("a job that a slight cut killed is retried, though that takes it past its request") {
     TimedOut job;
-    job.predicament.venues = {venue("day", Minutes(6000))};
-    job.predicament.failed.granted.time = job.predicament.failed.elapsed = Minutes(530);
+    job.problem.partitions = {partition("day", Minutes(6000))};
+    job.problem.failed.granted.time = job.problem.failed.elapsed = Minutes(530);
     CHECK(job.decide().chosen.limits.time > job.job.request.time);
 }
 
 TEST_CASE("a job that a cut killed gets at least its own request, whatever the cap on core-hours") {
     TimedOut job;
-    job.predicament.failed.granted.time = job.predicament.failed.elapsed = Minutes(30);
-    job.predicament.caps.core_hours = 0;
+    job.problem.failed.granted.time = job.problem.failed.elapsed = Minutes(30);
+    job.problem.caps.core_hours = 0;
     CHECK(job.decide().chosen.limits.time == job.job.request.time);
 }
 

@@ -32,7 +32,7 @@ TEST_CASE("the API version is the newest that was checked, or else the oldest af
         return choose_api_version(specification);
     };
     CHECK((chosen_from({37, 38, 39}) == 38 && chosen_from({44, 45, 46}) == 45 && chosen_from({47, 48}) == 47));
-    CHECK_THROWS_AS(chosen_from({36, 37}), Declined);
+    CHECK_THROWS_AS(chosen_from({36, 37}), Rejected);
 }
 
 } // namespace sfit::test

@@ -214,11 +214,11 @@ TEST_CASE("a blocked retry steps down toward the limit that failed, and no furth
 }
 
 TEST_CASE("an unstated limit is what like jobs were granted") {
-    Habit habit;
-    habit.job.unstated.memory = true;
-    habit.job.request.memory = {120000};
-    habit.complete(3, {Minutes(20), {29000}});
-    CHECK(unstated_limit({.has_filter = true}, habit.history, habit.job, Resource::memory, 4000) == 120000);
+    RepeatedJob repeated;
+    repeated.job.unstated.memory = true;
+    repeated.job.request.memory = {120000};
+    repeated.complete(3, {Minutes(20), {29000}});
+    CHECK(unstated_limit({.has_filter = true}, repeated.history, repeated.job, Resource::memory, 4000) == 120000);
 }
 
 } // namespace sfit::test

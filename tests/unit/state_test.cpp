@@ -59,7 +59,7 @@ TEST_CASE("a history from a later release is refused and left as it is") {
 TEST_CASE("a stored run gives way only to a better account of it") {
     const TemporaryFolder folder;
     const auto store = Store::open_to_write({folder.path});
-    Run run = Habit().run({Minutes(5), {0}});
+    Run run = RepeatedJob().run({Minutes(5), {0}});
     CHECK(store_run(*store, run, {}));
     CHECK_FALSE(store_run(*store, run, {}));
     run.peak.total = {70};
@@ -72,12 +72,12 @@ TEST_CASE("a stored run gives way only to a better account of it") {
 }
 
 TEST_CASE("a snapshot gives the same decision as the history") {
-    Habit habit;
-    habit.complete(6, {Minutes(20), {500}});
-    const std::string bytes = encode_snapshot({shipped_model(), habit.history, {.cluster = "c"}});
+    RepeatedJob repeated;
+    repeated.complete(6, {Minutes(20), {500}});
+    const std::string bytes = encode_snapshot({shipped_model(), repeated.history, {.cluster = "c"}});
     const Snapshot snapshot = decode_snapshot(bytes);
-    CHECK(size_job(snapshot.model, snapshot.history, habit.job, {.mode = Mode::fit}).limits ==
-          habit.size(Mode::fit).limits);
+    CHECK(size_job(snapshot.model, snapshot.history, repeated.job, {.mode = Mode::fit}).limits ==
+          repeated.size(Mode::fit).limits);
 }
 
 TEST_CASE("records keep bytes that are not text") {
@@ -93,12 +93,12 @@ TEST_CASE("state that others can write is not read") {
 }
 
 TEST_CASE("a command gets its words as they are, and is ended at its time-out") {
-    const Outcome outcome = run(
+    const CommandResult result = run(
         {.arguments = {"sh", "-c", R"(cat; printf '[%s]' "$@" "$V"; echo oops >&2; exit 3)", "sh", "a b", "", "\"$x\""},
          .environment = Words{"V=1:2", "PATH=/bin:/usr/bin"},
          .input = "in"});
-    CHECK(outcome.output == "in[a b][][\"$x\"][1:2]");
-    CHECK((outcome.status == 3 && outcome.complaint() == "oops"));
+    CHECK(result.output == "in[a b][][\"$x\"][1:2]");
+    CHECK((result.status == 3 && result.complaint() == "oops"));
     CHECK(run({.arguments = {"true"}, .input = "never read"}).succeeded());
     CHECK(run({.arguments = {"sleep", "600"}, .timeout = Seconds(1)}).timed_out);
     CHECK_THROWS_WITH(run({.arguments = {"true"}, .directory = "/no/such/folder"}), Contains("cannot run true"));

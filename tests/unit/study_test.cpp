@@ -7,11 +7,11 @@
 namespace sfit::test {
 
 TEST_CASE("a report counts a job once, its rescue, and what its cuts saved and cost") {
-    Habit habit; // asks for ten hours and 8000M
+    RepeatedJob repeated; // asks for ten hours and 8000M
     std::vector<Run> runs(3);
-    for (Run& run : runs) run = habit.run({Minutes(60), {1000}}, Ending::completed, {{Minutes(120), {8000}}});
-    runs.push_back(habit.run({Minutes(120), {900}}, Ending::timeout, {{Minutes(120), {8000}}}));
-    runs.push_back(habit.run({Minutes(180), {2000}}, Ending::completed, std::nullopt, 2));
+    for (Run& run : runs) run = repeated.run({Minutes(60), {1000}}, Ending::completed, {{Minutes(120), {8000}}});
+    runs.push_back(repeated.run({Minutes(120), {900}}, Ending::timeout, {{Minutes(120), {8000}}}));
+    runs.push_back(repeated.run({Minutes(180), {2000}}, Ending::completed, std::nullopt, 2));
     const UsageReport report = summarise_usage(runs);
     const Tally& total = report.total;
     CHECK((total.jobs == 4 && total.cut == 4 && total.killed_by_cut == 1 && total.rescued == 1));
@@ -35,9 +35,9 @@ TEST_CASE("a suggested limit is round, and never below what it is made from") {
 }
 
 TEST_CASE("a job's features do not change with anything that had not ended when it was submitted") {
-    Habit habit;
+    RepeatedJob repeated;
     std::vector<Run> runs(20);
-    for (Run& run : runs) run = habit.run({Minutes(10 + habit.next_id), {100.0 * habit.next_id}});
+    for (Run& run : runs) run = repeated.run({Minutes(10 + repeated.next_id), {100.0 * repeated.next_id}});
     runs[10].ended = runs[15].job.submitted;
     const auto rows = submit_features(runs, Quantity::memory, {}).rows;
     runs[10].peak.total = {9999};

@@ -57,8 +57,8 @@ TEST_CASE("directives inside a here-document draw no warning") {
 }
 
 TEST_CASE("a heap in the script or the environment is found") {
-    CHECK(restraints_of(submission({}, "java -Xms1g -Xmx6G\n"), {}, 1, {8000}).stated_memory.count == 6144);
-    CHECK(restraints_of(submission({}), {"JAVA_TOOL_OPTIONS=-Xmx512m"}, 1, {8000}).stated_memory.count == 512);
+    CHECK(exemptions_of(submission({}, "java -Xms1g -Xmx6G\n"), {}, 1, {8000}).stated_memory.count == 6144);
+    CHECK(exemptions_of(submission({}), {"JAVA_TOOL_OPTIONS=-Xmx512m"}, 1, {8000}).stated_memory.count == 512);
 }
 
 TEST_CASE("only Slurm's own last words tell a refusal from an unknown outcome") {

@@ -36,7 +36,7 @@ struct TemporaryFolder {
 };
 
 /// A user who submits the same job again and again, an hour after the last one ended.
-struct Habit {
+struct RepeatedJob {
     Job job{.identity = {"align", 1, 2, 3},
             .request = {Minutes(600), {8000}},
             .submitted = Instant(std::chrono::days(20000))};

@@ -28,11 +28,11 @@ TEST_CASE("no state file that is cut short passes for whole") {
     const TemporaryFolder folder;
     const StatePaths paths{folder.path};
     const Model model = small_model();
-    Habit habit;
+    RepeatedJob repeated;
     {
         const auto store = Store::open_to_write(paths);
         store->transact([&] {
-            for (int i = 0; i < 30; ++i) store_run(*store, habit.run({Minutes(20), {500}}), {});
+            for (int i = 0; i < 30; ++i) store_run(*store, repeated.run({Minutes(20), {500}}), {});
         });
         publish_snapshot(*store, model, {});
     }

@@ -14,15 +14,16 @@ struct World {
     TemporaryFolder folder;
     StatePaths paths{folder.path};
     FakeCluster cluster;
-    Toolkit tools{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
+    AgentServices tools{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
     std::unique_ptr<Store> store = Store::open_to_write(paths);
     std::string log;
-    Travel travel; ///< of the jobs submitted from now on
+    MigrationSettings migration; ///< of the jobs submitted from now on
     FarSide far{cluster};
 
     explicit World(unsigned seed) : cluster(seed) {
-        tools.fleet = std::make_shared<Fleet>([this](const TargetConfig& /*config*/) { return far.connect(); });
-        tools.fleet->wait_for_transfers();
+        tools.connections =
+            std::make_shared<Connections>([this](const TargetConfig& /*config*/) { return far.connect(); });
+        tools.connections->wait_for_transfers();
     }
 
     void advance(Seconds time) {
@@ -43,7 +44,7 @@ struct World {
             .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
             .watched = true,
             .caps = {.attempts = attempts},
-            .travel = travel,
+            .migration = migration,
             .directory = folder.path};
         save_job(paths, record.token, {.script = "#!" + name});
         spool_record(paths, record);

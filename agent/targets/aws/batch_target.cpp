@@ -17,9 +17,9 @@ constexpr const char* bootstrap = "cd \"$(mktemp -d)\" && place=$1 && shift && \
                                   "test -f .sfit/run && . .sfit/container";
 
 /// Runs the launcher and sends the results back. Batch stops a job with TERM, which leaves time for the logs.
-std::string container_steps(const Shipment& shipment) {
+std::string container_steps(const JobBundle& bundle) {
     Words filters{"--exclude=*"};
-    for (const std::string& pattern : shipment.outputs)
+    for (const std::string& pattern : bundle.outputs)
         filters.insert(filters.end(), {"--include=" + pattern, "--include=" + pattern + "/*"});
     return fmt::format(
         "export SLURM_JOB_ID=\"$AWS_BATCH_JOB_ID\" SLURM_CPUS_ON_NODE={cpus}\n"
@@ -36,9 +36,9 @@ std::string container_steps(const Shipment& shipment) {
         "[ ! -f .sfit/status ] || echo $code >.sfit/status\n"
         "send_logs \"$@\" || code=1\n"
         "exit $code\n",
-        fmt::arg("cpus", shipment.placement.cpus), fmt::arg("launcher", control::launcher),
+        fmt::arg("cpus", bundle.placement.cpus), fmt::arg("launcher", control::launcher),
         fmt::arg("output", control::output),
-        fmt::arg("errors", shipment.separate_errors ? control::errors : control::output),
+        fmt::arg("errors", bundle.separate_errors ? control::errors : control::output),
         fmt::arg("filters", shell_line(filters)));
 }
 
@@ -54,13 +54,13 @@ std::string batch_state(const Json& job) {
                : "FAILED";
 }
 
-Json resources_of(const Shipment& shipment) {
+Json resources_of(const JobBundle& bundle) {
     const auto need = [](const char* type, double value) {
         return Json{{"type", type}, {"value", fmt::format("{:.0f}", value)}};
     };
-    const Placement& placement = shipment.placement;
-    Json needs = Json::array({need("VCPU", placement.cpus),
-                              need("MEMORY", shipment.memory.size.count * placement.units(shipment.memory.form))});
+    const Placement& placement = bundle.placement;
+    Json needs = Json::array(
+        {need("VCPU", placement.cpus), need("MEMORY", bundle.memory.size.count * placement.units(bundle.memory.form))});
     if (placement.gpus > 0) needs.push_back(need("GPU", placement.gpus));
     return needs;
 }
@@ -72,59 +72,58 @@ public:
     Site survey() override {
         const Json queues = all_pages("describejobqueues", {{"jobQueues", Json::array({config_.queue})}}, "jobQueues");
         if (queues.empty() || text_at(queues[0], "state") != "ENABLED")
-            throw Declined("the job queue {} is missing or disabled", printable(config_.queue));
+            throw Rejected("the job queue {} is missing or disabled", printable(config_.queue));
         files_.list("sfit-check/");
         return {.cluster = batch_.region()};
     }
 
-    void vet(const Shipment& shipment) const override {
+    void vet(const JobBundle& bundle) const override {
         constexpr auto expressible =
             std::to_array<std::string_view>({"cpus-per-task", "ntasks", "ntasks-per-node", "nodes", "mincpus", "gpus",
                                              "gpus-per-node", "gpus-per-task", "cpus-per-gpu", "gres"});
-        for (const auto& [name, value] : shipment.shape)
+        for (const auto& [name, value] : bundle.shape)
             if (std::count(expressible.begin(), expressible.end(), name) == 0 ||
                 (name == "gres" && (!value.starts_with("gpu") || contains(value, ","))))
-                throw Declined("--{} has no counterpart in AWS Batch", name);
-        if (shipment.placement.nodes > 1) throw Declined("it runs only jobs of one node");
-        if (!shipment.memory.size) throw Declined("the job states no memory");
-        if (image_for(shipment).empty() && config_.job_definition.empty())
-            throw Declined("it needs a container image: `#SFIT image=`, or the target's image");
+                throw Rejected("--{} has no counterpart in AWS Batch", name);
+        if (bundle.placement.nodes > 1) throw Rejected("it runs only jobs of one node");
+        if (!bundle.memory.size) throw Rejected("the job states no memory");
+        if (image_for(bundle).empty() && config_.job_definition.empty())
+            throw Rejected("it needs a container image: `#SFIT image=`, or the target's image");
     }
 
-    void stage(const Shipment& shipment, const std::string& controls) override {
-        const std::string prefix = shipment.token + "/in/";
+    void stage(const JobBundle& bundle, const std::string& controls) override {
+        const std::string prefix = bundle.token + "/in/";
         const auto sent = files_.list(prefix);
-        for (const std::string& file : shipment.files)
-            if (!sent.contains(file)) files_.upload(path_in(shipment.directory, file), prefix + file);
-        replace_file(path_in(controls, container_script), container_steps(shipment));
+        for (const std::string& file : bundle.files)
+            if (!sent.contains(file)) files_.upload(path_in(bundle.directory, file), prefix + file);
+        replace_file(path_in(controls, container_script), container_steps(bundle));
         for (const char* file : {control::script, container_script, control::launcher})
             files_.upload(path_in(controls, file), prefix + file);
     }
 
-    std::string submit(const Shipment& shipment) override {
+    std::string submit(const JobBundle& bundle) override {
         std::string definition;
         try {
-            definition = definition_for(shipment);
+            definition = definition_for(bundle);
         } catch (const NoAnswer& error) {
-            throw Rebuffed("{}", error.what());
+            throw NotSent("{}", error.what());
         }
-        Words command{"sh", "-c", bootstrap, "sfit", files_.uri(shipment.token), "aws", "--region", files_.region()};
+        Words command{"sh", "-c", bootstrap, "sfit", files_.uri(bundle.token), "aws", "--region", files_.region()};
         if (const std::string url = AwsSettings(config_).custom_endpoint("s3"); !url.empty())
             command.insert(command.end(), {"--endpoint-url", url});
         command.insert(command.end(), {"s3", "cp", "--only-show-errors"});
         const Json no_metadata = Json::array({{{"name", "AWS_EC2_METADATA_DISABLED"}, {"value", "true"}}});
-        std::string id =
-            text_at(call("submitjob",
-                         {{"jobName", remote_name(shipment.token)},
-                          {"jobQueue", config_.queue},
-                          {"jobDefinition", definition},
-                          {"containerOverrides",
-                           {{"command", command},
-                            {"environment", no_metadata},
-                            {"resourceRequirements", resources_of(shipment)}}},
-                          {"retryStrategy", {{"attempts", 1}}},
-                          {"timeout", {{"attemptDurationSeconds", std::max(shipment.time, Seconds(60)).count()}}}}),
-                    "jobId");
+        std::string id = text_at(
+            call(
+                "submitjob",
+                {{"jobName", remote_name(bundle.token)},
+                 {"jobQueue", config_.queue},
+                 {"jobDefinition", definition},
+                 {"containerOverrides",
+                  {{"command", command}, {"environment", no_metadata}, {"resourceRequirements", resources_of(bundle)}}},
+                 {"retryStrategy", {{"attempts", 1}}},
+                 {"timeout", {{"attemptDurationSeconds", std::max(bundle.time, Seconds(60)).count()}}}}),
+            "jobId");
         if (id.empty()) throw NoAnswer("batch gave no job id");
         return id;
     }
@@ -197,13 +196,13 @@ private:
         return items;
     }
 
-    const std::string& image_for(const Shipment& shipment) const {
-        return shipment.image.empty() ? config_.image : shipment.image;
+    const std::string& image_for(const JobBundle& bundle) const {
+        return bundle.image.empty() ? config_.image : bundle.image;
     }
 
     /// One definition serves all jobs with the same image and role.
-    std::string definition_for(const Shipment& shipment) {
-        const std::string& image = image_for(shipment);
+    std::string definition_for(const JobBundle& bundle) {
+        const std::string& image = image_for(bundle);
         if (image.empty()) return config_.job_definition;
         std::string name = "sfit-" + sha256_hex(image + "\n" + config_.job_role).substr(0, 16);
         if (!all_pages("describejobdefinitions", {{"jobDefinitionName", name}, {"status", "ACTIVE"}}, "jobDefinitions")

@@ -114,9 +114,9 @@ HttpResponse AwsClient::send(HttpRequest request) {
                     scrubbed(aws_message(response.body),
                              {credentials_->secret, credentials_->session_token, credentials_->key_id}));
     if (blames_credentials(response) || contains(response.body, "Throttl") || contains(response.body, "RequestTimeout"))
-        throw Rebuffed("{}", complaint);
+        throw NotSent("{}", complaint);
     if (response.status >= 500 || response.status == 408) throw NoAnswer("{}", complaint);
-    throw Declined("{}", complaint);
+    throw Rejected("{}", complaint);
 }
 
 } // namespace sfit

@@ -57,7 +57,7 @@ std::string AwsSettings::setting(const std::string& own, const Words& variables,
 
 std::string AwsSettings::region() const {
     std::string region = setting(config_.region, {"AWS_REGION", "AWS_DEFAULT_REGION"}, "region");
-    if (region.empty()) throw Declined("it has no region; set one for the target, or in AWS_REGION or the profile");
+    if (region.empty()) throw Rejected("it has no region; set one for the target, or in AWS_REGION or the profile");
     return region;
 }
 
@@ -76,16 +76,16 @@ AwsCredentials AwsSettings::credentials() const {
     if (found.key_id.empty() || !config_.profile.empty()) {
         // Its static keys, if it has any, belong to another identity than the one that it means.
         if (!stated("role_arn").empty() || !stated("sso_account_id").empty())
-            throw Rebuffed("sfit cannot assume the role of profile {0}; use a profile with `credential_process = aws "
-                           "configure export-credentials --profile {0} --format process`",
-                           profile_name_);
+            throw NotSent("sfit cannot assume the role of profile {0}; use a profile with `credential_process = aws "
+                          "configure export-credentials --profile {0} --format process`",
+                          profile_name_);
         found = {stated("aws_access_key_id"), stated("aws_secret_access_key"), stated("aws_session_token")};
     }
     if (found.key_id.empty() && !stated("credential_process").empty())
         found = credentials_from_process(stated("credential_process"));
     if (found.key_id.empty() || found.secret.empty())
-        throw Rebuffed("there are no AWS credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, nor in profile {}",
-                       profile_name_);
+        throw NotSent("there are no AWS credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, nor in profile {}",
+                      profile_name_);
     return found;
 }
 

@@ -79,7 +79,7 @@ void S3Folder::upload(const std::string& path, const std::string& key) {
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     const std::int64_t size = file ? lseek(file.get(), 0, SEEK_END) : -1;
     if (size < 0 || lseek(file.get(), 0, SEEK_SET) != 0)
-        throw Declined("cannot read {}: {}", printable(path), last_error());
+        throw Rejected("cannot read {}: {}", printable(path), last_error());
     const auto next_part = [&] {
         return read_up_to(file.get(), static_cast<size_t>(std::max(part_size, size / most_parts + 1)));
     };

@@ -53,13 +53,13 @@ void require_no_metadata(const std::string& host) {
     const addrinfo hints{.ai_socktype = SOCK_STREAM};
     addrinfo* found = nullptr;
     if (const int failure = getaddrinfo(host.c_str(), nullptr, &hints, &found); failure != 0)
-        throw Rebuffed("cannot find {}: {}", host, gai_strerror(failure));
+        throw NotSent("cannot find {}: {}", host, gai_strerror(failure));
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
     for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
         std::array<char, NI_MAXHOST> address{};
         getnameinfo(entry->ai_addr, entry->ai_addrlen, address.data(), address.size(), nullptr, 0, NI_NUMERICHOST);
         if (is_metadata_host(address.data()))
-            throw Declined("{} is an instance-metadata address, which sfit never contacts", host);
+            throw Rejected("{} is an instance-metadata address, which sfit never contacts", host);
     }
 }
 
@@ -114,14 +114,14 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
     switch (result.error()) {
     case httplib::Error::Success: break;
     case httplib::Error::Connection:
-    case httplib::Error::ConnectionTimeout: throw Rebuffed("cannot connect to {}", place);
-    case httplib::Error::SSLConnection: throw Rebuffed("the TLS handshake with {} failed", place);
-    case httplib::Error::SSLLoadingCerts: throw Rebuffed("cannot read the certificates to trust for {}", place);
+    case httplib::Error::ConnectionTimeout: throw NotSent("cannot connect to {}", place);
+    case httplib::Error::SSLConnection: throw NotSent("the TLS handshake with {} failed", place);
+    case httplib::Error::SSLLoadingCerts: throw NotSent("cannot read the certificates to trust for {}", place);
     case httplib::Error::SSLServerVerification:
-        throw Rebuffed("the certificate of {} is not trusted, or is for another name; see ca_file", place);
+        throw NotSent("the certificate of {} is not trusted, or is for another name; see ca_file", place);
     default: throw NoAnswer("the connection to {} was lost", place);
     }
-    if (result->status == 429) throw Rebuffed("{} is busy (HTTP 429)", place);
+    if (result->status == 429) throw NotSent("{} is busy (HTTP 429)", place);
     return {result->status, std::move(result->body), result->get_header_value("ETag")};
 }
 

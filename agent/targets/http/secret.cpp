@@ -10,11 +10,11 @@
 namespace sfit {
 
 std::string secret_from_command(const Words& command) {
-    Outcome outcome = run({.arguments = command, .timeout = Seconds(30)});
-    if (!outcome.succeeded())
-        throw Rebuffed("the command for its secret failed: {}",
-                       outcome.timed_out ? "no answer in time" : fmt::format("exit status {}", outcome.status));
-    return std::move(outcome.output);
+    CommandResult result = run({.arguments = command, .timeout = Seconds(30)});
+    if (!result.succeeded())
+        throw NotSent("the command for its secret failed: {}",
+                      result.timed_out ? "no answer in time" : fmt::format("exit status {}", result.status));
+    return std::move(result.output);
 }
 
 std::string read_token(const TargetConfig& config) {
@@ -30,7 +30,7 @@ std::string read_token(const TargetConfig& config) {
     take_prefix(token = trim(token), "export ");
     take_prefix(token, "SLURM_JWT=");
     if (token.empty() || !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; }))
-        throw Rebuffed("there is no token in {}", source);
+        throw NotSent("there is no token in {}", source);
     return std::string(token);
 }
 

@@ -69,21 +69,21 @@ int choose_api_version(const Json& specification) {
         if (path.starts_with("job/submit") && (version == flat_version || version >= first_typed_version))
             offered.insert(static_cast<int>(version));
     }
-    if (offered.empty()) throw Declined("it offers neither API version 0.0.38 nor one from 0.0.40 on");
+    if (offered.empty()) throw Rejected("it offers neither API version 0.0.38 nor one from 0.0.40 on");
     const auto later = offered.upper_bound(last_checked_version);
     return later == offered.begin() ? *later : *std::prev(later);
 }
 
-Json shape_members(const Shipment& shipment, int version) {
+Json shape_members(const JobBundle& bundle, int version) {
     const bool flat = version == flat_version;
     Json members = Json::object();
-    for (const auto& option : shipment.shape) {
+    for (const auto& option : bundle.shape) {
         const std::string& value = option.second;
         const auto* found = std::find_if(counterparts.begin(), counterparts.end(),
                                          [&](const Counterpart& c) { return c.option == option.first; });
         const auto number = parse_integer(value);
         if (found == counterparts.end() || (found->form == Counterpart::count && !number))
-            throw Declined("--{} has no counterpart in slurmrestd", option.first);
+            throw Rejected("--{} has no counterpart in slurmrestd", option.first);
         Json& slot = members[flat ? found->flat : found->typed];
         if (found->form == Counterpart::count)
             slot = *number;
@@ -93,24 +93,24 @@ Json shape_members(const Shipment& shipment, int version) {
         else
             slot = value;
     }
-    const MemoryLimit& memory = shipment.memory;
+    const MemoryLimit& memory = bundle.memory;
     if (memory.size && memory.form == MemoryForm::per_gpu)
-        throw Declined("--mem-per-gpu has no counterpart in slurmrestd");
+        throw Rejected("--mem-per-gpu has no counterpart in slurmrestd");
     if (memory.size)
         members[memory.form == MemoryForm::per_cpu ? "memory_per_cpu" : "memory_per_node"] =
             optional_number(std::llround(memory.size.count), version);
     return members;
 }
 
-Json submission_body(const Shipment& shipment, const TargetConfig& config, int version) {
-    const std::string folder = path_in(config.directory, shipment.token);
+Json submission_body(const JobBundle& bundle, const TargetConfig& config, int version) {
+    const std::string folder = path_in(config.directory, bundle.token);
     const std::string path = "/usr/local/bin:/usr/bin:/bin";
-    Json job = shape_members(shipment, version);
-    job["name"] = remote_name(shipment.token);
-    job["time_limit"] = optional_number(std::chrono::ceil<Minutes>(shipment.time).count(), version);
+    Json job = shape_members(bundle, version);
+    job["name"] = remote_name(bundle.token);
+    job["time_limit"] = optional_number(std::chrono::ceil<Minutes>(bundle.time).count(), version);
     job["current_working_directory"] = folder;
     job["standard_output"] = path_in(folder, control::output);
-    job["standard_error"] = path_in(folder, shipment.separate_errors ? control::errors : control::output);
+    job["standard_error"] = path_in(folder, bundle.separate_errors ? control::errors : control::output);
     for (const auto& [name, value] :
          {std::pair{"partition", config.partition}, {"account", config.account}, {"qos", config.qos}})
         if (!value.empty()) job[name] = value;

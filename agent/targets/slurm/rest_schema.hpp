@@ -12,10 +12,10 @@ namespace sfit {
 int choose_api_version(const Json& specification);
 
 /// The job's options as members of its description. Throws Declined with the name of one that has no counterpart.
-Json shape_members(const Shipment& shipment, int version);
+Json shape_members(const JobBundle& bundle, int version);
 
 /// slurmrestd ignores #SBATCH lines, so all is stated here.
-Json submission_body(const Shipment& shipment, const TargetConfig& config, int version);
+Json submission_body(const JobBundle& bundle, const TargetConfig& config, int version);
 
 /// From an entry of the controller's `jobs`, or of accounting's.
 RemoteJob read_rest_job(const Json& job);

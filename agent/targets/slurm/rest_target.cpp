@@ -17,7 +17,7 @@ struct RestAnswer {
 
     bool unknown_job() const { return error_number == 2017; }
     bool already_done() const { return error_number == 2021; }
-    /// The controller's verdicts on a job, and slurmrestd's on a request's form.
+    /// The controller's answers on a job, and slurmrestd's on a request's form.
     bool refused() const {
         return error_number / 1000 == 2 || error_number / 1000 == 9 || status == 400 || status == 422;
     }
@@ -36,21 +36,21 @@ public:
         return site;
     }
 
-    void vet(const Shipment& shipment) const override { shape_members(shipment, version_); }
+    void vet(const JobBundle& bundle) const override { shape_members(bundle, version_); }
 
-    std::string submit(const Shipment& shipment) override {
+    std::string submit(const JobBundle& bundle) override {
         // A bad token fails a submission in the same words as a lost controller, so it is found out first.
         try {
             get("partitions");
         } catch (const NoAnswer& error) {
-            throw Rebuffed("{}", error.what());
+            throw NotSent("{}", error.what());
         }
         const RestAnswer answer = exchange({.method = "POST",
                                             .path = path("slurm", "job/submit"),
                                             .headers = {{"content-type", "application/json"}},
-                                            .body = json_text(submission_body(shipment, config(), version()))});
+                                            .body = json_text(submission_body(bundle, config(), version()))});
         if (const auto id = number_at(answer.body, "job_id"); id > 0) return std::to_string(id);
-        if (answer.refused()) throw Declined("{}", answer.complaint);
+        if (answer.refused()) throw Rejected("{}", answer.complaint);
         throw NoAnswer("{}", answer.complaint.empty() ? "slurmrestd gave no job id" : answer.complaint);
     }
 

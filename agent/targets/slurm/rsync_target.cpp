@@ -42,31 +42,30 @@ std::string RsyncTarget::address(const std::string& token) const {
     return (config_.host.empty() ? "" : config_.host + ":") + folder_for(token);
 }
 
-Outcome RsyncTarget::run_there(const std::string& script) const {
+CommandResult RsyncTarget::run_there(const std::string& script) const {
     // The script goes through standard input, so that no login shell, of whatever kind, reads any of it.
     // The braces keep half a script from running, and the mark sets it apart from what start-up files print.
     constexpr std::string_view mark = "sfit-begins\n";
     Command command{.input = fmt::format("{{\necho {}{}\n}} </dev/null\n", mark, script), .timeout = Seconds(90)};
     if (!config_.host.empty()) (command.arguments = ssh_command()).push_back(config_.host);
     command.arguments.emplace_back("sh");
-    Outcome outcome = run(command);
-    const size_t start = outcome.output.find(mark);
+    CommandResult result = run(command);
+    const size_t start = result.output.find(mark);
     if (start != std::string::npos) {
-        outcome.output.erase(0, start + mark.size());
-        return outcome;
+        result.output.erase(0, start + mark.size());
+        return result;
     }
     constexpr std::array before_login{"ssh: connect to host", "Could not resolve hostname", "Permission denied (",
                                       "Host key verification failed", "kex_exchange_identification"};
-    if (std::any_of(before_login.begin(), before_login.end(),
-                    [&](auto text) { return contains(outcome.errors, text); }))
-        throw Rebuffed("cannot log in to {}: {}", config_.host, outcome.complaint());
-    throw NoAnswer("{} did not answer: {}", config_.host, outcome.complaint());
+    if (std::any_of(before_login.begin(), before_login.end(), [&](auto text) { return contains(result.errors, text); }))
+        throw NotSent("cannot log in to {}: {}", config_.host, result.complaint());
+    throw NoAnswer("{} did not answer: {}", config_.host, result.complaint());
 }
 
 std::string RsyncTarget::ask_there(const std::string& script) const {
-    Outcome outcome = run_there(script);
-    if (!outcome.succeeded()) throw NoAnswer("{}", outcome.complaint());
-    return std::move(outcome.output);
+    CommandResult result = run_there(script);
+    if (!result.succeeded()) throw NoAnswer("{}", result.complaint());
+    return std::move(result.output);
 }
 
 void RsyncTarget::rsync(const Words& arguments, std::string input) const {
@@ -76,10 +75,10 @@ void RsyncTarget::rsync(const Words& arguments, std::string input) const {
                     .timeout = std::chrono::days(7),
                     .dies_with_us = true};
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
-    const Outcome outcome = run(command);
+    const CommandResult result = run(command);
     // Its last line is only a summary.
-    std::string_view errors = trim(outcome.errors);
-    if (!outcome.succeeded()) throw NoAnswer("rsync failed: {}", printable(take_until(errors, '\n').substr(0, 300)));
+    std::string_view errors = trim(result.errors);
+    if (!result.succeeded()) throw NoAnswer("rsync failed: {}", printable(take_until(errors, '\n').substr(0, 300)));
 }
 
 void RsyncTarget::check_folder() const {
@@ -89,17 +88,17 @@ void RsyncTarget::check_folder() const {
                           folder));
 }
 
-void RsyncTarget::stage(const Shipment& shipment, const std::string& controls) {
-    const std::string destination = address(shipment.token) + "/";
-    ask_there("umask 077 && mkdir -p " + shell_word(folder_for(shipment.token)));
-    if (!shipment.files.empty()) {
+void RsyncTarget::stage(const JobBundle& bundle, const std::string& controls) {
+    const std::string destination = address(bundle.token) + "/";
+    ask_there("umask 077 && mkdir -p " + shell_word(folder_for(bundle.token)));
+    if (!bundle.files.empty()) {
         // rsync takes a name that starts with # or ; for a comment.
         Words names;
-        for (const std::string& file : shipment.files) names.push_back("./" + file);
+        for (const std::string& file : bundle.files) names.push_back("./" + file);
         const std::string list = path_in(controls, "inputs");
         replace_file(list, null_terminated(names));
         rsync({"--copy-links", "--no-implied-dirs", "--partial-dir=.sfit-partial", "--files-from=" + list,
-               shipment.directory + "/", destination});
+               bundle.directory + "/", destination});
     }
     rsync({path_in(controls, control::folder), destination});
 }

@@ -10,7 +10,7 @@ class RsyncTarget : public RemoteTarget {
 public:
     explicit RsyncTarget(TargetConfig config) : config_(std::move(config)) {}
 
-    void stage(const Shipment& shipment, const std::string& controls) final;
+    void stage(const JobBundle& bundle, const std::string& controls) final;
     void revoke(const std::string& token) final;
     void fetch(const std::string& token, const Words& outputs, const std::string& folder,
                const std::string& scratch) final;
@@ -22,7 +22,7 @@ protected:
     /// The token's folder, as run_there() sees it.
     std::string folder_for(const std::string& token) const;
     /// Runs a POSIX shell script on the host; without one, here. Throws Rebuffed if it certainly did not start.
-    Outcome run_there(const std::string& script) const;
+    CommandResult run_there(const std::string& script) const;
     /// Its output, or NoAnswer.
     std::string ask_there(const std::string& script) const;
     /// Proves that files can be staged.

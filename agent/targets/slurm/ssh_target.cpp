@@ -34,20 +34,20 @@ public:
         return parse_site({text.substr(0, first), text.substr(first, second - first), text.substr(second)});
     }
 
-    void vet(const Shipment& /*shipment*/) const override {}
+    void vet(const JobBundle& /*bundle*/) const override {}
 
-    std::string submit(const Shipment& shipment) override {
+    std::string submit(const JobBundle& bundle) override {
         Words command{"sbatch",
                       "--parsable",
                       "--no-requeue",
-                      "--job-name=" + remote_name(shipment.token),
-                      "--time=" + format_duration(shipment.time),
+                      "--job-name=" + remote_name(bundle.token),
+                      "--time=" + format_duration(bundle.time),
                       fmt::format("--output={}", control::output),
-                      fmt::format("--error={}", shipment.separate_errors ? control::errors : control::output)};
-        if (shipment.memory.size)
+                      fmt::format("--error={}", bundle.separate_errors ? control::errors : control::output)};
+        if (bundle.memory.size)
             command.push_back(
-                fmt::format("--{}={}", option_name(shipment.memory.form), format_memory_option(shipment.memory.size)));
-        auto options = shipment.shape;
+                fmt::format("--{}={}", option_name(bundle.memory.form), format_memory_option(bundle.memory.size)));
+        auto options = bundle.shape;
         for (const auto& [name, value] :
              {std::pair{"partition", config().partition}, {"account", config().account}, {"qos", config().qos}})
             if (!value.empty()) options[name] = value;
@@ -55,13 +55,13 @@ public:
         // Slurm would run the job in /tmp if its folder were gone.
         command.push_back(fmt::format("--wrap=cd \"$SLURM_SUBMIT_DIR\" && exec sh {}", control::launcher));
 
-        const Outcome outcome = run_there(fmt::format("{}cd {} && SFIT_DISABLE=1 {}", plain_slurm,
-                                                      shell_word(folder_for(shipment.token)), shell_line(command)));
-        if (auto id = submitted_id(outcome.output)) return *id;
-        if (outcome.status == 1 && contains(outcome.errors, "sbatch: ") &&
-            sbatch_failure(outcome.status, outcome.errors) != SbatchFailure::unknown)
-            throw Declined("{}", outcome.complaint());
-        throw NoAnswer("sbatch failed: {}", outcome.complaint());
+        const CommandResult result = run_there(fmt::format("{}cd {} && SFIT_DISABLE=1 {}", plain_slurm,
+                                                           shell_word(folder_for(bundle.token)), shell_line(command)));
+        if (auto id = submitted_id(result.output)) return *id;
+        if (result.status == 1 && contains(result.errors, "sbatch: ") &&
+            sbatch_failure(result.status, result.errors) != SbatchFailure::unknown)
+            throw Rejected("{}", result.complaint());
+        throw NoAnswer("sbatch failed: {}", result.complaint());
     }
 
     Words find(const std::string& token, Instant since) override {
