@@ -1,11 +1,11 @@
 #include "agent/loop.hpp"
 
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
 #include "agent/poll.hpp"
-#include "agent/sentinels.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
 #include "agent/store/pruning.hpp"
 #include "agent/store/watch_table.hpp"
@@ -32,13 +32,13 @@ class Agent {
 public:
     Agent(const StatePaths& paths, const AgentOptions& options)
         : paths_(paths), options_(options),
-          cluster_(paths.saved()), tools_{cluster_, load_model(paths), load_signatures(), load_config(), log_line} {}
+          cluster_(paths.saved()), services_{cluster_, load_model(paths), load_signatures(), load_config(), log_line} {}
     Agent(const Agent&) = delete;
     Agent& operator=(const Agent&) = delete;
     ~Agent() { while_waiting(this, nullptr); }
 
     int run_once() {
-        tools_.connections->wait_for_transfers();
+        services_.connections->wait_for_transfers();
         const PollResult result = poll();
         if (!result.trouble.empty()) warn(result.trouble);
         return result.trouble.empty() ? 0 : 1;
@@ -49,11 +49,11 @@ public:
         const auto deadline = Clock::now() + Minutes(5);
         PollResult result = poll();
         while (result.has_work && !result.settled && Clock::now() < deadline) {
-            std::this_thread::sleep_for(tools_.config.shortest_poll);
+            std::this_thread::sleep_for(services_.config.shortest_poll);
             result = poll();
         }
         if (!result.trouble.empty()) log_line(result.trouble);
-        post_missing_sentinels(*Store::open_to_write(paths_), cluster_, tools_.config, !result.settled);
+        post_missing_sentinels(*Store::open_to_write(paths_), cluster_, services_.config, !result.settled);
         return 0;
     }
 
@@ -113,7 +113,7 @@ private:
         if (!store) return {.has_work = true, .trouble = "another sfit process is writing to the history"};
         drain_spool(*store);
         const bool watching = has_watched_work(*store);
-        PollResult result = poll_once(*store, tools_);
+        PollResult result = poll_once(*store, services_);
         try {
             // An agent that only checks changed jobs leaves the history to the wrapper's syncs.
             if (result.trouble.empty() && (watching || !options_.background)) keep_history(*store);
@@ -130,21 +130,21 @@ private:
         const bool site_changed = refresh_site(store, cluster_, Minutes(30));
         const auto cuts = ended_cuts(store, cluster_);
         if (!sync_until_) sync_until_ = now();
-        const SyncStep step = sync_window(store, cluster_, *sync_until_, tools_.config.history_days);
+        const SyncStep step = sync_window(store, cluster_, *sync_until_, services_.config.history_days);
         if (step.new_runs > 0 || site_changed || !snapshot_is_usable(paths_))
-            publish_snapshot(store, tools_.model, tools_.config);
+            publish_snapshot(store, services_.model, services_.config);
         if (step.done < 1) return;
         settle_cuts(store, cuts);
-        tidy(store, now(), tools_.config.most_runs);
+        tidy(store, now(), services_.config.most_runs);
         sync_until_.reset();
         next_sync_ = Clock::now() + sync_period;
     }
 
     void reload_settings() {
         if (const auto trained = modified_at(paths_.model()); std::exchange(model_trained_, trained) != trained)
-            tools_.model = load_model(paths_);
+            services_.model = load_model(paths_);
         try {
-            tools_.config = load_config();
+            services_.config = load_config();
         } catch (const Error&) {
             // The wrapper reports it. Jobs already watched keep the settings that last made sense.
         }
@@ -152,7 +152,7 @@ private:
 
     /// Soon after something has happened, then less and less often, yet well within MinJobAge.
     void pause(const PollResult& result) {
-        const Config& config = tools_.config;
+        const Config& config = services_.config;
         const double shortest = static_cast<double>(config.shortest_poll.count());
         double longest = static_cast<double>(config.longest_poll.count());
         if (result.min_job_age > Seconds(0))
@@ -173,7 +173,7 @@ private:
     StatePaths paths_;
     AgentOptions options_;
     SlurmCluster cluster_;
-    AgentServices tools_;
+    AgentServices services_;
     std::optional<Lease> lease_;
     std::optional<Instant> model_trained_;
     std::string trouble_;
@@ -187,7 +187,7 @@ private:
 int run_check(const StatePaths& paths) {
     constexpr Seconds duration{60};
     SlurmCluster cluster(paths.saved());
-    const AgentServices tools{.cluster = cluster, .config = load_config(), .log = log_line};
+    const AgentServices services{.cluster = cluster, .config = load_config(), .log = log_line};
     // The wrapper writes its record and then looks at the lease; the reverse order here misses none.
     do {
         auto lease = Lease::try_acquire(paths.check_lease());
@@ -196,8 +196,8 @@ int run_check(const StatePaths& paths) {
         bool pending = true;
         for (auto until = Clock::now() + duration; pending && Clock::now() < until && lease->renew();) {
             if (spool_needs_agent(paths)) until = Clock::now() + duration;
-            pending = check_once(*Store::open_to_write(paths), tools);
-            if (pending) std::this_thread::sleep_for(std::min(tools.config.shortest_poll, Seconds(5)));
+            pending = check_once(*Store::open_to_write(paths), services);
+            if (pending) std::this_thread::sleep_for(std::min(services.config.shortest_poll, Seconds(5)));
         }
     } while (spool_needs_agent(paths));
     return 0;
@@ -225,8 +225,7 @@ void revive_agent() {
         drain_spool(*store);
         post_missing_sentinels(*store, cluster, config, true);
         const auto watches = load_open_watches(*store);
-        if (std::any_of(watches.begin(), watches.end(), [](const Watch& watch) { return watch.record.changed(); }))
-            start_check(paths);
+        if (std::ranges::any_of(watches, [](const Watch& watch) { return watch.record.changed(); })) start_check(paths);
     } catch (const Error&) {
         // The command that is running reports what is wrong with the settings or the state.
     }

@@ -3,18 +3,14 @@
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/sync.hpp"
-#include "agent/migration/stand_ins.hpp"
-#include "agent/migration/trip_steps.hpp"
-#include "agent/retry/array_limits.hpp"
-#include "agent/retry/dependents.hpp"
-#include "agent/retry/diagnose.hpp"
-#include "agent/retry/notify.hpp"
-#include "agent/retry/observe.hpp"
-#include "agent/retry/requeue.hpp"
-#include "agent/retry/resubmit.hpp"
-#include "agent/retry/start_check.hpp"
+#include "agent/migration/steps.hpp"
+#include "agent/retry/steps.hpp"
+#include "agent/slurm/guarded_cluster.hpp"
 #include "agent/store/watch_table.hpp"
+#include "common/os/system.hpp"
 #include "common/state/spool.hpp"
+#include "policy/slurm/dependency.hpp"
+#include "wrapper/sentinel.hpp"
 
 #include <algorithm>
 #include <set>
@@ -25,54 +21,57 @@ namespace {
 using JobIds = std::set<std::string>;
 
 bool is_awaited(const Watch& watch, const JobIds& awaited) {
-    return awaited.contains(watch.record.job_id) ||
-           std::any_of(watch.tasks.begin(), watch.tasks.end(), [&](const Task& task) {
-               return !task.stand_in.empty() && awaited.contains(std::string(array_id(task.stand_in)));
+    return awaited.contains(watch.record.job_id) || std::ranges::any_of(watch.tasks, [&](const Task& task) {
+               return !task.stand_in.id.empty() && awaited.contains(std::string(array_id(task.stand_in.id)));
            });
 }
 
-void close_finished_watches(Round& round, const JobIds& waiting, const JobIds& awaited,
+void close_finished_watches(WatchedJobs& jobs, const JobIds& waiting, const JobIds& awaited,
                             const std::set<std::string>& unstarted) {
     std::vector<SubmissionRecord> cuts;
-    round.store.transact([&] {
-        for (const Watch& watch : round.watches) {
+    jobs.store.transact([&] {
+        for (const Watch& watch : jobs.watches) {
             const SubmissionRecord& record = watch.record;
-            if (!std::all_of(watch.tasks.begin(), watch.tasks.end(),
-                             [](const Task& task) { return task.concluded() && !task.notice_due; }))
-                continue;
+            if (!std::ranges::all_of(watch.tasks, &Task::is_done)) continue;
             if (!record.watched && unstarted.contains(record.token)) continue;
-            if (!watch.may_migrate()) discard_saved_job(round.store.paths(), record.token);
+            if (!watch.may_migrate()) discard_saved_job(jobs.store.paths(), record.token);
             const auto stand_in_may_come = [&](const Task& task) {
-                return round.cluster.now() - task.stand_in_sent < late_arrival;
+                return jobs.now() - task.stand_in.sent < late_arrival;
             };
-            if (std::any_of(watch.tasks.begin(), watch.tasks.end(), stand_in_may_come)) continue;
+            if (std::ranges::any_of(watch.tasks, stand_in_may_come)) continue;
             if (record.if_never_satisfied != IfNeverSatisfied::leave && waiting.contains(record.job_id)) continue;
             // Slurm has yet to call the child's dependency failed, and only then can it be repaired.
             if (watch.retried() && is_awaited(watch, awaited)) continue;
-            if (!watch.retried() && !record.job_id.empty()) clear_followed(round.store.paths(), record.job_id);
+            if (!watch.retried() && !record.job_id.empty()) clear_followed(jobs.store.paths(), record.job_id);
             if (record.cut && record.watched) cuts.push_back(record);
-            set_open(round.store, record.token, false, round.cluster.now());
+            set_open(jobs.store, record.token, false, jobs.now());
         }
-        settle_cuts(round.store, cuts);
+        settle_cuts(jobs.store, cuts);
     });
 }
 
-bool is_settled(const Round& round, const JobIds& awaited) {
-    return !round.eventful && std::all_of(round.watches.begin(), round.watches.end(), [&](const Watch& watch) {
+bool is_settled(const WatchedJobs& jobs, const JobIds& awaited) {
+    return !jobs.eventful && std::ranges::all_of(jobs.watches, [&](const Watch& watch) {
         bool live = false;
         for (const Task& task : watch.tasks) {
-            if (task.concluded() && !task.notice_due) continue;
-            const QueuedJob* job = round.entry(watch, task);
-            if (task.state != TaskState::watching || job == nullptr || job->has_ended()) return false;
+            if (task.is_done()) continue;
+            const QueuedJob* job = job_of(jobs.queue, watch, task);
+            if (!task.is<Watching>() || job == nullptr || job->has_ended()) return false;
             live = true;
         }
         return live || !is_awaited(watch, awaited);
     });
 }
 
+WatchedJobs load_watched_jobs(Store& store, const AgentServices& services, const Site& site) {
+    WatchedJobs jobs{store, load_open_watches(store), [&] { return services.cluster.now(); }, services.log};
+    for (Watch& watch : jobs.watches) complete_request(watch.record, site);
+    return jobs;
+}
+
 } // namespace
 
-PollResult poll_once(Store& store, const AgentServices& tools) {
+PollResult poll_once(Store& store, const AgentServices& services) {
     drain_spool(store);
     PollResult result{.has_work = has_open_work(store)};
     if (!result.has_work) return result;
@@ -86,45 +85,73 @@ PollResult poll_once(Store& store, const AgentServices& tools) {
         }
     };
     bool site_changed = false;
-    despite_outage([&] { site_changed = refresh_site(store, tools.cluster, Minutes(30)); });
-    Round round(store, tools);
-    if (round.site.cluster.empty()) return result;
-    result.min_job_age = round.site.min_job_age;
+    despite_outage([&] { site_changed = refresh_site(store, services.cluster, Minutes(30)); });
+    Site site = stored_site(store);
+    if (site.cluster.empty()) return result;
+    result.min_job_age = site.min_job_age;
+
+    GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
+    WatchedJobs jobs = load_watched_jobs(store, services, site);
+    OpenTrips trips{jobs, *services.connections, services.config};
+    RetryDecider decider{jobs, trips, site, services.model};
     despite_outage([&] {
-        round.read_queue();
-        note_queue(round);
-        despite_outage([&] { review_endings(round); });
-        post_stand_ins(round);
-        advance_trips(round);
-        if (round.learned || site_changed) publish_snapshot(store, tools.model, tools.config);
-        const auto unstarted = check_starts(round);
-        requeue_tasks(round);
-        resubmit_tasks(round);
-        raise_pending_siblings(round);
-        for (const Watch& watch : round.watches) publish_successors(store.paths(), watch);
-        const auto waiting = update_dependents(round);
-        send_notices(round);
-        const JobIds awaited = awaited_parents(round.queue);
-        close_finished_watches(round, waiting, awaited, unstarted);
-        result.settled = is_settled(round, awaited);
+        jobs.queue = cluster.queue();
+        note_queue(jobs);
+        despite_outage([&] { diagnose_stopped_tasks(jobs, cluster, site, services.signatures, decider); });
+        post_stand_ins(jobs, cluster, trips);
+        advance_trips(decider, cluster, services.signatures);
+        if (decider.learned || site_changed) publish_snapshot(store, services.model, services.config);
+        const auto unstarted = check_starts(jobs, cluster, site);
+        requeue_tasks(jobs, cluster, site);
+        resubmit_tasks(jobs, cluster, site);
+        raise_pending_tasks(jobs, cluster, site);
+        for (const Watch& watch : jobs.watches) publish_successors(store.paths(), watch);
+        const auto waiting = update_dependents(jobs, cluster, site);
+        send_notices(jobs, services.config.notify, site.cluster);
+        const JobIds awaited = awaited_parents(jobs.queue);
+        close_finished_watches(jobs, waiting, awaited, unstarted);
+        result.settled = is_settled(jobs, awaited);
     });
-    result.eventful = round.eventful;
+    result.eventful = jobs.eventful;
     result.has_work = has_open_work(store);
     return result;
 }
 
-bool check_once(Store& store, const AgentServices& tools) {
+bool check_once(Store& store, const AgentServices& services) {
     drain_spool(store);
-    Round round(store, tools);
-    round.read_queue();
-    note_queue(round);
-    const auto unstarted = check_starts(round);
+    Site site = stored_site(store);
+    GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
+    WatchedJobs jobs = load_watched_jobs(store, services, site);
+    jobs.queue = cluster.queue();
+    note_queue(jobs);
+    const auto unstarted = check_starts(jobs, cluster, site);
     store.transact([&] {
-        for (const Watch& watch : round.watches)
+        for (const Watch& watch : jobs.watches)
             if (!watch.record.needs_watching() && !unstarted.contains(watch.record.token))
-                set_open(store, watch.record.token, false, round.cluster.now());
+                set_open(store, watch.record.token, false, jobs.now());
     });
     return !unstarted.empty();
+}
+
+void post_missing_sentinels(Store& store, Cluster& cluster, const Config& config, bool unsettled) {
+    const Queue queue = cluster.queue();
+    std::set<std::string, std::less<>> guarded; // the empty id stands for "now"
+    for (const auto& [id, job] : queue) {
+        if (job.name != sentinel_name || job.has_ended() || id == variable_or_empty("SLURM_JOB_ID")) continue;
+        const auto terms = parse_dependency(job.dependency).terms;
+        guarded.insert(terms.empty() ? "" : terms[0].job);
+    }
+    for (const Watch& watch : load_open_watches(store)) {
+        for (const Task& task : watch.tasks) {
+            const auto job = queue.find(task.slurm_id);
+            const bool live = task.is<Watching>() && job != queue.end() && !job->second.has_ended();
+            if (task.ended() || (!live && !unsettled)) continue;
+            const std::string parent(live ? array_id(task.slurm_id) : "");
+            if (!guarded.insert(parent).second) continue;
+            store.require_lease();
+            post_sentinel(store.paths(), config, parent, watch.record.placement.account);
+        }
+    }
 }
 
 } // namespace sfit

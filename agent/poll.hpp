@@ -1,8 +1,21 @@
 #pragma once
 
-#include "agent/retry/poll_context.hpp"
+#include "agent/retry/open_trips.hpp"
+#include "agent/slurm/cluster.hpp"
+#include "agent/store/store.hpp"
+#include "policy/recovery/diagnosis.hpp"
 
 namespace sfit {
+
+/// What stays the same from one poll to the next.
+struct AgentServices {
+    Cluster& cluster;
+    Model model;
+    std::vector<Signature> signatures;
+    Config config;
+    Log log;
+    std::shared_ptr<Connections> connections = std::make_shared<Connections>(cluster);
+};
 
 struct PollResult {
     bool eventful = false;
@@ -13,10 +26,14 @@ struct PollResult {
 };
 
 /// One look at the cluster, and all that follows from it. The number of queries does not depend on
-/// the number of jobs.
-PollResult poll_once(Store& store, const AgentServices& tools);
+/// the number of jobs. Each step does what is still to do, so a poll that is cut short is finished by the next.
+PollResult poll_once(Store& store, const AgentServices& services);
 
 /// Only the part of a poll that undoes changes which keep a job from starting. Returns whether any is still pending.
-bool check_once(Store& store, const AgentServices& tools);
+bool check_once(Store& store, const AgentServices& services);
+
+/// Posts a sentinel behind each watched job in the queue that has none. If there is work that no
+/// job's end will bring a sentinel to, and `unsettled` says so, posts one that starts at once.
+void post_missing_sentinels(Store& store, Cluster& cluster, const Config& config, bool unsettled);
 
 } // namespace sfit

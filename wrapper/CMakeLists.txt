@@ -12,7 +12,7 @@ target_link_libraries(sfit-sbatch PRIVATE sfit_wrapper)
 # Loading shared libraries would be much of what the wrapper costs.
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static CAN_LINK_STATICALLY)
-if(CAN_LINK_STATICALLY AND ZLIB_LIBRARY MATCHES "[.]a$")
+if(CAN_LINK_STATICALLY AND ZLIB_LIBRARY MATCHES "[.]a$" AND NOT sanitizers)
   target_link_options(sfit-sbatch PRIVATE -static)
 endif()
 install(TARGETS sfit-sbatch DESTINATION bin)

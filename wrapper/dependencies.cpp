@@ -1,7 +1,7 @@
 #include "wrapper/dependencies.hpp"
 
-#include "policy/slurm/dependency.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/dependency_repair.hpp"
 
 #include <algorithm>
 
@@ -10,11 +10,8 @@ namespace sfit {
 ChildOptions options_for_child(const Submission& submission, const StatePaths& paths) {
     constexpr size_t most_terms = 1000; // beyond this the agent does it later, when fewer are left
     const Dependency stated = parse_dependency(submission.get("dependency"));
-    Dependency translated{.any_of = stated.any_of};
     bool protect = false;
-    bool changed = false;
-    bool met = false;
-    for (const auto& term : stated.terms) {
+    const auto [repair, repaired] = repair_dependency(stated, [&](const Dependency::Term& term) {
         const auto parent = term.needs_success() ? read_followed(paths, array_id(term.job)) : std::nullopt;
         protect = protect || (parent && (!parent->retried || !parent->unfinished.empty()));
         Words attempts;
@@ -22,20 +19,14 @@ ChildOptions options_for_child(const Submission& submission, const StatePaths& p
             if (!task_index(term.job) || task_index(id) == task_index(term.job)) attempts.push_back(id);
         const bool expressible =
             attempts.empty() || (term.type == "afterok" && attempts.size() <= (stated.any_of ? 1 : most_terms));
-        if (!parent || !parent->retried || !expressible) {
-            translated.terms.push_back(term);
-            continue;
-        }
-        changed = true;
-        met = met || (stated.any_of && attempts.empty());
-        for (auto& id : attempts) translated.terms.push_back({"afterok", std::move(id)});
-    }
+        return parent && parent->retried && expressible ? TermRepair{Repair::replace, attempts} : TermRepair{};
+    });
 
     ChildOptions child;
-    if (changed) child.options.push_back("--dependency=" + (met ? "" : format_dependency(translated)));
+    if (repair == Repair::replace) child.options.push_back("--dependency=" + format_dependency(repaired));
     const std::string wish = lower_case(submission.get("kill-on-invalid-dep"));
     const auto& directives = submission.header.options;
-    if (protect && std::any_of(directives.begin(), directives.end(), [](const Option& o) {
+    if (protect && std::ranges::any_of(directives, [](const Option& o) {
             return o.name == "kill-on-invalid-dep" && lower_case(o.value) == "yes";
         })) {
         child.warning =

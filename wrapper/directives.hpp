@@ -28,4 +28,8 @@ Words directive_words(std::string_view text, int line);
 /// The script without its comments and blank lines.
 std::string commands_of(std::string_view script);
 
+/// The sbatch options that a script's #BSUB lines, or failing those its #PBS lines, stand for.
+/// Those that bear on no decision are left out. Throws StandAside where sbatch would reject them.
+Options foreign_options(std::string_view script);
+
 } // namespace sfit

@@ -2,7 +2,7 @@
 
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
-#include "policy/sizing/stated_memory.hpp"
+#include "policy/sizing/request_bounds.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/managers.hpp"
@@ -64,7 +64,7 @@ Exemptions exemptions_of(const Submission& submission, const Words& environment,
     if (submission.time == Seconds(0)) exemptions.no_change.time = "it asks for unlimited time";
     if (resubmits_itself(submission, commands)) exemptions.no_change.time = exemptions.no_retry = "it resubmits itself";
     const auto terms = parse_dependency(submission.get("dependency")).terms;
-    if (std::any_of(terms.begin(), terms.end(), [](const auto& term) { return term.type == "singleton"; }))
+    if (std::ranges::any_of(terms, [](const auto& term) { return term.type == "singleton"; }))
         exemptions.no_retry = "it is in a singleton chain, whose next job starts when it fails";
 
     std::string sized = commands + join(submission.command_line.operands, " ") + '\n' +

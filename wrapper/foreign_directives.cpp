@@ -1,4 +1,3 @@
-#include "wrapper/foreign_directives.hpp"
 
 #include "wrapper/directives.hpp"
 #include "wrapper/stand_aside.hpp"
@@ -103,7 +102,7 @@ constexpr auto pbs_resources = std::to_array<PbsResource>({
 void add_pbs_resources(std::string_view list, Options& options) {
     std::map<std::string_view, std::int64_t> chunk;
     while (!list.empty()) {
-        const auto* resource = std::find_if(pbs_resources.begin(), pbs_resources.end(), [&](const PbsResource& r) {
+        const auto* resource = std::ranges::find_if(pbs_resources, [&](const PbsResource& r) {
             return r.any_case ? lower_case(list.substr(0, r.key.size())) == r.key : list.starts_with(r.key);
         });
         list.remove_prefix(resource == pbs_resources.end() ? 1 : resource->key.size());

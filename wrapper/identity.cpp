@@ -68,17 +68,16 @@ Words passed_variables(const Submission& submission, std::string_view commands, 
     while (contains(commands, "$")) {
         take_until(commands, '$');
         take_prefix(commands, "{");
-        const auto* end = std::find_if(commands.begin(), commands.end(),
-                                       [](char c) { return !is_letter(c) && !is_digit(c) && c != '_'; });
+        const auto* end =
+            std::ranges::find_if(commands, [](char c) { return !is_letter(c) && !is_digit(c) && c != '_'; });
         const std::string_view name(commands.begin(), end);
-        if (std::none_of(of_the_session.begin(), of_the_session.end(),
-                         [&](const char* prefix) { return name.starts_with(prefix); }))
+        if (std::ranges::none_of(of_the_session, [&](const char* prefix) { return name.starts_with(prefix); }))
             read.insert(name);
     }
     Words variables;
     for (const std::string& entry : environment)
         if (read.contains(std::string_view(entry).substr(0, entry.find('=')))) variables.push_back(entry);
-    std::sort(variables.begin(), variables.end());
+    std::ranges::sort(variables);
     const std::string exported = submission.get("export");
     for (const auto item : split(exported, ','))
         if (contains(item, "=")) variables.emplace_back(item);

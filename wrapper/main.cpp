@@ -4,7 +4,6 @@
 #include "wrapper/deadline.hpp"
 #include "wrapper/handover.hpp"
 #include "wrapper/notes.hpp"
-#include "wrapper/queue_search.hpp"
 #include "wrapper/sbatch_process.hpp"
 #include "wrapper/script_source.hpp"
 
@@ -120,8 +119,8 @@ private:
         SubmissionRecord& record = plan_.record;
         record.job_id = job_id;
         const auto& added = plan_.added_options;
-        const bool findable = !job_id.empty() || std::any_of(added.begin(), added.end(),
-                                                             [](const auto& o) { return o.starts_with("--comment="); });
+        const bool findable =
+            !job_id.empty() || std::ranges::any_of(added, [](const auto& o) { return o.starts_with("--comment="); });
         Words notes = plan_.warnings;
         notes.push_back(join(record.explanation, "; "));
         if (record.watched && !findable) notes.emplace_back("the job will not be retried: sbatch printed no job id");

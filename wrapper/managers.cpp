@@ -48,7 +48,7 @@ std::vector<Manager> parse_managers(std::string_view toml, const std::string& fi
     std::vector<Manager> managers;
     for (auto& [line, manager] : read_tables<Manager>(toml, file_name, "manager", set_key)) {
         const auto lacks = [&, &own = manager](const auto& key) { return (own.*key.second).empty(); };
-        if (manager.name.empty() || std::all_of(mark_keys.begin(), mark_keys.end(), lacks))
+        if (manager.name.empty() || std::ranges::all_of(mark_keys, lacks))
             throw Error("{}:{}: a manager needs a name, and something to know its jobs by", file_name, line);
         managers.push_back(std::move(manager));
     }
@@ -67,7 +67,7 @@ std::vector<Manager> load_managers() {
 }
 
 std::string manager_of(const std::vector<Manager>& managers, const Submission& submission, const Words& environment) {
-    const auto any = [](const Words& marks, const auto& test) { return std::any_of(marks.begin(), marks.end(), test); };
+    const auto any = [](const Words& marks, const auto& test) { return std::ranges::any_of(marks, test); };
     const auto matches = [&](const Words& patterns, const std::string& text) {
         return !text.empty() && any(patterns, [&](const std::string& pattern) {
             return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;

@@ -89,8 +89,8 @@ Words plugin_options(const Words& words) {
         if (!take_prefix(word, "--") || !contains(word, "=")) continue;
         const std::string_view name = take_until(word, '=');
         if (known.empty()) known = options_up_to_2605();
-        if (std::none_of(known.begin(), known.end(),
-                         [&](const OptionSpec& spec) { return std::string_view(spec.name).starts_with(name); }))
+        if (std::ranges::none_of(known,
+                                 [&](const OptionSpec& spec) { return std::string_view(spec.name).starts_with(name); }))
             names.emplace_back(name);
     }
     return names;
@@ -122,9 +122,9 @@ ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& s
         if (code == '?')
             throw StandAside{reason::unknown_option, fmt::format("{} is unknown, ambiguous or incomplete",
                                                                  printable(words.at(parsed.options_end)))};
-        const auto spec = code >= first_code ? specs.begin() + (code - first_code)
-                                             : std::find_if(specs.begin(), specs.end(),
-                                                            [&](const OptionSpec& s) { return s.letter == code; });
+        const auto spec = code >= first_code
+                              ? specs.begin() + (code - first_code)
+                              : std::ranges::find_if(specs, [&](const OptionSpec& s) { return s.letter == code; });
         parsed.options.push_back(
             {spec->name, optarg != nullptr ? optarg : "", static_cast<size_t>(std::max(optind, 2) - 2)});
         parsed.options_end = static_cast<size_t>(optind - 1);

@@ -1,7 +1,6 @@
 #include "wrapper/plan.hpp"
 
 #include "common/os/error.hpp"
-#include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
 #include "wrapper/dependencies.hpp"
@@ -12,10 +11,6 @@
 
 namespace sfit {
 namespace {
-
-/// Room for the script's shell and for what a runtime needs beside the size that it is given.
-constexpr Mebibytes least_memory_per_node{64};
-constexpr double runtime_overhead = 1.15;
 
 /// A bad setting leaves the good ones in force, so that the note about it is shown as the user chose.
 void load_settings(Plan& plan, const Header& header) {
@@ -93,8 +88,8 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
     const int nodes = std::max(1, placement.nodes);
     plan.exemptions = exemptions_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
     const auto partitions = partitions_of(plan.snapshot->site, placement);
-    if (placement.exclusive || std::any_of(partitions.begin(), partitions.end(),
-                                           [](const Partition* partition) { return partition->whole_nodes; })) {
+    if (placement.exclusive ||
+        std::ranges::any_of(partitions, [](const Partition* partition) { return partition->whole_nodes; })) {
         // A size that it states is still its limit, and a smaller one would free nothing.
         (submission.memory ? plan.exemptions.no_cut : plan.exemptions.no_change).memory = "it gets whole nodes";
         record.placement.exclusive = true;
@@ -103,30 +98,17 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
     record.watched = plan.config.retry && plan.exemptions.no_retry.empty();
 }
 
-SizingRules rules_for(const Plan& plan) {
-    const SubmissionRecord& record = plan.record;
-    const Job& job = record.job;
-    SizingRules rules{.mode = plan.config.mode,
-                      .kill_budget = plan.config.kill_budget,
-                      .max_boost = plan.config.caps.boost,
-                      .bounds = bounds_at_submission(plan.snapshot->site, plan.snapshot->history, job,
-                                                     record.demand(job.request), record.watched),
-                      .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, job.identity) : 0};
-    const Mebibytes stated =
-        (plan.exemptions.stated_memory * runtime_overhead + least_memory_per_node) * record.placement.nodes;
-    rules.bounds.memory.floor = std::max(rules.bounds.memory.floor, stated.count);
-    for (const Resource resource : all_resources) {
-        Bounds& bounds = rules.bounds[resource];
-        bounds.fixed = record.fixed[resource];
-        if (!plan.exemptions.no_cut[resource].empty()) bounds.floor = job.request[resource];
-        if (!plan.exemptions.no_raise[resource].empty()) bounds.ceiling = job.request[resource];
-    }
-    return rules;
-}
-
 void adjust_limits(Plan& plan) {
     SubmissionRecord& record = plan.record;
-    plan.sizing = size_job(plan.snapshot->model, plan.snapshot->history, record.job, rules_for(plan));
+    const auto& [model, history, site] = *plan.snapshot;
+    const Job& job = record.job;
+    const SizingRules rules{
+        .mode = plan.config.mode,
+        .kill_budget = plan.config.kill_budget,
+        .max_boost = plan.config.caps.boost,
+        .bounds = bounds_at_submission(site, history, job, record.demand(job.request), plan.exemptions, record.watched),
+        .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, job.identity) : 0};
+    plan.sizing = size_job(model, history, job, rules);
     record.granted = plan.sizing.limits;
     record.cut = plan.sizing.cut;
     if (record.granted.memory != record.job.request.memory) {
@@ -148,12 +130,12 @@ void let_failures_go_first(Plan& plan, const Submission& submission) {
     if (!config.fail_first || config.mode == Mode::advise || submission.has("nice") || submission.has("priority") ||
         plan.snapshot->history.jobs().empty())
         return;
-    const float chance = 1 - plan.sizing.predictions.outcome[JobOutcome::completes];
-    if (chance < likely_failure) plan.added_options.push_back(fmt::format("--nice={}", config.fail_first_nice));
+    const Chances& chances = plan.sizing.predictions.outcome.chances;
+    if (!goes_first(chances)) plan.added_options.push_back(fmt::format("--nice={}", config.fail_first_nice));
     plan.record.explanation.push_back(
-        chance < likely_failure
+        !goes_first(chances)
             ? fmt::format("niced by {}, so that your likely failures go first", config.fail_first_nice)
-            : fmt::format("it goes before your other jobs, being {:.0f}% likely to fail", 100 * chance));
+            : fmt::format("it goes before your other jobs, being {:.0f}% likely to fail", 100 * (1 - chances[0])));
 }
 
 /// Says now what would otherwise come to light only when the job has failed.

@@ -7,8 +7,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 namespace sfit {
 namespace {
 
@@ -37,9 +35,8 @@ bool called_back() { return !chain_so_far().empty(); }
 RealSbatch find_real_sbatch(const std::string& configured) {
     Words chain = chain_so_far();
     Words candidates = sbatch_candidates(configured);
-    std::erase_if(candidates, [&](const std::string& path) {
-        return !chain.empty() && std::find(chain.begin(), chain.end(), resolved_path(path)) != chain.end();
-    });
+    std::erase_if(candidates,
+                  [&](const std::string& path) { return !chain.empty() && holds(chain, resolved_path(path)); });
     RealSbatch sbatch{.environment = environment()};
     // The jobs that this job submits must not be opted in by accident.
     std::erase_if(sbatch.environment, [](std::string_view entry) {

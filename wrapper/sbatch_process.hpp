@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/state/spool.hpp"
 #include "wrapper/real_sbatch.hpp"
 
 #include <csignal>
@@ -42,5 +43,9 @@ private:
     sigset_t original_mask_{};
     struct sigaction original_child_action_ {};
 };
+
+/// Whether the controller answers, and holds no job that this submission could have made. A site's wrapper may
+/// fail in its own words before sbatch or after it, and only the queue tells which.
+bool is_absent_from_queue(const SubmissionRecord& record, const StatePaths& paths);
 
 } // namespace sfit

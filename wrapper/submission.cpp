@@ -1,7 +1,7 @@
 #include "wrapper/submission.hpp"
 
 #include "common/os/files.hpp"
-#include "wrapper/foreign_directives.hpp"
+#include "wrapper/directives.hpp"
 #include "wrapper/stand_aside.hpp"
 
 #include <fmt/core.h>
@@ -92,7 +92,7 @@ std::optional<std::string> CommandLine::find(std::string_view name) const {
 Words CommandLine::with_options(const Words& extra) const {
     Words words = arguments;
     // sbatch adds this option's values together, and a yes among them wins.
-    const bool spares_child = std::find(extra.begin(), extra.end(), "--kill-on-invalid-dep=no") != extra.end();
+    const bool spares_child = holds(extra, "--kill-on-invalid-dep=no");
     for (const Option& option : parsed.options)
         if (std::string& word = words[option.last_word];
             spares_child && option.name == "kill-on-invalid-dep" && lower_case(option.value) == "yes")

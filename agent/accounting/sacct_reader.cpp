@@ -64,12 +64,12 @@ Mebibytes requested_memory(const SacctTable& table, const JobRecord& job) {
 void read_state(const SacctTable& table, Row& row) {
     std::string_view text = table.cell(Column::state);
     row.by_order = contains(text, " by ") || text == "CANCELLED+";
-    row.state = take_until(text, ' ');
-    for (char& c : row.state)
+    std::string name(take_until(text, ' '));
+    for (char& c : name)
         if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
-    if (row.state.ends_with('+')) row.state.pop_back(); // cut to the column's width
-    if (row.state.starts_with("OUT_OF_M")) row.state = "OUT_OF_MEMORY";
-    if (!std::all_of(row.state.begin(), row.state.end(), [](char c) { return is_letter(c) || c == '_'; }))
+    if (name.ends_with('+')) name.pop_back(); // cut to the column's width
+    row.state = name.starts_with("OUT_OF_M") ? JobState::out_of_memory : job_state_named(name);
+    if (!std::ranges::all_of(name, [](char c) { return is_letter(c) || c == '_'; }))
         bad_cell(table, Column::state, "a job state");
 
     std::string_view exit = table.cell(Column::exit_code);
@@ -91,7 +91,7 @@ std::string_view tres_value(std::string_view list, std::string_view name) {
 
 void SacctReader::start_table(SacctTable table) {
     const auto lacks = [&](std::initializer_list<Column> any) {
-        return std::none_of(any.begin(), any.end(), [&](Column c) { return table.has(c); });
+        return std::ranges::none_of(any, [&](Column c) { return table.has(c); });
     };
     if (lacks({Column::elapsed, Column::elapsed_raw}) && (lacks({Column::start}) || lacks({Column::end})))
         throw Error("line {}: the header has no Elapsed column. This writes a good file:\n  {}", line_,

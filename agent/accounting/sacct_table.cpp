@@ -37,8 +37,7 @@ std::optional<SacctTable> SacctTable::from_header(std::string_view line) {
         if (delimiter != 0) table.split_delimited(line);
         table.name_columns(delimiter != 0 ? table.cells_ : split_words(line));
         table.cells_.clear();
-        const auto known =
-            std::count_if(table.positions_.begin(), table.positions_.end(), [](int at) { return at >= 0; });
+        const auto known = std::ranges::count_if(table.positions_, [](int at) { return at >= 0; });
         if (known >= 2 && (table.has(Column::id) || table.has(Column::raw_id))) return table;
     }
     return std::nullopt;

@@ -15,7 +15,7 @@ namespace sfit {
 std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting) {
     const bool dated = record.submitted != Instant{};
     if (record.placeholder || contains(record.id, "[") || (dated && record.started == Instant{})) return std::nullopt;
-    if (record.state.empty())
+    if (record.state == JobState::none)
         return record.ended != Instant{} || !dated ? std::optional(Ending::unknown) : std::nullopt;
     const Ending ending = ending_of(record, accounting);
     if (ending == Ending::unknown || (ending == Ending::cancelled && record.elapsed == Seconds(0))) return std::nullopt;

@@ -39,7 +39,7 @@ std::optional<double> number_in(std::string_view word) {
 bool SwfReader::is_job(std::string_view line) {
     const auto words = split_words(line);
     return words.size() == swf::field_count &&
-           std::all_of(words.begin(), words.end(), [](auto word) { return number_in(word).has_value(); });
+           std::ranges::all_of(words, [](auto word) { return number_in(word).has_value(); });
 }
 
 void SwfReader::feed(std::string_view line) {
@@ -82,8 +82,10 @@ void SwfReader::feed(std::string_view line) {
     // Memory is in kilobytes for each processor.
     job.limits = {seconds(values[swf::requested_time]), {values[swf::requested_memory] * job.cpus / 1024}};
     job.largest_task = {values[swf::used_memory] * job.cpus / 1024};
-    job.state = values[swf::status] == 1 ? "COMPLETED" : values[swf::status] == 5 ? "CANCELLED" : "FAILED";
-    if (!soft_limits_ && job.limits.time > Seconds(0) && job.elapsed >= job.limits.time) job.state = "TIMEOUT";
+    job.state = values[swf::status] == 1   ? JobState::completed
+                : values[swf::status] == 5 ? JobState::cancelled
+                                           : JobState::failed;
+    if (!soft_limits_ && job.limits.time > Seconds(0) && job.elapsed >= job.limits.time) job.state = JobState::timeout;
     if (job.cpus == 0) job.started = {};
     job.cpus = std::max(job.cpus, 1);
     sink_(std::move(job));

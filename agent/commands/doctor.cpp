@@ -1,6 +1,6 @@
 #include "agent/commands/commands.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/intake.hpp"
-#include "agent/learning/publish.hpp"
 #include "agent/output/json.hpp"
 #include "agent/output/table.hpp"
 #include "agent/setup/checkup.hpp"
@@ -91,9 +91,7 @@ int doctor_command(bool json) {
         for (const auto& [why, count] : asides)
             print_wrapped(fmt::format("{:>7}  {:<20}{}", count, why, explain_aside(why)), 29);
     }
-    return std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return f.level == Finding::fault; })
-               ? 1
-               : 0;
+    return std::ranges::any_of(findings, [](const Finding& f) { return f.level == Finding::fault; }) ? 1 : 0;
 }
 
 } // namespace sfit

@@ -29,7 +29,7 @@ Study study(const std::vector<Run>& runs, Quantity quantity) {
     constexpr std::array columns{"MaxRSS", "TotalCPU", "Elapsed", "State"};
     const FeatureRows table = submit_features(runs, quantity, local_offset_at(runs.back().job.submitted));
     Study result{quantity, rank_features(table, quantity)};
-    if (std::none_of(runs.begin(), runs.end(), [&](const Run& run) { return value_of(quantity, run).has_value(); }))
+    if (std::ranges::none_of(runs, [&](const Run& run) { return value_of(quantity, run).has_value(); }))
         result.lack = fmt::format("the log does not show it; that takes the column {}",
                                   columns.at(static_cast<size_t>(quantity)));
     else if (!result.ranking)
@@ -42,7 +42,7 @@ Words unused_features(const Study& study) {
     Words names;
     const auto& order = study.ranking->order;
     for (size_t feature = 0; feature < submit_feature_names().size(); ++feature)
-        if (std::count(order.begin(), order.end(), feature) == 0) names.push_back(submit_feature_names()[feature]);
+        if (!holds(order, feature)) names.push_back(submit_feature_names()[feature]);
     return names;
 }
 
@@ -88,10 +88,8 @@ void print_study(const Study& study) {
     };
     for (size_t rank = 0; rank < ranking.order.size(); ++rank) {
         const size_t feature = ranking.order[rank];
-        const auto is_best = [&](const RankedFit& fit) {
-            return std::count(fit.best.begin(), fit.best.end(), feature) > 0;
-        };
-        if (rank >= features_shown && std::none_of(ranking.fits.begin(), ranking.fits.end(), is_best)) continue;
+        const auto is_best = [&](const RankedFit& fit) { return holds(fit.best, feature); };
+        if (rank >= features_shown && std::ranges::none_of(ranking.fits, is_best)) continue;
         add_row(fmt::format("{:>3}. {}", rank + 1, submit_feature_names()[feature]), [&](const RankedFit& fit) {
             const double weight = fit.fit.weights[feature];
             return Cell{(weight == 0 ? "0" : fmt::format("{:+.3f}", weight)) + (is_best(fit) ? "*" : " "),
@@ -148,8 +146,7 @@ int features_command(const FeaturesOptions& options) {
         print_study(each);
         fmt::print("\n");
     }
-    const auto ranked =
-        std::find_if(studies.begin(), studies.end(), [](const Study& each) { return each.ranking.has_value(); });
+    const auto ranked = std::ranges::find_if(studies, [](const Study& each) { return each.ranking.has_value(); });
     if (ranked == studies.end()) return 0;
     print_wrapped(
         "A weight is the change for one standard deviation of its feature: in the logarithm of memory and of run "

@@ -1,9 +1,9 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
-#include "agent/migration/stand_ins.hpp"
 #include "agent/output/console.hpp"
+#include "agent/output/reasons.hpp"
+#include "agent/retry/open_trips.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
-#include "agent/store/job_lookup.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/error.hpp"
 #include "common/os/system.hpp"
@@ -31,30 +31,30 @@ void forget(Store& store, Connections& connections, const Config& config, const 
     NamedJob job = find_named_job(store, text);
     const std::string& token = job.watch.record.token;
     bool was_watched = false;
-    auto trips = load_open_trips(store);
-    std::erase_if(trips, [&](const Trip& trip) {
+    WatchedJobs jobs{store, {}, now};
+    OpenTrips trips{jobs, connections, config};
+    std::erase_if(trips.all, [&](const Trip& trip) {
         return trip.settled || trip.submission != token || !job.includes(trip.number);
     });
     store.transact([&] {
         for (Task& task : job.watch.tasks) {
-            if (job.includes(task.number) && std::exchange(task.may_migrate, false)) put_task(store, token, task);
-            if (!job.includes(task.number) || task.concluded()) continue;
-            withdraw(store, task, trips);
+            const TaskRef ref{&job.watch, &task};
+            if (!job.includes(task.number)) continue;
+            if (task.is<Failed>() && std::exchange(task.as<Failed>().may_migrate, false)) jobs.save(ref);
+            if (task.ended()) continue;
+            trips.withdraw(task);
             was_watched = true;
+            task.no_retry = {StopReason::withdrawn};
             // A retry that is half made is left for the agent to unwind.
-            task.no_retry = task.outcome = "withdrawn with `sfit forget`";
-            if (task.state == TaskState::watching) task.state = TaskState::forgotten;
-            put_task(store, token, task);
-            add_event(store, token, {task.number, now(), task.outcome});
+            const std::string news = describe(task.no_retry);
+            task.is<Watching>() ? jobs.transition(ref, Forgotten{{news}}) : jobs.save(ref, news);
         }
     });
-    const auto& tasks = job.watch.tasks;
-    if (!job.watch.may_migrate() &&
-        std::all_of(tasks.begin(), tasks.end(), [](const Task& task) { return task.concluded(); }))
+    if (std::ranges::all_of(job.watch.tasks, [](const Task& task) { return task.ended() && !task.may_migrate(); }))
         discard_saved_job(store.paths(), token);
-    for (const Trip& trip : trips)
+    for (const Trip& trip : trips.all)
         cancel_on_target(connections, config, trip, job.watch.id_of(*job.watch.find(trip.number)));
-    if (!trips.empty()) return;
+    if (!trips.all.empty()) return;
     fmt::print("job {} {}\n", text,
                was_watched ? "will not be retried; scancel stops it if it is running" : "was not being watched");
 }

@@ -1,5 +1,6 @@
 #include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/state_folder.hpp"
@@ -28,10 +29,7 @@ void import_file(Store& store, const std::string& path, const ImportOptions& opt
     site.memory = {.page_cache = !options.no_page_cache, .soft_limits = options.soft_limits};
     Counts counts;
     store.transact([&] {
-        Query last = store.database().query("SELECT coalesce(max(rowid), 0) FROM runs");
-        last.next();
-        const std::int64_t last_row = last.integer();
-        last.next();
+        const std::int64_t last_row = last_run_row(store);
         RunIntake intake(store, site);
         const SkippedRows skipped_rows = read_saved_log(path, options.soft_limits, [&](JobRecord&& record) {
             const auto ending = recorded_ending(record);
@@ -47,7 +45,7 @@ void import_file(Store& store, const std::string& path, const ImportOptions& opt
         if (counts.jobs == 0 && skipped_rows.skipped > 0) throw Error("{} has no job that can be read", path);
         // One person's log is the importer's, whatever they are called on that cluster.
         if (counts.users.size() == 1 && counts.own == 0 && options.user.empty()) {
-            store.database().execute("UPDATE runs SET own = 1 WHERE rowid > ?", last_row);
+            own_runs_after(store, last_row);
             counts.own = counts.jobs;
         }
     });

@@ -4,7 +4,7 @@
 #include "agent/output/console.hpp"
 #include "agent/output/table.hpp"
 
-#include "agent/learning/publish.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/run_sources.hpp"
 #include "agent/output/json.hpp"
 #include "common/os/system.hpp"
@@ -90,13 +90,8 @@ int replay_command(const ReplayOptions& options) {
     const auto runs = runs_to_replay(options, config);
     // A model that `sfit train` refined has seen the jobs that it would be scored on.
     const Model model = options.model.empty() ? load_model(std::nullopt) : read_model(options.model);
-    const auto decisions = [&] {
-        Progress progress("replaying");
-        constexpr unsigned most_threads = 4; // a login node is shared
-        return replay(
-            model, runs, rules, [&](double done) { progress.show(done); },
-            std::min(std::thread::hardware_concurrency(), most_threads));
-    }();
+    const unsigned threads = std::min(std::thread::hardware_concurrency(), 4U); // a login node is shared
+    const auto decisions = replay(model, runs, rules, Progress("replaying").callback(), threads);
     if (!options.decisions.empty()) write_decisions(options.decisions, runs, decisions);
 
     const Score score = score_limits(runs, decisions);

@@ -1,13 +1,12 @@
 #include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/learning/publish.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/run_sources.hpp"
 #include "agent/learning/state_folder.hpp"
 #include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
-#include "agent/report/exports.hpp"
 #include "agent/report/figures.hpp"
-#include "agent/report/page.hpp"
+#include "agent/report/formats.hpp"
 #include "common/os/dates.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
@@ -21,7 +20,7 @@ namespace {
 
 std::vector<Run> runs_in_log(const ReportOptions& options) {
     std::vector<Run> runs = read_runs(options.log, options.soft_limits);
-    const bool shared = std::any_of(runs.begin(), runs.end(), [&](const Run& run) { return run.user != runs[0].user; });
+    const bool shared = std::ranges::any_of(runs, [&](const Run& run) { return run.user != runs[0].user; });
     if (!shared || options.all_users) return runs;
     const std::string me = user_name();
     std::erase_if(runs, [&](const Run& run) { return run.user != me; });
@@ -68,9 +67,8 @@ void print_report(const UsageReport& report, const ReportOptions& options, doubl
 void write_page(const std::string& path, const UsageReport& report, const std::vector<Run>& runs,
                 const Config& config) {
     const auto jobs = usable_runs(whole_jobs(runs), false);
-    Progress progress("replaying");
     const auto decisions =
-        replay(load_model(std::nullopt), jobs, {.mode = Mode::advise}, [&](double done) { progress.show(done); });
+        replay(load_model(std::nullopt), jobs, {.mode = Mode::advise}, Progress("replaying").callback());
     write_users_file(path, report_page(report, runs, calibration_of(jobs, decisions), config.kill_budget));
 }
 
@@ -81,7 +79,7 @@ int report_command(const ReportOptions& options) {
     const auto since = parse_moment(options.since, now(), Toward::past);
     std::vector<Run> runs = options.log.empty() ? runs_on_record(options, config, since) : runs_in_log(options);
     if (since) std::erase_if(runs, [&](const Run& run) { return run.ended < *since; });
-    std::stable_sort(runs.begin(), runs.end(), [](const Run& a, const Run& b) { return a.ended < b.ended; });
+    std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.ended < b.ended; });
     const UsageReport report = summarise_usage(runs);
     const std::string nothing = "no job has ended" + (since ? " since " + format_instant(*since) : "");
     if (!options.html.empty()) {

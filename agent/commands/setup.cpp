@@ -1,10 +1,11 @@
 #include "agent/commands/commands.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/run_sources.hpp"
 #include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
 #include "agent/output/table.hpp"
-#include "agent/setup/shell_hook.hpp"
+#include "agent/setup/footprint.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/config/toml_file.hpp"
 #include "common/os/files.hpp"
@@ -49,8 +50,7 @@ void show_modes(const Config& config) {
     size_t scored = 0;
     for (const Mode mode : {Mode::advise, Mode::protect, Mode::fit}) {
         Progress progress(fmt::format("replaying {}", name_of(mode)));
-        const auto decisions = replay(model, runs, {mode, true, config.kill_budget, config.caps},
-                                      [&](double done) { progress.show(done); });
+        const auto decisions = replay(model, runs, {mode, true, config.kill_budget, config.caps}, progress.callback());
         const Score score = score_limits(runs, decisions);
         scored = score.jobs;
         const auto ran_out = std::count_if(runs.end() - static_cast<std::ptrdiff_t>(scored), runs.end(),
@@ -106,7 +106,7 @@ void write_settings(Footprint& footprint, const SetupOptions& choices) {
     const auto entries = parse_toml(read_file(path, 1 << 20).value_or(""), path);
     std::string text;
     const auto state = [&](const std::string& key, const SettingValue& value, const std::string& written) {
-        const auto own = std::find_if(entries.begin(), entries.end(), [&](const TomlEntry& e) { return e.key == key; });
+        const auto own = std::ranges::find_if(entries, [&](const TomlEntry& e) { return e.key == key; });
         if (own == entries.end())
             text += fmt::format("{} = {}\n", key, written);
         else if (own->value != value)

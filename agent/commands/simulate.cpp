@@ -1,6 +1,6 @@
 #include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
-#include "agent/learning/publish.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/output/console.hpp"
 #include "agent/output/json.hpp"
 #include "agent/output/table.hpp"

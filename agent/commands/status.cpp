@@ -1,6 +1,5 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
-#include "agent/output/console.hpp"
 #include "agent/output/json.hpp"
 #include "agent/output/table.hpp"
 #include "agent/store/trip.hpp"
@@ -16,19 +15,15 @@ namespace {
 /// An array is described by the task that most needs its owner's eye.
 const Task& leading_task(const Watch& watch) {
     const auto urgency = [](const Task& task) {
-        const int rank = !task.concluded()                    ? 3
-                         : task.state == TaskState::failed    ? 2
-                         : task.state == TaskState::completed ? 0
-                                                              : 1;
-        return std::tuple(rank, task.step_killed, task.attempt);
+        const int rank = !task.ended() ? 3 : task.is<Failed>() ? 2 : task.is<Completed>() ? 0 : 1;
+        return std::tuple(rank, task.step_killed(), task.attempt);
     };
-    return *std::max_element(watch.tasks.begin(), watch.tasks.end(),
-                             [&](const Task& a, const Task& b) { return urgency(a) < urgency(b); });
+    return *std::ranges::max_element(watch.tasks, {}, urgency);
 }
 
 std::map<std::string, int> tally_of(const Watch& watch) {
     std::map<std::string, int> tally;
-    for (const Task& task : watch.tasks) ++tally[std::string(name_of(task.state))];
+    for (const Task& task : watch.tasks) ++tally[std::string(task.state_name())];
     return tally;
 }
 
@@ -43,14 +38,14 @@ Json watch_json(const Watch& watch) {
     return {{"job_id", watch.record.job_id},
             {"name", watch.record.job.identity.name},
             {"submitted", watch.record.job.submitted.time_since_epoch().count()},
-            {"state", name_of(task.state)},
+            {"state", task.state_name()},
             {"attempt", task.attempt},
             {"retries", retries_of(watch)},
             {"current_id", task.slurm_id},
             {"target", task.target.empty() ? Json() : Json(task.target)},
             {"requested", limits_json(watch.record.job.request)},
             {"limits", limits_json(task.limits)},
-            {"outcome", task.concluded() ? Json(task.outcome) : Json()},
+            {"outcome", task.ended() ? Json(task.ended()->summary) : Json()},
             {"tasks", watch.record.array.empty() ? Json() : Json(tally_of(watch))}};
 }
 
@@ -59,21 +54,20 @@ Words watch_row(const Watch& watch) {
     const auto limit = [&](Resource resource) {
         return task.limits[resource] > 0 ? format_limit(resource, task.limits[resource], watch.record) : "-";
     };
-    std::string note = task.concluded() && (task.state != TaskState::completed || task.step_killed) ? task.outcome
-                       : !task.target.empty()               ? "on " + task.target
-                       : task.slurm_id != watch.id_of(task) ? "as job " + task.slurm_id
-                                                            : "";
+    std::string note = task.ended() && (!task.is<Completed>() || task.step_killed()) ? task.ended()->summary
+                       : !task.target.empty()                                        ? "on " + task.target
+                       : task.slurm_id != watch.id_of(task)                          ? "as job " + task.slurm_id
+                                                                                     : "";
     if (!watch.record.array.empty()) {
         Words parts;
         for (const auto& [state, count] : tally_of(watch)) parts.push_back(fmt::format("{} {}", count, state));
         note = fmt::format("tasks: {}; retries: {}", join(parts, ", "), retries_of(watch));
-        const auto killed =
-            std::count_if(watch.tasks.begin(), watch.tasks.end(), [](const Task& t) { return t.step_killed; });
+        const auto killed = std::ranges::count_if(watch.tasks, &Task::step_killed);
         if (killed > 0) note += fmt::format("; {} with a step killed for lack of memory", killed);
     }
     return {watch.record.job_id.empty() ? "?" : watch.record.job_id,
             watch.record.job.identity.name,
-            std::string(name_of(task.state)),
+            std::string(task.state_name()),
             std::to_string(task.attempt),
             limit(Resource::memory),
             limit(Resource::time),
@@ -84,12 +78,11 @@ Words watch_row(const Watch& watch) {
 std::vector<Watch> watches_to_show(const StatePaths& paths, bool all) {
     auto spooled = spooled_watches(paths);
     std::vector<Watch> watches;
-    if (const auto store = Store::open_to_read(paths)) {
+    if (const auto store = Store::open_to_read(paths))
         watches = load_recent_watches(*store, all ? Instant{} : now() - std::chrono::days(2));
-    }
     for (SubmissionRecord& record : spooled) {
-        const bool known = std::any_of(watches.begin(), watches.end(),
-                                       [&](const Watch& watch) { return watch.record.token == record.token; });
+        const bool known =
+            std::ranges::any_of(watches, [&](const Watch& watch) { return watch.record.token == record.token; });
         if (record.watched && !known) watches.push_back({record, tasks_of(record)});
     }
     return watches;

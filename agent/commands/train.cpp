@@ -1,5 +1,6 @@
 #include "agent/accounting/saved_log.hpp"
 #include "agent/commands/commands.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/run_sources.hpp"
 #include "agent/output/console.hpp"
@@ -34,10 +35,8 @@ int train_command(const TrainOptions& options) {
     const Config config = load_config();
     const auto paths = options.output.empty() ? std::optional(state_paths(config)) : std::nullopt;
     const auto runs = usable_runs(runs_to_train_on(options, config), options.soft_limits);
-    const FineTuning fine_tuning = [&] {
-        Progress progress("training");
-        return fine_tune(load_model(std::nullopt), load_model(paths), runs, [&](double done) { progress.show(done); });
-    }();
+    const auto fine_tuning =
+        fine_tune(load_model(std::nullopt), load_model(paths), runs, Progress("training").callback());
     print_comparison("need", fine_tuning.need);
     print_comparison("outcome", fine_tuning.outcome);
     if (!fine_tuning.need.won && !fine_tuning.outcome.won) {

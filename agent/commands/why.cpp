@@ -1,8 +1,8 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
-#include "agent/retry/poll_context.hpp"
-#include "agent/store/job_lookup.hpp"
+#include "agent/output/reasons.hpp"
 #include "agent/store/watch_table.hpp"
+#include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
@@ -45,7 +45,7 @@ void print_events(const std::vector<Event>& events, const NamedJob& job) {
         last_line_of_task[event.number] = line;
     }
     for (auto& [first, tasks] : lines) {
-        std::sort(tasks.begin(), tasks.end());
+        std::ranges::sort(tasks);
         const std::string subject =
             tasks.empty() ? "" : fmt::format("task{} {}: ", tasks.size() > 1 ? "s" : "", format_task_set(tasks));
         print_event(first->at, subject + first->text);
@@ -89,8 +89,8 @@ int why_command(const std::string& job_text) {
     if (!record.watched) {
         print_runs(*store, job);
         fmt::print("It is not watched, so it is not retried.\n");
-    } else if (std::any_of(job.watch.tasks.begin(), job.watch.tasks.end(),
-                           [&](const Task& task) { return job.includes(task.number) && !task.concluded(); })) {
+    } else if (std::ranges::any_of(job.watch.tasks,
+                                   [&](const Task& task) { return job.includes(task.number) && !task.ended(); })) {
         fmt::print("It is being watched.\n");
     }
     return 0;

@@ -15,10 +15,10 @@
 namespace sfit {
 namespace {
 
-void forbid_retries(Store& store, const Match& parent, std::optional<int> number, const std::string& why) {
+void forbid_retries(Store& store, const Match& parent, std::optional<int> number, const StopReason& why) {
     if (!parent.record.watched) return;
     for (Task& task : load_watch(store, parent.record.token).tasks) {
-        if (task.concluded() || !task.no_retry.empty() || (number && task.number != *number)) continue;
+        if (task.ended() || task.no_retry || (number && task.number != *number)) continue;
         task.no_retry = why;
         put_task(store, parent.record.token, task);
     }
@@ -28,7 +28,9 @@ void forbid_retries(Store& store, const Match& parent, std::optional<int> number
 void note_failure_handlers(Store& store, const SubmissionRecord& child) {
     for (const auto& term : parse_dependency(child.dependency).terms) {
         const auto parent = term.handles_failure() ? find_submission(store, array_id(term.job)) : std::nullopt;
-        if (parent) forbid_retries(store, *parent, task_index(term.job), handled_by(child.job_id, term.type));
+        if (parent)
+            forbid_retries(store, *parent, task_index(term.job),
+                           {StopReason::child_handles_failure, term.type + ":" + child.job_id});
     }
 }
 
@@ -103,7 +105,7 @@ std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths) { return 
 
 bool spool_needs_agent(const StatePaths& paths) {
     const Words names = list_folder(paths.spool());
-    return std::any_of(names.begin(), names.end(), [](const std::string& name) { return name.ends_with(".watch"); });
+    return std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(".watch"); });
 }
 
 std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {
@@ -112,16 +114,6 @@ std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {
     for (const SubmissionRecord& record : read_spool(paths, ""))
         if (!record.aside_reason.empty()) ++counts[record.aside_reason];
     return counts;
-}
-
-void complete_request(SubmissionRecord& record, const Site& site) {
-    Resources& request = record.job.request;
-    if (request.time == Seconds(0) && !record.fixed.time)
-        request.time = default_time(site, record.placement).value_or(Seconds(0));
-    const auto memory = default_memory(site, record.placement);
-    if (request.memory || record.fixed.memory || !memory || record.memory_form == MemoryForm::per_gpu) return;
-    record.memory_form = memory->form;
-    request.memory = memory->size * record.placement.units(memory->form);
 }
 
 Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "agent/store/run_table.hpp"
-#include "agent/store/watch.hpp"
 #include "policy/slurm/accounting.hpp"
+#include "policy/watch/watch.hpp"
 
 namespace sfit {
 
@@ -15,9 +15,6 @@ bool spool_needs_agent(const StatePaths& paths);
 
 /// How often the wrapper has stood aside, by reason: in the history, and still in the spool.
 std::map<std::string, std::int64_t> all_asides(const StatePaths& paths);
-
-/// Fills in the limits that the user left to the site, if the wrapper did not know the site yet.
-void complete_request(SubmissionRecord& record, const Site& site);
 
 /// The run, with what only the wrapper knew: the script, and the user's own request. `asked` is the memory that
 /// sfit asked Slurm to give this attempt.

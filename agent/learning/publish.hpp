@@ -1,21 +1,14 @@
 #pragma once
 
 #include "agent/learning/site_cache.hpp"
-#include "policy/recovery/diagnosis.hpp"
 
 namespace sfit {
 
-/// The model that `sfit train` left, else the site's, else the shipped one.
-Model load_model(const std::optional<StatePaths>& paths);
-
-Model read_model(const std::string& path);
-
-/// The shipped log signatures, after the user's and the site's.
-std::vector<Signature> load_signatures();
-std::vector<Signature> parse_signatures(std::string_view toml, const std::string& file_name);
-
 /// Gives the wrapper the history as it now stands.
 void publish_snapshot(Store& store, const Model& model, const Config& config);
+/// Gives the wrapper the stored site, and leaves the rest of its snapshot as it is.
+void publish_site(Store& store);
+
 bool snapshot_is_usable(const StatePaths& paths);
 
 } // namespace sfit

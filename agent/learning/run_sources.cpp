@@ -26,7 +26,7 @@ std::vector<Run> everyones_runs(Instant from) {
     Progress progress("reading accounting");
     const Instant until = now();
     for (Instant end = until + Seconds(1); end > from; end -= window) {
-        for (const JobRecord& record : cluster.everyones_attempts_between(std::max<Instant>(from, end - window), end))
+        for (const JobRecord& record : cluster.ask_in_windows("--allusers", std::max<Instant>(from, end - window), end))
             if (const auto ending = recorded_ending(record, accounting))
                 runs.try_emplace({record.id, record.submitted}, run_of(record, *ending, accounting));
         progress.show(static_cast<double>((until - end).count()) / static_cast<double>((until - from).count() + 1));
@@ -41,8 +41,7 @@ std::vector<Run> jobs_to_study(const std::string& log, const Config& config, boo
     std::vector<Run> runs = log.empty() ? whole_jobs(stored_runs(config, false)) : read_runs(log, soft_limits);
     if (runs.empty() && log.empty()) throw Error("your history has no job yet; `sfit sync` fetches your past jobs");
     if (runs.empty()) throw Error("{} has no job that ran", log);
-    std::stable_sort(runs.begin(), runs.end(),
-                     [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
+    std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
     return runs;
 }
 

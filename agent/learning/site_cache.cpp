@@ -1,9 +1,5 @@
 #include "agent/learning/site_cache.hpp"
 
-#include "agent/learning/publish.hpp"
-#include "common/os/files.hpp"
-#include "common/state/snapshot.hpp"
-
 namespace sfit {
 
 Site stored_site(Store& store) {
@@ -37,14 +33,6 @@ bool refresh_site(Store& store, Cluster& cluster, Seconds max_age) {
         store.set_instant("site_learned", cluster.now());
     });
     return encode(site) != encode(before);
-}
-
-void publish_site(Store& store) {
-    if (!snapshot_is_usable(store.paths())) return;
-    Snapshot snapshot = read_snapshot(store.paths().snapshot()).value();
-    snapshot.site = stored_site(store);
-    store.require_lease();
-    replace_file(store.paths().snapshot(), encode_snapshot(snapshot));
 }
 
 } // namespace sfit

@@ -19,7 +19,4 @@ void store_site(Store& store, const Site& site);
 /// Throws NoAnswer or OtherCluster.
 bool refresh_site(Store& store, Cluster& cluster, Seconds max_age);
 
-/// Gives the wrapper the stored site, and leaves the rest of its snapshot as it is.
-void publish_site(Store& store);
-
 } // namespace sfit

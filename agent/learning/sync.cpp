@@ -1,12 +1,14 @@
 #include "agent/learning/sync.hpp"
 
 #include "agent/accounting/saved_log.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/state_folder.hpp"
 #include "agent/output/console.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
 #include "agent/store/pruning.hpp"
+#include "agent/store/watch_table.hpp"
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
 #include "wrapper/sentinel.hpp"
@@ -92,9 +94,7 @@ std::int64_t sync_history(const Config& config, bool background) {
 }
 
 std::vector<SubmissionRecord> ended_cuts(Store& store, Cluster& cluster) {
-    std::vector<SubmissionRecord> records;
-    for (Query rows = store.database().query("SELECT record FROM submissions WHERE cut"); rows.next();)
-        records.push_back(decode<SubmissionRecord>(rows.text()));
+    auto records = submissions_with_cuts(store);
     if (records.empty()) return records;
     std::set<std::string, std::less<>> in_flight;
     for (const auto& [id, job] : cluster.queue())
@@ -110,7 +110,7 @@ void settle_cuts(Store& store, const std::vector<SubmissionRecord>& records) {
     store.transact([&] {
         for (const SubmissionRecord& record : records) {
             clear_cut(store.paths(), record);
-            store.database().execute("UPDATE submissions SET cut = 0 WHERE token = ?", record.token);
+            note_cut_ended(store, record.token);
         }
     });
 }

@@ -1,6 +1,6 @@
-#include "agent/migration/trip_end.hpp"
+#include "agent/migration/steps.hpp"
 
-#include "agent/retry/decide.hpp"
+#include "agent/output/reasons.hpp"
 #include "agent/slurm/job_output.hpp"
 #include "agent/store/run_table.hpp"
 #include "common/os/system.hpp"
@@ -12,15 +12,15 @@ namespace {
 JobRecord completed_record(const Trip& trip, const DownloadFolder& downloads) {
     const auto status = parse_integer(downloads.control_line(control::status).value_or(""));
     JobRecord record = trip.ending.value_or(JobRecord{});
-    if (!trip.ending && status) record.state = *status == 0 ? "COMPLETED" : "FAILED";
+    if (!trip.ending && status) record.state = *status == 0 ? JobState::completed : JobState::failed;
     if (record.limits.time == Seconds(0)) record.limits = trip.limits;
     if (!record.steps.empty()) return record;
     record.elapsed = record.started == Instant{} ? Seconds(0) : std::max(record.ended - record.started, Seconds(0));
     record.exit_code = static_cast<int>(status.value_or(0));
-    record.signal = status || record.state != "FAILED" ? 0 : 9;
+    record.signal = status || record.state != JobState::failed ? 0 : 9;
     StepRecord& batch = record.steps.emplace_back();
     batch.name = "batch";
-    batch.state = !status ? "CANCELLED" : *status == 0 ? "COMPLETED" : "FAILED";
+    batch.state = !status ? JobState::cancelled : *status == 0 ? JobState::completed : JobState::failed;
     return record;
 }
 
@@ -40,45 +40,31 @@ Run remote_run(TaskRef ref, const Trip& trip, const RemoteResult& result) {
     return run;
 }
 
-void close_trip(Round& round, Trip& trip) {
-    trip.leg = Leg::closing;
-    trip.leg_began = round.cluster.now();
-    put_trip(round.store, trip);
-}
-
-/// The same journey under a new token, for the price that has just been released.
-void restart_trip(Round& round, TaskRef ref, const Trip& lost) {
-    Trip& trip = round.trips.emplace_back(lost);
+/// The same trip under a new token, for the price that has just been released.
+void restart_trip(OpenTrips& trips, TaskRef ref, const Trip& lost) {
+    Trip& trip = trips.all.emplace_back(lost);
     trip.token = ref.task->trip = random_token();
-    trip.leg = Leg::staging;
-    trip.leg_began = round.cluster.now();
+    trip.phase = Staging{};
     trip.in_doubt = false;
-    trip.missing_since = {};
-    put_trip(round.store, trip);
-    round.save(ref);
-}
-
-void decide_again(Round& round, TaskRef ref, const Run& run, const Diagnosis& diagnosis) {
-    ref.task->limits = run.granted;
-    if (!ref.watch->record.appends_to_log) ref.task->logs = ref.task->home_logs;
-    decide_failures(round, {{ref, round.failed_entry(ref), run, diagnosis}});
+    trips.transition(trip, Staging{});
+    trips.jobs.save(ref);
 }
 
 } // namespace
 
-RemoteResult collect_result(const Round& round, TaskRef ref, const Trip& trip, const DownloadFolder& downloads,
-                            const std::string& address) {
+RemoteResult collect_result(TaskRef ref, const Trip& trip, const std::vector<Signature>& signatures,
+                            const DownloadFolder& downloads, const std::string& address) {
+    const auto& [given_up, reason] = std::get<Fetching>(trip.phase);
     RemoteResult home{.record = completed_record(trip, downloads)};
     const auto log = read_log_tails(downloads.logs());
-    home.diagnosis = diagnose(home.record, log.value_or(""), round.tools.signatures);
-    if (!trip.reason.empty() && trip.reason != "None")
-        home.diagnosis.evidence.push_back(fmt::format("{} says: {}", trip.target.name, printable(trip.reason)));
+    home.diagnosis = diagnose(home.record, log.value_or(""), signatures);
+    if (!reason.empty() && reason != "None")
+        home.diagnosis.evidence.push_back(fmt::format("{} says: {}", trip.target.name, printable(reason)));
     const Ending ending = home.diagnosis.ending;
-    if (!downloads.control_line(control::job_id) && (ending == Ending::failed || !trip.given_up.empty())) {
-        const std::string said = trim(log.value_or("")).empty() ? trip.reason : *log;
-        home.target_fault = !trip.given_up.empty()
-                                ? trip.given_up
-                                : "it could not start the script: " + printable(trim(said).substr(0, 300));
+    if (!downloads.control_line(control::job_id) && (ending == Ending::failed || !given_up.empty())) {
+        const std::string said = trim(log.value_or("")).empty() ? reason : *log;
+        home.target_fault =
+            !given_up.empty() ? given_up : "it could not start the script: " + printable(trim(said).substr(0, 300));
         return home;
     }
     downloads.deliver_logs(ref.task->home_logs, ref.watch->record.appends_to_log);
@@ -98,78 +84,61 @@ RemoteResult collect_result(const Round& round, TaskRef ref, const Trip& trip, c
     return home;
 }
 
-void finish_trip(Round& round, TaskRef ref, Trip& trip, const RemoteResult& result) {
+void finish_trip(RetryDecider& decider, TaskRef ref, Trip& trip, const RemoteResult& result) {
+    WatchedJobs& jobs = decider.jobs;
     const JobRecord& record = result.record;
-    const Diagnosis& diagnosis = result.diagnosis;
+    const Ending ending = result.diagnosis.ending;
     settle(trip, trip.ending ? record.elapsed : trip.limits.time);
     if (!result.target_fault.empty() && !trip.withdrawn)
-        return abandon_trip(round, ref, trip, result.target_fault, true);
-    if (diagnosis.ending != Ending::cancelled) {
+        return abandon_trip(decider, ref, trip, result.target_fault, true);
+    if (ending != Ending::cancelled) {
         if (record.started != Instant{}) trip.result.wait = std::max(record.started - trip.decided, Seconds(0));
-        trip.result.delivered = diagnosis.ending != Ending::interrupted && diagnosis.ending != Ending::unknown;
+        trip.result.delivered = ending != Ending::interrupted && ending != Ending::unknown;
     }
-    trip.keep_files = result.keep_files;
-    close_trip(round, trip);
-
+    decider.trips.transition(trip, Closing{result.keep_files});
     Words lines = result.notes;
     lines.insert(lines.begin(), fmt::format("{} charged {}", trip.target.name, format_money(trip.charge)));
-    round.tell(ref, join(lines, "\n"));
-    if (diagnosis.ending == Ending::unknown)
-        return round.conclude(ref, TaskState::forgotten, trip.target.name + " does not say how it ended");
-    const Run run = remote_run(ref, trip, result);
-    if (trip.ending && diagnosis.ending != Ending::cancelled)
-        round.learned |= store_run(round.store, run, {.token = trip.submission, .diagnosed = true});
-    const std::string ending = fmt::format("attempt {} {}, after {} on {}", ref.task->attempt, diagnosis.summary,
-                                           format_duration(run.elapsed), trip.target.name);
-    if (!result.undelivered.empty())
-        return round.conclude(ref, TaskState::failed, fmt::format("{}; but {}", ending, result.undelivered));
-    ref.task->step_killed = diagnosis.ending == Ending::completed && diagnosis.step_ending;
-    if (diagnosis.ending == Ending::completed) return round.conclude(ref, TaskState::completed, ending);
-    if (diagnosis.ending == Ending::cancelled || trip.withdrawn)
-        return round.conclude(ref, TaskState::cancelled, ending);
-    round.tell(ref, fmt::format("{}\n{}", ending, join(diagnosis.evidence, "\n")));
-    decide_again(round, ref, run, diagnosis);
+    jobs.tell(ref, join(lines, "\n"));
+    if (ending == Ending::unknown)
+        return jobs.transition(ref, Forgotten{{trip.target.name + " does not say how it ended"}});
+
+    EndedAttempt attempt{ref, jobs.failed_entry(ref), remote_run(ref, trip, result), result.diagnosis};
+    attempt.ran = trip.ending && ending != Ending::cancelled;
+    attempt.target = trip.target.name;
+    attempt.undelivered = result.undelivered;
+    if (trip.withdrawn && ending != Ending::completed) attempt.diagnosis.ending = Ending::cancelled;
+    decider.on_attempts_ended({attempt});
 }
 
-void abandon_trip(Round& round, TaskRef ref, Trip& trip, const std::string& why, bool last_chance) {
+void abandon_trip(RetryDecider& decider, TaskRef ref, Trip& trip, const std::string& why, bool last_chance) {
+    WatchedJobs& jobs = decider.jobs;
     Task& task = *ref.task;
     const Trip before = trip;
     if (!trip.settled) settle(trip, Seconds(0));
-    const bool at_home = trip.was_pending && !trip.vacated;
+    const bool at_home = trip.home_job == HomeJob::pending || trip.home_job == HomeJob::cancel_sent;
     if (!trip.withdrawn && (last_chance || !at_home)) trip.result.delivered = false;
-    close_trip(round, trip);
+    decider.trips.transition(trip, Closing{});
     task.retry_core_hours -= trip.core_hours;
     if (last_chance) task.failed_targets.push_back(trip.target.name);
-    round.tell(ref, fmt::format("it did not run on {}: {}", trip.target.name, why));
+    jobs.tell(ref, fmt::format("it did not run on {}: {}", trip.target.name, why));
+
     if (trip.withdrawn) {
-        const QueuedJob* job = at_home ? round.entry(*ref.watch, task) : nullptr;
-        const bool lives_on = job != nullptr && !job->has_ended();
-        return round.conclude(ref, at_home ? TaskState::forgotten : TaskState::cancelled,
-                              task.no_retry + (lives_on ? "; it is still in the queue at home, unwatched" : ""));
+        const bool lives_on = at_home && jobs.entry(ref) != nullptr && !jobs.entry(ref)->has_ended();
+        const Ended ended{describe(task.no_retry) + (lives_on ? "; it is still in the queue at home, unwatched" : "")};
+        return jobs.transition(ref, at_home ? TaskPhase(Forgotten{ended}) : Cancelled{ended});
     }
-    if (trip.vacated && !last_chance) return restart_trip(round, ref, before);
-    if (trip.was_pending) {
-        task.state = at_home ? TaskState::watching : TaskState::resubmitting;
+    if (trip.home_job == HomeJob::cancelled && !last_chance) return restart_trip(decider.trips, ref, before);
+    if (trip.home_job != HomeJob::ended) {
         task.target.clear();
-        return round.save(ref);
+        return jobs.transition(ref, at_home ? TaskPhase(Watching{}) : Resubmitting{});
     }
     task.attempt -= 1;
-    const auto run = latest_run(round.store, trip.submission, ref.watch->id_of(task));
-    if (!run) return round.conclude(ref, TaskState::failed, "not retried: " + why);
-    decide_again(round, ref, *run, diagnosis_in_hindsight(run->ending));
-}
-
-void settle_in_place(Round& round, TaskRef ref, const JobRecord& attempt, Ending ending) {
-    for (Trip& trip : round.trips) {
-        if (trip.token != ref.task->trip || trip.leg != Leg::in_place) continue;
-        const bool ran_there = attempt.partition == trip.target.partition && attempt.started != Instant{};
-        settle(trip, ran_there ? attempt.elapsed : Seconds(0));
-        if (ran_there && ending != Ending::cancelled)
-            trip.result = {std::max(attempt.started - trip.decided, Seconds(0)), ending != Ending::interrupted};
-        trip.leg = Leg::closed;
-        put_trip(round.store, trip);
-        round.tell(ref, fmt::format("{} charged {}", trip.target.name, format_money(trip.charge)));
-    }
+    const auto run = latest_run(jobs.store, trip.submission, ref.watch->id_of(task));
+    if (!run) return jobs.transition(ref, Failed{{"not retried: " + why}});
+    task.limits = run->granted;
+    const auto resource = exhausted(run->ending);
+    const std::string summary = resource ? fmt::format("ran out of {}", name_of(*resource)) : "was interrupted";
+    decider.decide({{ref, jobs.failed_entry(ref), *run, {run->ending, true, summary}}});
 }
 
 } // namespace sfit

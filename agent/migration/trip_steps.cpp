@@ -1,8 +1,6 @@
-#include "agent/migration/trip_steps.hpp"
+#include "agent/migration/steps.hpp"
 
-#include "agent/migration/trip_end.hpp"
-#include "agent/retry/quotes.hpp"
-#include "agent/retry/requeue.hpp"
+#include "agent/retry/steps.hpp"
 #include "common/os/files.hpp"
 #include "policy/slurm/pending_reason.hpp"
 
@@ -23,10 +21,9 @@ constexpr int most_lost_submissions = 3;
 /// One trip's next steps. Each returns whether another can follow at once.
 class TripSteps {
 public:
-    TripSteps(Round& round, Trip& trip)
-        : round_(round), connections_(*round.tools.connections), trip_(trip),
-          config_(present_settings(trip, round.tools.config.targets)) {
-        for (Watch& watch : round.watches)
+    TripSteps(RetryDecider& decider, Cluster& cluster, const std::vector<Signature>& signatures, Trip& trip)
+        : decider_(decider), cluster_(cluster), signatures_(signatures), trip_(trip) {
+        for (Watch& watch : jobs_.watches)
             if (watch.record.token == trip.submission) ref_ = {&watch, watch.find(trip.number)};
     }
 
@@ -46,41 +43,39 @@ public:
             if (committing_) throw;
             note_trouble(error.what());
         }
-        const Instant since = trip_.trouble.empty() ? trip_.leg_began : trip_.troubled_since;
+        const Instant since = trip_.trouble.empty() ? trip_.phase_began : trip_.troubled_since;
         trip_.next_look = now() + std::min<Seconds>((now() - since) / 10, Minutes(trip_.trouble.empty() ? 1 : 5));
         // One in place is looked at in every poll, which costs nothing, unless there is trouble.
-        if (trip_.leg == Leg::in_place && trip_.trouble.empty()) trip_.next_look = {};
-        if (trip_.leg != Leg::in_place || was_troubled || !trip_.trouble.empty()) put_trip(round_.store, trip_);
+        if (trip_.is<InPlace>() && trip_.trouble.empty()) trip_.next_look = {};
+        if (!trip_.is<InPlace>() || was_troubled || !trip_.trouble.empty()) put_trip(jobs_.store, trip_);
         return trip_.trouble.empty();
     }
 
 private:
-    Instant now() const { return round_.cluster.now(); }
+    Instant now() const { return jobs_.now(); }
     Target& target() { return connections_.target(config_); }
     RemoteTarget& remote() { return *target().remote(); }
     DownloadFolder downloads() const { return {ref_.watch->record.directory, trip_.token}; }
-    std::string controls() const { return path_in(round_.store.paths().trips(), trip_.token); }
-    bool has_left() const { return trip_.leg != Leg::staging && trip_.leg != Leg::staged; }
+    std::string controls() const { return path_in(jobs_.store.paths().trips(), trip_.token); }
+    bool has_left() const { return !trip_.is<Staging, Staged>(); }
 
     /// A failure in here is the history's, and leaves what is in memory ahead of it.
     void commit(const std::function<void()>& work) {
         committing_ = true;
-        round_.store.transact(work);
+        jobs_.store.transact(work);
         committing_ = false;
     }
 
-    bool enter(Leg leg, const std::string& news = "") {
-        trip_.leg = leg;
-        trip_.leg_began = now();
+    bool enter(const TripPhase& phase, const std::string& news = "") {
         commit([&] {
-            put_trip(round_.store, trip_);
-            if (!news.empty()) round_.tell(ref_, news);
+            trips_.transition(trip_, phase);
+            if (!news.empty()) jobs_.tell(ref_, news);
         });
         return true;
     }
 
     bool abandon(const std::string& why, bool last_chance) {
-        commit([&] { abandon_trip(round_, ref_, trip_, why, last_chance); });
+        commit([&] { abandon_trip(decider_, ref_, trip_, why, last_chance); });
         return true;
     }
 
@@ -89,108 +84,105 @@ private:
         if (is_news) trip_.troubled_since = now();
         trip_.trouble = trouble;
         const std::string text = fmt::format("{}: {}; trying again", config_.name, trouble);
-        if (is_news && ref_.task != nullptr && ref_.task->trip == trip_.token) round_.tell(ref_, text);
+        if (is_news && ref_.task != nullptr && ref_.task->trip == trip_.token) jobs_.tell(ref_, text);
         const Seconds lasted = now() - trip_.troubled_since;
         if (!has_left() && lasted >= longest_staging_trouble) abandon(trouble, true);
-        if (trip_.leg != Leg::closing || lasted < longest_closing_trouble) return;
-        round_.tools.log(
-            fmt::format("{}: cannot tidy up after job {}: {}", config_.name, remote_name(trip_.token), trouble));
-        trip_.leg = Leg::closed;
+        if (!trip_.is<Closing>() || lasted < longest_closing_trouble) return;
+        jobs_.log(fmt::format("{}: cannot tidy up after job {}: {}", config_.name, remote_name(trip_.token), trouble));
+        enter(Closed{});
     }
 
     bool step() {
         if (!has_left() && (trip_.withdrawn || started_at_home()))
             return connections_.abandon_transfer(trip_.token) &&
                    abandon(trip_.withdrawn ? "it was withdrawn" : "it has left the queue at home", false);
-        switch (trip_.leg) {
-        case Leg::staging: return stage();
-        case Leg::staged: return cancel_at_home() && submit();
-        case Leg::submitting: return settle_doubt();
-        case Leg::running: return look();
-        case Leg::fetching: return fetch();
-        case Leg::closing: return tidy_up();
-        case Leg::in_place: return settle_unwatched();
-        case Leg::closed: break;
-        }
-        return false;
+        if (trip_.is<Staging>()) return stage();
+        if (trip_.is<Staged>()) return cancel_at_home() && submit();
+        if (trip_.is<Submitting>()) return settle_doubt();
+        if (trip_.is<Running>()) return look();
+        if (trip_.is<Fetching>()) return fetch();
+        if (trip_.is<Closing>()) return tidy_up();
+        return trip_.is<InPlace>() && settle_unwatched();
     }
 
-    bool started_at_home() const {
-        const QueuedJob* job = round_.entry(*ref_.watch, *ref_.task);
-        return trip_.was_pending && !trip_.cancel_sent && (job == nullptr || !job->pending());
-    }
+    bool started_at_home() const { return trip_.home_job == HomeJob::pending && !jobs_.is_pending(ref_); }
 
     bool stage() {
-        round_.eventful = true;
+        jobs_.eventful = true;
         if (connections_.is_transferring(trip_.token)) return false; // packing walks all the inputs
-        const auto work = [bundle = bundle_of(round_, ref_, trip_.token, trip_.limits),
+        const auto work = [bundle = trips_.bundle_of(ref_, trip_.token, trip_.limits),
                            folder = controls()](RemoteTarget& far) {
             replace_file(path_in(folder, control::script), bundle.script);
             replace_file(path_in(folder, control::launcher), bundle.launcher);
             far.stage(bundle, folder);
         };
-        return connections_.transfer(trip_.token, config_, work) && enter(Leg::staged);
+        return connections_.transfer(trip_.token, config_, work) && enter(Staged{});
     }
 
     bool never_ran_at_home() const {
-        if (!round_.site.has_accounting) return false;
+        if (!decider_.site.has_accounting) return false;
         const std::string& id = ref_.task->slurm_id;
-        const auto attempts = round_.cluster.attempts_of({std::string(array_id(id))}, false);
-        return std::none_of(attempts.begin(), attempts.end(), [&](const JobRecord& attempt) {
-            return attempt.id == id && attempt.submitted > ref_.task->handled_submit && attempt.state != "CANCELLED";
+        const auto attempts = cluster_.attempts_of({std::string(array_id(id))}, false);
+        return std::ranges::none_of(attempts, [&](const JobRecord& attempt) {
+            return attempt.id == id && attempt.submitted > ref_.task->handled_submit &&
+                   attempt.state != JobState::cancelled;
         });
     }
 
     /// A job that was pending at home must be gone from there before it exists anywhere else.
     bool cancel_at_home() {
-        if (!trip_.was_pending || trip_.vacated) return true;
-        const Task& task = *ref_.task;
-        const QueuedJob* job = round_.entry(*ref_.watch, task);
-        const bool cancelling = job != nullptr && job->pending();
+        if (trip_.home_job == HomeJob::ended || trip_.home_job == HomeJob::cancelled) return true;
+        const bool cancelling = jobs_.is_pending(ref_);
         if (cancelling) {
-            trip_.cancel_sent = true;
-            enter(Leg::staged);
-            round_.cluster.cancel({task.slurm_id});
-            round_.read_queue();
-            job = round_.entry(*ref_.watch, task);
+            trip_.home_job = HomeJob::cancel_sent;
+            enter(Staged{});
+            try {
+                cluster_.cancel({ref_.task->slurm_id});
+            } catch (const NoAnswer&) {
+                // The queue tells.
+            }
+            jobs_.queue = cluster_.queue();
         }
-        if (job != nullptr && job->pending()) throw NoAnswer("cannot cancel the job at home");
+        if (jobs_.is_pending(ref_)) throw NoAnswer("cannot cancel the job at home");
         // An array's pending task leaves no trace when it is cancelled; one that ran would have.
-        trip_.vacated = job != nullptr ? job->state == "CANCELLED" : cancelling || never_ran_at_home();
-        if (trip_.vacated) return enter(Leg::staged, "it has given up its place in the queue at home");
+        const QueuedJob* job = jobs_.entry(ref_);
+        if (job != nullptr ? job->state == JobState::cancelled : cancelling || never_ran_at_home()) {
+            trip_.home_job = HomeJob::cancelled;
+            return enter(Staged{}, "it has given up its place in the queue at home");
+        }
         abandon("it has started at home", false);
         return false;
     }
 
     bool submit() {
-        const JobBundle bundle = bundle_of(round_, ref_, trip_.token, trip_.limits);
+        const JobBundle bundle = trips_.bundle_of(ref_, trip_.token, trip_.limits);
         RemoteTarget& far = remote();
         trip_.outputs = bundle.outputs;
         bool logs_kept = false;
-        commit([&] { logs_kept = keep_logs(round_, ref_); });
+        commit([&] { logs_kept = keep_logs(jobs_, ref_); });
         if (!logs_kept) {
             settle(trip_, Seconds(0));
-            return enter(Leg::closing);
+            return enter(Closing{});
         }
-        enter(Leg::submitting);
+        enter(Submitting{});
         try {
             return adopt(far.submit(bundle));
         } catch (const NotSent&) {
-            enter(Leg::staged);
+            enter(Staged{});
             throw;
         } catch (const Rejected&) {
-            enter(Leg::staged);
+            enter(Staged{});
             throw;
         }
     }
 
     bool adopt(const std::string& id) {
         trip_.remote_id = id;
-        return enter(Leg::running, fmt::format("it is job {} on {}", printable(id), config_.name));
+        return enter(Running{}, fmt::format("it is job {} on {}", printable(id), config_.name));
     }
 
     bool fetch_files(const Words& outputs) {
-        round_.eventful = true;
+        jobs_.eventful = true;
         return connections_.transfer(trip_.token, config_,
                                      [token = trip_.token, outputs, site = downloads()](RemoteTarget& far) {
                                          site.prepare();
@@ -202,13 +194,14 @@ private:
     bool settle_doubt() {
         if (const Words ids = remote().find(trip_.token, trip_.decided); !ids.empty())
             return connections_.abandon_transfer(trip_.token) && adopt(ids[0]);
-        round_.eventful = true;
+        jobs_.eventful = true;
         if (!trip_.in_doubt) {
-            if (trip_.missing_since == Instant{}) trip_.missing_since = now();
-            if (now() - trip_.missing_since < late_arrival) return false;
+            Instant& since = std::get<Submitting>(trip_.phase).missing_since;
+            if (since == Instant{}) since = now();
+            if (now() - since < late_arrival) return false;
             remote().revoke(trip_.token);
             trip_.in_doubt = true;
-            return enter(Leg::submitting);
+            return enter(Submitting{});
         }
         // It may have run, and been forgotten.
         if (!fetch_files({})) return false;
@@ -219,54 +212,54 @@ private:
     }
 
     std::string reason_to_give_up(const RemoteJob& job) const {
-        if (job.record.state != "PENDING") return {};
+        if (job.record.state != JobState::pending) return {};
         if (never_starts(job.reason)) return fmt::format("it would never start the job ({})", job.reason);
-        if (now() - trip_.leg_began < config_.max_wait) return {};
+        if (now() - trip_.phase_began < config_.max_wait) return {};
         return fmt::format("the job waited there for {}", format_duration(config_.max_wait));
     }
 
     bool look() {
         auto job = target().poll(trip_.token, trip_.remote_id);
+        auto& [missing_since, given_up] = std::get<Running>(trip_.phase);
         if (!job) {
-            if (trip_.missing_since < trip_.leg_began) trip_.missing_since = now();
-            return now() - trip_.missing_since >= time_to_vanish && enter(Leg::fetching);
+            if (missing_since < trip_.phase_began) missing_since = now();
+            return now() - missing_since >= time_to_vanish && enter(Fetching{given_up});
         }
-        trip_.missing_since = {};
+        missing_since = {};
         if (job_has_ended(job->record.state)) {
             trip_.ending = std::move(job->record);
-            trip_.reason = job->reason;
             downloads().clear();
-            return enter(Leg::fetching);
+            return enter(Fetching{given_up, job->reason});
         }
-        if (std::string why = reason_to_give_up(*job); !why.empty() && trip_.given_up.empty()) {
-            trip_.given_up = std::move(why);
+        const std::string why = given_up.empty() ? reason_to_give_up(*job) : given_up;
+        if (why != given_up) {
             trip_.result.wait = now() - trip_.decided;
-            enter(Leg::running);
+            enter(Running{{}, why});
         }
-        if (!trip_.withdrawn && trip_.given_up.empty()) return false;
-        round_.store.require_lease();
+        if (!trip_.withdrawn && why.empty()) return false;
+        jobs_.store.require_lease();
         target().cancel(trip_.remote_id);
-        round_.eventful = true;
+        jobs_.eventful = true;
         return false;
     }
 
     bool fetch() {
         if (trip_.withdrawn && !trip_.trouble.empty()) {
             settle(trip_, trip_.ending ? trip_.ending->ended - trip_.ending->started : trip_.limits.time);
-            trip_.keep_files = true;
             commit([&] {
-                round_.conclude(ref_, TaskState::forgotten,
-                                "withdrawn; its files are left in " + remote().address(trip_.token));
-                enter(Leg::closing);
+                jobs_.transition(ref_,
+                                 Forgotten{{"withdrawn; its files are left in " + remote().address(trip_.token)}});
+                trips_.transition(trip_, Closing{.keep_files = true});
             });
             return true;
         }
         const bool may_have_results =
-            !trip_.ending || trip_.ending->state == "COMPLETED" || trip_.ending->state == "TIMEOUT";
+            !trip_.ending || trip_.ending->state == JobState::completed || trip_.ending->state == JobState::timeout;
         if (!fetch_files(may_have_results ? trip_.outputs : Words{})) return false;
-        const RemoteResult result = collect_result(round_, ref_, trip_, downloads(), remote().address(trip_.token));
+        const RemoteResult result =
+            collect_result(ref_, trip_, signatures_, downloads(), remote().address(trip_.token));
         if (result.undelivered.empty()) downloads().clear();
-        commit([&] { finish_trip(round_, ref_, trip_, result); });
+        commit([&] { finish_trip(decider_, ref_, trip_, result); });
         return true;
     }
 
@@ -277,51 +270,55 @@ private:
         const bool never_seen_to_end = !trip_.ending && (trip_.in_doubt || !trip_.remote_id.empty());
         for (const std::string& id : never_seen_to_end ? remote().find(trip_.token, trip_.decided) : Words{})
             target().cancel(id);
-        if (never_seen_to_end && trip_.in_doubt && now() - trip_.leg_began < time_in_transit) return false;
-        trip_.keep_files ? remote().revoke(trip_.token) : remote().discard(trip_.token);
-        trip_.leg = Leg::closed;
+        if (never_seen_to_end && trip_.in_doubt && now() - trip_.phase_began < time_in_transit) return false;
+        std::get<Closing>(trip_.phase).keep_files ? remote().revoke(trip_.token) : remote().discard(trip_.token);
+        enter(Closed{});
         return false;
     }
 
     /// An attempt in a paid partition is settled when it is reviewed; this is for one that never is.
     bool settle_unwatched() {
-        if (ref_.task != nullptr && !ref_.task->concluded() && ref_.task->trip == trip_.token) return false;
+        if (ref_.task != nullptr && !ref_.task->ended() && ref_.task->trip == trip_.token) return false;
         if (ref_.task != nullptr && trip_.remote_id.empty()) {
             trip_.remote_id = ref_.task->slurm_id;
-            enter(Leg::in_place);
+            enter(InPlace{});
         }
         if (trip_.withdrawn) target().cancel(trip_.remote_id);
-        const bool known = round_.site.has_accounting && !trip_.remote_id.empty();
+        const bool known = decider_.site.has_accounting && !trip_.remote_id.empty();
         const auto job = known ? target().poll(trip_.token, trip_.remote_id) : std::nullopt;
         if (job && !is_final(job->record.state)) return false;
         const bool ran = job && job->record.started >= trip_.decided - clock_skew;
         settle(trip_, !known ? trip_.limits.time : ran ? job->record.elapsed : Seconds(0));
-        trip_.leg = Leg::closed;
+        enter(Closed{});
         return false;
     }
 
-    Round& round_;
-    Connections& connections_;
+    RetryDecider& decider_;
+    Cluster& cluster_;
+    const std::vector<Signature>& signatures_;
     Trip& trip_;
-    TargetConfig config_;
-    TaskRef ref_{nullptr, nullptr}; ///< null once the watch has closed, which only a trip's last leg outlasts
+    WatchedJobs& jobs_ = decider_.jobs;
+    OpenTrips& trips_ = decider_.trips;
+    Connections& connections_ = trips_.connections;
+    TargetConfig config_ = present_settings(trip_, trips_.config.targets);
+    TaskRef ref_{nullptr, nullptr}; ///< null once the watch has closed, which only a trip's last phase outlasts
     bool committing_ = false;
 };
 
 } // namespace
 
-void advance_trips(Round& round) {
+void advance_trips(RetryDecider& decider, Cluster& cluster, const std::vector<Signature>& signatures) {
     // Many trips must not keep the next failure at home waiting until the controller forgets it.
-    const Instant deadline = round.cluster.now() + Seconds(20);
+    const Instant deadline = cluster.now() + Seconds(20);
     std::set<std::string> silent;
-    for (Trip& trip : round.trips) {
-        const Instant now = round.cluster.now();
-        if (trip.leg == Leg::closed || now < trip.next_look || silent.contains(trip.target.name)) continue;
-        if (now > deadline && !round.tools.connections->waits_for_transfers()) {
-            round.eventful = true;
+    for (Trip& trip : decider.trips.all) {
+        const Instant now = cluster.now();
+        if (trip.is<Closed>() || now < trip.next_look || silent.contains(trip.target.name)) continue;
+        if (now > deadline && !decider.trips.connections.waits_for_transfers()) {
+            decider.jobs.eventful = true;
             return;
         }
-        if (!TripSteps(round, trip).go_on()) silent.insert(trip.target.name);
+        if (!TripSteps(decider, cluster, signatures, trip).go_on()) silent.insert(trip.target.name);
     }
 }
 

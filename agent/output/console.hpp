@@ -3,6 +3,7 @@
 #include "policy/base/text.hpp"
 
 #include <chrono>
+#include <functional>
 
 namespace sfit {
 
@@ -22,6 +23,7 @@ public:
 
     /// From 0 to 1.
     void show(double done);
+    std::function<void(double)> callback() { return std::bind_front(&Progress::show, this); }
 
 private:
     std::string label_;

@@ -1,4 +1,4 @@
-#include "agent/report/exports.hpp"
+#include "agent/report/formats.hpp"
 
 namespace sfit {
 namespace {

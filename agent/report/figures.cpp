@@ -131,7 +131,7 @@ FamilyTable family_table(const UsageReport& report) {
     }
     for (auto column = std::ssize(table.columns) - 1; column >= 0; --column) {
         const auto is_blank = [&](const TableRow& row) { return row.cells[static_cast<size_t>(column)].text == "-"; };
-        if (!std::all_of(table.rows.begin(), table.rows.end(), is_blank)) continue;
+        if (!std::ranges::all_of(table.rows, is_blank)) continue;
         table.columns.erase(table.columns.begin() + column);
         for (TableRow& row : table.rows) row.cells.erase(row.cells.begin() + column);
     }

@@ -3,6 +3,7 @@
 // The report in words and cells, for the terminal and the page alike.
 
 #include "agent/output/table.hpp"
+#include "agent/report/formats.hpp"
 #include "policy/studies/usage.hpp"
 
 namespace sfit {
@@ -26,5 +27,9 @@ struct FamilyTable {
 };
 /// Without the columns that are empty throughout.
 FamilyTable family_table(const UsageReport& report);
+
+std::string plot_use(const std::vector<Run>& runs, Resource resource);
+std::string plot_failures(const std::vector<Run>& runs);
+std::string plot_calibration(const std::vector<CalibrationBand>& bands);
 
 } // namespace sfit

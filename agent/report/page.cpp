@@ -1,7 +1,6 @@
-#include "agent/report/page.hpp"
+#include "agent/report/formats.hpp"
 
 #include "agent/report/figures.hpp"
-#include "agent/report/plots.hpp"
 
 #include <fmt/core.h>
 
@@ -130,10 +129,8 @@ std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
              plot_failures(runs), "no job failed.");
     grid.add("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
              plot_calibration(calibration), "there are too few jobs to judge the forecasts by.");
-    html += grid.html() +
-            "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that of "
-            "completed "
-            "jobs. Under each name is a header that would suit it.</p>\n";
+    html += grid.html() + "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that "
+                          "of completed jobs. Under each name is a header that would suit it.</p>\n";
     const FamilyTable table = family_table(report);
     const std::span rows(table.rows);
     html += table_html(table, rows.first(std::min(rows.size(), families_shown)));

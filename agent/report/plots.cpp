@@ -1,4 +1,4 @@
-#include "agent/report/plots.hpp"
+#include "agent/report/figures.hpp"
 
 #include "agent/output/table.hpp"
 #include "common/os/system.hpp"
@@ -105,16 +105,10 @@ std::string plot_use(const std::vector<Run>& runs, Resource resource) {
             points.push_back({run.job.request[resource], used, ran_out});
     }
     if (points.empty()) return {};
-    std::vector<double> requests;
-    std::vector<double> uses;
-    for (const Point& point : points) {
-        requests.push_back(point.requested);
-        uses.push_back(point.used);
-    }
-    std::sort(requests.begin(), requests.end());
-    std::sort(uses.begin(), uses.end());
-    const LogScale across(resource, requests.front(), requests.back());
-    const LogScale up(resource, uses.front(), std::max(uses.back(), requests.back()));
+    const auto [least_asked, most_asked] = std::ranges::minmax(points, {}, &Point::requested);
+    const auto [least_used, most_used] = std::ranges::minmax(points, {}, &Point::used);
+    const LogScale across(resource, least_asked.requested, most_asked.requested);
+    const LogScale up(resource, least_used.used, std::max(most_used.used, most_asked.requested));
     Canvas canvas({"asked for", across.ticks}, {"used", up.ticks});
     if (const double from = std::max(across.low(), up.low()), to = std::min(across.high(), up.high()); from < to)
         canvas.line("diagonal", across.place(from), up.place(from), across.place(to), up.place(to));
@@ -137,17 +131,16 @@ std::string plot_failures(const std::vector<Run>& runs) {
     using std::chrono::days;
     constexpr std::array styles{"", "memory", "timeout", "other"};
     constexpr std::array causes{"", "out of memory", "out of time", "other failures"};
-    const auto range =
-        std::minmax_element(runs.begin(), runs.end(), [](auto& a, auto& b) { return a.ended < b.ended; });
-    const Seconds span = range.second->ended - range.first->ended;
+    const auto range = std::ranges::minmax_element(runs, {}, &Run::ended);
+    const Seconds span = range.max->ended - range.min->ended;
     const auto [step, step_name] = span <= Minutes(60) ? std::pair<Seconds, const char*>{Minutes(1), "minute"}
                                    : span <= days(3)   ? std::pair<Seconds, const char*>{Minutes(60), "hour"}
                                    : span <= days(100) ? std::pair<Seconds, const char*>{days(1), "day"}
                                    : span <= days(700) ? std::pair<Seconds, const char*>{days(7), "week"}
                                                        : std::pair<Seconds, const char*>{days(91), "quarter"};
-    const Instant start = range.first->ended - range.first->ended.time_since_epoch() % std::min<Seconds>(step, days(1));
+    const Instant start = range.min->ended - range.min->ended.time_since_epoch() % std::min<Seconds>(step, days(1));
     std::vector<std::array<int, outcome_count>> periods(
-        static_cast<size_t>(std::max<std::int64_t>((range.second->ended - start) / step + 1, 6)));
+        static_cast<size_t>(std::max<std::int64_t>((range.max->ended - start) / step + 1, 6)));
     for (const Run& run : runs)
         if (const auto outcome = outcome_of(run.ending))
             ++periods[static_cast<size_t>((run.ended - start) / step)].at(static_cast<size_t>(*outcome));

@@ -1,98 +1,60 @@
-#include "agent/retry/array_limits.hpp"
+#include "agent/retry/steps.hpp"
 
-#include "agent/retry/job_updates.hpp"
-
-#include <algorithm>
+#include "agent/output/reasons.hpp"
+#include "policy/watch/job_updates.hpp"
+#include "policy/watch/retry_rules.hpp"
 
 namespace sfit {
 namespace {
 
-/// The limit that enough of an array's tasks have been retried with, or zero.
-double siblings_limit(const Round& round, const Watch& watch, Resource resource) {
-    std::vector<double> raised;
-    size_t ended = 0;
-    const bool may_block = !round.site.limits_known || round.site.partitions.empty() || round.site.has_filter;
-    for (const Task& task : watch.tasks) {
-        ended += task.attempt > 1 || task.concluded() ? 1U : 0U;
-        const double first =
-            watch.record.granted[resource] > 0 ? watch.record.granted[resource] : watch.record.job.request[resource];
-        // What was granted in another place may be more than this one has.
-        const bool same_place = task.partition.empty() && task.trip.empty();
-        // Where some limit cannot be read, only a retry that has started shows that Slurm allows as much.
-        const QueuedJob* job = task.state == TaskState::watching ? round.entry(watch, task) : nullptr;
-        const bool started = task.state == TaskState::completed || (job != nullptr && !job->pending());
-        if (task.attempt > 1 && same_place && (started || (task.state != TaskState::failed && !may_block)) &&
-            task.limits[resource] > first && first > 0)
-            raised.push_back(task.limits[resource]);
-    }
-    if (raised.size() < 2 || raised.size() * 10 < ended) return 0;
-    std::sort(raised.begin(), raised.end());
-    return raised[raised.size() / 2];
+/// The arrays' tasks that are in the queue on their first attempt, and still in sfit's care.
+TaskRefs untried_tasks(WatchedJobs& jobs) {
+    TaskRefs refs = jobs.tasks_in<Watching>();
+    std::erase_if(refs, [&](TaskRef ref) {
+        const Task& task = *ref.task;
+        return task.number < 0 || task.attempt > 1 || task.no_retry || !task.target.empty() ||
+               jobs.entry(ref) == nullptr;
+    });
+    return refs;
 }
 
-/// The task's job, if it is on its first attempt and still in sfit's care.
-const QueuedJob* untried_job(const Round& round, const Watch& watch, const Task& task) {
-    const bool untried =
-        task.state == TaskState::watching && task.attempt == 1 && task.no_retry.empty() && task.target.empty();
-    return untried ? round.entry(watch, task) : nullptr;
-}
-
-bool changes(const JobUpdate& update, Resource resource) {
-    return resource == Resource::time ? update.time.has_value() : update.memory.has_value();
-}
-
-/// Commits the intent, and adds to `raises` what Slurm has yet to answer.
-void plan_raises(Round& round, Watch& watch, UpdateBatches& raises) {
-    Resources wanted;
-    for (const Resource resource : all_resources) wanted.set(resource, siblings_limit(round, watch, resource));
-    for (Task& task : watch.tasks) {
-        const QueuedJob* job = untried_job(round, watch, task);
-        if (job == nullptr || !job->pending()) continue;
-        const JobUpdate lacking = shortfall(watch.record, wanted, *job);
-        for (const Resource resource : all_resources) {
-            if (!changes(lacking, resource) || wanted[resource] <= task.early_raise[resource]) continue;
-            task.early_raise.set(resource, wanted[resource]);
-            task.update_answered = false;
-            round.save({&watch, &task});
-        }
-        const JobUpdate update = shortfall(watch.record, task.early_raise, *job);
-        if (!task.update_answered && !update.arguments().empty()) raises.add({&watch, &task}, update);
-    }
-}
-
-void tell_of_raises(Round& round, Watch& watch) {
-    for (Task& task : watch.tasks) {
-        const QueuedJob* job = untried_job(round, watch, task);
-        if (job == nullptr) continue;
-        const JobUpdate lacking = shortfall(watch.record, task.early_raise, *job);
-        const Resources before = task.limits;
-        for (const Resource resource : all_resources)
-            if (!changes(lacking, resource))
-                task.limits.set(resource, std::max(before[resource], task.early_raise[resource]));
-        if (task.limits == before) continue;
-        round.save({&watch, &task});
-        round.tell({&watch, &task}, fmt::format("raised to {} before it started, as its siblings needed",
-                                                describe_limits(watch.record, task.limits)));
-    }
+/// `known`, raised to `wanted` in the resources in which the job is short of that, or else in which it is not.
+Resources raised_where(WatchedJobs& jobs, TaskRef ref, bool is_short, const Resources& known, const Resources& wanted) {
+    const JobUpdate lacking = shortfall(ref.watch->record, wanted, *jobs.entry(ref));
+    return {lacking.time.has_value() == is_short ? std::max(known.time, wanted.time) : known.time,
+            lacking.memory.has_value() == is_short ? std::max(known.memory, wanted.memory) : known.memory};
 }
 
 } // namespace
 
-void raise_pending_siblings(Round& round) {
-    const auto for_each_array = [&](const std::function<void(Watch&)>& step) {
-        round.store.transact([&] {
-            for (Watch& watch : round.watches)
-                if (!watch.record.array.empty()) step(watch);
-        });
-    };
-    UpdateBatches raises;
-    for_each_array([&](Watch& watch) { plan_raises(round, watch, raises); });
-    raises.send(round, [&](TaskRef ref, const Reply& /*reply*/) {
-        ref.task->update_answered = true;
-        round.save(ref);
+void raise_pending_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
+    std::map<const Watch*, Resources> wanted;
+    TaskRefs unanswered;
+    jobs.store.transact([&] {
+        for (const TaskRef ref : untried_tasks(jobs)) {
+            Task& task = *ref.task;
+            if (!jobs.is_pending(ref)) continue;
+            if (!wanted.contains(ref.watch)) wanted[ref.watch] = limits_for_pending_tasks(*ref.watch, jobs.queue, site);
+            const Resources raise = raised_where(jobs, ref, true, task.early_raise, wanted[ref.watch]);
+            if (std::exchange(task.early_raise, raise) != raise) {
+                task.as<Watching>().update_answered = false;
+                jobs.save(ref);
+            }
+            if (!task.as<Watching>().update_answered) unanswered.push_back(ref);
+        }
     });
-    if (!raises.empty()) round.read_queue();
-    for_each_array([&](Watch& watch) { tell_of_raises(round, watch); });
+    send_updates(
+        jobs, cluster, unanswered,
+        [&](TaskRef ref) { return shortfall(ref.watch->record, ref.task->early_raise, *jobs.entry(ref)); },
+        [](Task& task, const Reply& /*reply*/) { task.as<Watching>().update_answered = true; });
+    jobs.store.transact([&] {
+        for (const TaskRef ref : untried_tasks(jobs)) {
+            const Resources limits = raised_where(jobs, ref, false, ref.task->limits, ref.task->early_raise);
+            if (std::exchange(ref.task->limits, limits) != limits)
+                jobs.save(ref, fmt::format("raised to {} before it started, as its siblings needed",
+                                           describe_limits(ref.watch->record, limits)));
+        }
+    });
 }
 
 } // namespace sfit

@@ -1,24 +1,22 @@
 #pragma once
 
-#include "agent/retry/poll_context.hpp"
-#include "agent/store/run_table.hpp"
+#include "agent/retry/open_trips.hpp"
+#include "policy/watch/retry_rules.hpp"
 
 namespace sfit {
 
-struct Failure {
-    TaskRef ref;
-    const QueuedJob* queued; ///< null once the controller has forgotten the job
-    Run run;
-    Diagnosis diagnosis;
+/// Records what is to follow an attempt, whether that ran at home or on a target. Later steps carry it out.
+struct RetryDecider {
+    WatchedJobs& jobs;
+    OpenTrips& trips;
+    const Site& site;
+    const Model& model;
+    bool learned = false; ///< the history has a new run, so the snapshot is out of date
+
+    /// Learns from them all, and then ends each task, or gives it a retry or a trip.
+    void on_attempts_ended(const std::vector<EndedAttempt>& attempts);
+    /// Only the last part of that, for failures that are in the history already.
+    void decide(const std::vector<EndedAttempt>& failures);
 };
-
-/// For a failure whose diagnosis was not kept.
-Diagnosis diagnosis_in_hindsight(Ending ending);
-
-/// The failure, and the places at home where it could be retried.
-RetryProblem retry_problem(const Round& round, const Failure& failure);
-
-/// Records for each failure either a retry to be made, or why there is none.
-void decide_failures(Round& round, const std::vector<Failure>& failures);
 
 } // namespace sfit

@@ -1,12 +1,11 @@
-#include "agent/retry/diagnose.hpp"
+#include "agent/retry/steps.hpp"
 
 #include "agent/learning/intake.hpp"
-#include "agent/migration/trip_end.hpp"
-#include "agent/retry/decide.hpp"
-#include "agent/retry/observe.hpp"
 #include "agent/slurm/job_output.hpp"
+#include "common/os/system.hpp"
+#include "policy/watch/job_updates.hpp"
 
-#include <fmt/core.h>
+#include <set>
 
 namespace sfit {
 namespace {
@@ -15,85 +14,102 @@ namespace {
 constexpr Seconds accounting_lag{60};
 constexpr Seconds lost_after = Minutes(20);
 
-bool missing_for(Round& round, TaskRef ref, Seconds time) {
-    if (ref.task->missing_since == Instant{}) {
-        ref.task->missing_since = round.cluster.now();
-        round.save(ref);
+/// For a site without accounting.
+JobRecord record_from(const QueuedJob& job, const SubmissionRecord& submission) {
+    JobRecord record;
+    record.state = job.state;
+    record.signal = job.wait_status & 0x7f;
+    record.exit_code = (job.wait_status >> 8) & 0xff;
+    record.started = job.started;
+    record.ended = job.ended;
+    record.elapsed = job.ended - job.started;
+    record.node_list = job.host;
+    record.id = job.id;
+    record.raw_id = job.raw_id;
+    record.user = user_name();
+    record.name = job.name;
+    record.partition = job.partition;
+    record.submitted = job.submitted;
+    record.limits = limits_of(submission, job);
+    return record;
+}
+
+void consult_accounting(Cluster& cluster, const Site& site, std::vector<StoppedTask>& stopped) {
+    std::set<std::string> ids;
+    for (auto& [ref, queued, attempt] : stopped) {
+        ids.emplace(array_id(ref.task->slurm_id));
+        if (!site.has_accounting && queued != nullptr) attempt = record_from(*queued, ref.watch->record);
     }
-    return round.cluster.now() - ref.task->missing_since >= time;
+    const bool numbers_logs = site.release >= first_release_naming_attempts;
+    if (site.has_accounting)
+        match_attempts(stopped, cluster.attempts_of({ids.begin(), ids.end()}, numbers_logs), numbers_logs);
+}
+
+/// `since` is the timer of the task's phase.
+bool missing_for(WatchedJobs& jobs, TaskRef ref, Instant& since, Seconds time) {
+    if (since == Instant{}) {
+        since = jobs.now();
+        jobs.save(ref);
+    }
+    return jobs.now() - since >= time;
 }
 
 /// The job left the queue while a retry in place was under way; only accounting knows how far that got.
-void review_lost_requeue(Round& round, const StoppedTask& stopped) {
-    Task& task = *stopped.ref.task;
-    const auto& attempt = stopped.attempt;
-    const bool untouched = attempt && attempt->submitted == task.handled_submit && attempt->state != "REQUEUED";
-    if (untouched && !missing_for(round, stopped.ref, accounting_lag)) return;
-    task.state = untouched ? TaskState::resubmitting : TaskState::watching;
-    task.missing_since = {};
-    round.save(stopped.ref);
+void resolve_lost_requeue(WatchedJobs& jobs, TaskRef ref, const std::optional<JobRecord>& attempt) {
+    if (!attempt || attempt->submitted != ref.task->handled_submit || attempt->state == JobState::requeued)
+        jobs.transition(ref, Watching{});
+    else if (missing_for(jobs, ref, ref.task->as<Requeueing>().missing_since, accounting_lag))
+        jobs.transition(ref, Resubmitting{});
 }
 
-std::optional<Failure> review(Round& round, const StoppedTask& stopped) {
+std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, const std::vector<Signature>& signatures,
+                                          const StoppedTask& stopped) {
     const auto& [ref, queued, attempt] = stopped;
     Task& task = *ref.task;
-    if (task.state == TaskState::requeueing) {
-        if (queued == nullptr) review_lost_requeue(round, stopped);
-        if (task.state != TaskState::watching) return std::nullopt;
-    }
-    if (queued != nullptr && queued->state == "CANCELLED") {
-        round.conclude(ref, TaskState::cancelled, fmt::format("attempt {} was cancelled", task.attempt));
+    if (task.is<Requeueing>() && queued == nullptr) resolve_lost_requeue(jobs, ref, attempt);
+    if (!task.is<Watching>()) return std::nullopt;
+    if (queued != nullptr && queued->state == JobState::cancelled) {
+        jobs.transition(ref, Cancelled{{fmt::format("attempt {} was cancelled", task.attempt)}});
         return std::nullopt;
     }
 
-    const bool current = attempt && attempt->submitted > task.handled_submit && attempt->state != "REQUEUED" &&
+    const bool current = attempt && attempt->submitted > task.handled_submit && attempt->state != JobState::requeued &&
                          (queued == nullptr || queued->submitted == attempt->submitted);
     const Words logs = current ? log_paths(ref.watch->record, *attempt) : Words{};
     const Diagnosis diagnosis =
-        current ? diagnose(*attempt, read_log_tails(logs), round.tools.signatures, round.site.memory) : Diagnosis{};
+        current ? diagnose(*attempt, read_log_tails(logs), signatures, site.memory) : Diagnosis{};
     if (diagnosis.ending == Ending::unknown) {
-        if (queued == nullptr && missing_for(round, ref, round.site.has_accounting ? lost_after : Seconds(0)))
-            round.conclude(ref, TaskState::forgotten, "left the queue, and accounting does not say how it ended");
+        const Seconds patience = site.has_accounting ? lost_after : Seconds(0);
+        if (queued == nullptr && missing_for(jobs, ref, task.as<Watching>().missing_since, patience))
+            jobs.transition(ref, Forgotten{{"left the queue, and accounting does not say how it ended"}});
         return std::nullopt;
     }
-
-    const SubmissionRecord& record = ref.watch->record;
-    const Run run =
-        run_of_submission(round.store, *attempt, diagnosis.run_ending(), record, round.site, task.limits.memory);
-    if (attempt->started != Instant{} && run.ending != Ending::cancelled)
-        round.learned |= store_run(round.store, run, {.token = record.token, .diagnosed = true});
-    settle_in_place(round, ref, *attempt, diagnosis.ending);
-    const std::string ending =
-        fmt::format("attempt {} {}, after {}", task.attempt, diagnosis.summary, format_duration(run.elapsed));
-    task.limits = run.granted;
-    task.step_killed = diagnosis.ending == Ending::completed && diagnosis.step_ending;
-    if (diagnosis.ending == Ending::completed || diagnosis.ending == Ending::cancelled) {
-        round.conclude(ref, diagnosis.ending == Ending::completed ? TaskState::completed : TaskState::cancelled,
-                       diagnosis.advice.empty() ? ending : ending + "; " + diagnosis.advice);
-        return std::nullopt;
-    }
-    round.tell(ref, fmt::format("{}\n{}", ending, join(diagnosis.evidence, "\n")));
     task.handled_submit = attempt->submitted;
-    task.missing_since = {};
     task.home_logs = logs;
-    if (!record.appends_to_log) task.logs = logs;
-    return Failure{ref, queued, run, diagnosis};
+    const Run run =
+        run_of_submission(jobs.store, *attempt, diagnosis.run_ending(), ref.watch->record, site, task.limits.memory);
+    return EndedAttempt{ref, queued, run, diagnosis, attempt->started != Instant{} && run.ending != Ending::cancelled};
 }
 
 } // namespace
 
-void review_endings(Round& round) {
-    auto stopped_list = stopped_tasks(round);
-    if (stopped_list.empty()) return;
+void diagnose_stopped_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site,
+                            const std::vector<Signature>& signatures, RetryDecider& decider) {
+    auto stopped = stopped_tasks(jobs);
+    if (stopped.empty()) return;
     // A cancellation must be noted while the queue still shows it, even if accounting is down.
-    note_cancelled_arrays(round, stopped_list);
-    consult_accounting(round, stopped_list);
-    note_cancelled_arrays(round, stopped_list);
-    round.store.transact([&] {
-        std::vector<Failure> failures;
-        for (const StoppedTask& stopped : stopped_list)
-            if (auto failure = review(round, stopped)) failures.push_back(std::move(*failure));
-        decide_failures(round, failures);
+    note_cancelled_arrays(jobs, stopped);
+    consult_accounting(cluster, site, stopped);
+    note_cancelled_arrays(jobs, stopped);
+    jobs.store.transact([&] {
+        std::vector<EndedAttempt> attempts;
+        for (const StoppedTask& task : stopped) {
+            auto ended = diagnose_task(jobs, site, signatures, task);
+            if (!ended) continue;
+            decider.trips.settle_in_place(task.ref, *task.attempt, ended->diagnosis.ending);
+            attempts.push_back(std::move(*ended));
+        }
+        decider.on_attempts_ended(attempts);
     });
 }
 

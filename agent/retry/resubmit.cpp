@@ -1,13 +1,10 @@
-#include "agent/retry/resubmit.hpp"
+#include "agent/retry/steps.hpp"
 
-#include "agent/retry/dependents.hpp"
-#include "agent/retry/requeue.hpp"
-#include "agent/store/watch_table.hpp"
-#include "common/os/error.hpp"
+#include "agent/output/reasons.hpp"
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
-#include "policy/slurm/pending_reason.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/retry_rules.hpp"
 
 #include <algorithm>
 #include <set>
@@ -15,39 +12,37 @@
 namespace sfit {
 namespace {
 
-void give_up(Round& round, const TaskRefs& refs, const std::string& why) {
-    round.store.transact([&] {
-        for (const TaskRef ref : refs) round.conclude(ref, TaskState::failed, "not retried: " + why);
+void give_up(WatchedJobs& jobs, const TaskRefs& refs, const std::string& why) {
+    jobs.store.transact([&] {
+        for (const TaskRef ref : refs) jobs.transition(ref, Failed{{"not retried: " + why}});
     });
 }
 
-void adopt(Round& round, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
-    round.store.transact([&] {
-        add_successor(round.store, refs[0].watch->record.token, job_id, submitted);
+void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
+    jobs.store.transact([&] {
+        add_successor(jobs.store, refs[0].watch->record.token, job_id, submitted);
         for (const TaskRef ref : refs) {
             Task& task = *ref.task;
             task.slurm_id = task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
-            task.state = TaskState::releasing;
             task.first_submit = submitted;
             task.seen = false;
-            task.handled_submit = task.missing_since = {};
-            round.save(ref);
-            round.tell(ref, "submitted again as job " + task.slurm_id);
+            task.handled_submit = {};
+            jobs.transition(ref, Releasing{}, "submitted again as job " + task.slurm_id);
         }
-        publish_successors(round.store.paths(), *refs[0].watch);
+        publish_successors(jobs.store.paths(), *refs[0].watch);
     });
 }
 
 /// An array goes in whole, so that its tasks see the same COUNT, MIN and MAX as before; those that
 /// are not needed are cancelled while it is held. Where a job cannot be held, only the needed ones go in.
 Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const TaskRefs& refs) {
-    const Task& task = *refs[0].task;
+    Task& task = *refs[0].task;
     Words options{"--parsable",
                   "--requeue",
                   "--begin=now",
                   "--dependency=",
                   "--job-name=" + record.job.identity.name,
-                  "--comment=" + marked_comment(saved.comment, task.mark)};
+                  "--comment=" + marked_comment(saved.comment, task.as<Resubmitting>().mark)};
     std::vector<int> numbers;
     for (const TaskRef ref : refs) numbers.push_back(ref.task->number);
     const size_t throttle = std::min(record.array.find('%'), record.array.size());
@@ -78,130 +73,107 @@ std::string obstacle(const SubmissionRecord& record, const std::optional<SavedJo
     return {};
 }
 
-/// Slurm may have refused only the size of the boost, so the next poll tries a smaller one.
-void take_refusal(Round& round, const TaskRefs& refs, const std::string& complaint) {
+void take_refusal(WatchedJobs& jobs, const Site& site, const TaskRefs& refs, const std::string& complaint) {
     const SubmissionRecord& record = refs[0].watch->record;
-    Demand demand = record.demand(refs[0].task->limits);
-    if (!refs[0].task->partition.empty()) demand.placement.partitions = refs[0].task->partition;
-    PerResource<Bounds> bounds = ceilings_for(round.site, demand).bounds;
-    round.store.transact([&] {
+    jobs.store.transact([&] {
         for (const TaskRef ref : refs) {
-            Task& task = *ref.task;
-            // A filter that would have routed a smaller job is not bound by this partition.
-            for (const Resource resource : all_resources)
-                if (round.site.has_filter && bounds[resource].ceiling <= task.outgrown[resource])
-                    bounds[resource].ceiling = task.limits[resource];
             const auto lower =
-                contains(complaint, "MaxSubmit") ? std::nullopt : step_down(task.limits, task.outgrown, bounds);
+                contains(complaint, "MaxSubmit") ? std::nullopt : limits_after_refusal(record, *ref.task, site);
             if (!lower) {
-                give_up(round, {ref}, "Slurm refused it: " + complaint);
+                give_up(jobs, {ref}, "Slurm refused it: " + complaint);
                 continue;
             }
-            task.limits = *lower;
-            task.mark.clear();
-            round.save(ref);
-            round.tell(ref,
-                       fmt::format("Slurm refused it ({}), so it gets {}", complaint, describe_limits(record, *lower)));
+            ref.task->limits = *lower;
+            ref.task->as<Resubmitting>() = {};
+            jobs.save(ref,
+                      fmt::format("Slurm refused it ({}), so it gets {}", complaint, describe_limits(record, *lower)));
         }
     });
 }
 
 /// A new job is submitted only once the old one is seen to be cancelled before it ran.
-void cancel_replaced_jobs(Round& round) {
-    const TaskRefs refs = round.tasks_in(TaskState::replacing);
+void cancel_replaced_jobs(WatchedJobs& jobs, Cluster& cluster) {
+    const TaskRefs refs = jobs.tasks_in<Replacing>();
     if (refs.empty()) return;
-    round.read_queue();
-    Words pending;
-    for (const TaskRef ref : refs)
-        if (const QueuedJob* job = round.entry(*ref.watch, *ref.task); job != nullptr && job->pending())
-            pending.push_back(job->id);
-    if (!pending.empty()) {
-        round.store.require_lease();
-        if (const Reply reply = round.cluster.cancel(pending); reply.kind != Reply::done)
-            throw NoAnswer("scancel failed: {}", reply.text);
-        round.read_queue();
-    }
-    round.store.transact([&] {
+    jobs.queue = cluster.queue();
+    TaskRefs pending = refs;
+    std::erase_if(pending, [&](TaskRef ref) { return !jobs.is_pending(ref); });
+    cluster.cancel_or_throw(slurm_ids(pending));
+    if (!pending.empty()) jobs.queue = cluster.queue();
+    jobs.store.transact([&] {
         for (const TaskRef ref : refs) {
-            const QueuedJob* job = round.entry(*ref.watch, *ref.task);
-            if (job != nullptr && job->pending()) continue;
-            const bool never_ran = job != nullptr && job->state == "CANCELLED" && job->started >= job->ended;
-            ref.task->state = never_ran ? TaskState::resubmitting : TaskState::watching;
-            ref.task->mark.clear();
-            ref.task->held = false;
-            ref.task->blocked = {};
-            round.save(ref);
+            const QueuedJob* job = jobs.entry(ref);
+            const bool never_ran = job != nullptr && job->state == JobState::cancelled && job->started >= job->ended;
+            if (!jobs.is_pending(ref)) jobs.transition(ref, never_ran ? TaskPhase(Resubmitting{}) : Watching{});
         }
     });
 }
 
-void submit(Round& round, TaskRefs refs) {
+void submit(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs) {
     const SubmissionRecord& record = refs[0].watch->record;
     std::optional<SavedJob> saved;
     try {
-        saved = load_saved_job(round.store.paths(), record.token);
+        saved = load_saved_job(jobs.store.paths(), record.token);
     } catch (const Error& error) {
-        return give_up(round, refs, error.what());
+        return give_up(jobs, refs, error.what());
     }
-    if (const std::string why = obstacle(record, saved, *refs[0].task); !why.empty()) return give_up(round, refs, why);
+    if (const std::string why = obstacle(record, saved, *refs[0].task); !why.empty()) return give_up(jobs, refs, why);
 
     // The tasks share one submission, and so the largest of their limits.
     Resources limits;
     for (const TaskRef ref : refs)
         limits = {std::max(limits.time, ref.task->limits.time), std::max(limits.memory, ref.task->limits.memory)};
     const std::string mark = fmt::format("{}.{}", record.token, random_token().substr(0, 8));
-    round.store.transact([&] {
-        std::erase_if(refs, [&](TaskRef ref) { return !keep_logs(round, ref); });
+    jobs.store.transact([&] {
+        std::erase_if(refs, [&](TaskRef ref) { return !keep_logs(jobs, ref); });
         for (const TaskRef ref : refs) {
             ref.task->limits = limits;
-            ref.task->mark = mark;
-            ref.task->missing_since = {};
-            round.save(ref);
+            ref.task->as<Resubmitting>() = {mark};
+            jobs.save(ref);
         }
     });
     if (refs.empty()) return;
-    const Instant submitted = round.cluster.now();
-    const Reply reply = round.cluster.submit(*saved, overrides_for(record, *saved, refs));
-    if (reply.kind == Reply::done) adopt(round, refs, reply.text, submitted);
-    if (reply.kind == Reply::refused) take_refusal(round, refs, reply.text);
-    round.eventful = true;
+    const Instant submitted = jobs.now();
+    const Reply reply = cluster.submit(*saved, overrides_for(record, *saved, refs));
+    if (reply.kind == Reply::done) adopt(jobs, refs, reply.text, submitted);
+    if (reply.kind == Reply::refused) take_refusal(jobs, site, refs, reply.text);
+    jobs.eventful = true;
 }
 
 /// Looks for the job that an earlier, unanswered submission may have made. Returns whether to submit again.
-bool settle_doubt(Round& round, const TaskRefs& refs) {
-    const std::string mark = comment_mark(refs[0].task->mark);
-    for (const auto& [id, job] : round.queue) {
-        if (!contains(job.comment, mark)) continue;
-        adopt(round, refs, std::string(array_id(id)), job.submitted);
+bool settle_doubt(WatchedJobs& jobs, const TaskRefs& refs) {
+    const Resubmitting& first = refs[0].task->as<Resubmitting>();
+    if (const QueuedJob* job = marked_job(jobs.queue, first.mark)) {
+        adopt(jobs, refs, std::string(array_id(job->id)), job->submitted);
         return false;
     }
-    round.store.transact([&] {
+    jobs.store.transact([&] {
         for (const TaskRef ref : refs) {
-            if (ref.task->missing_since == Instant{}) ref.task->missing_since = round.cluster.now();
-            round.save(ref);
+            if (Instant& since = ref.task->as<Resubmitting>().missing_since; since == Instant{}) since = jobs.now();
+            jobs.save(ref);
         }
     });
-    if (round.cluster.now() - refs[0].task->missing_since < late_arrival) return false;
+    if (jobs.now() - first.missing_since < late_arrival) return false;
     // A job that was not held may have run, and been forgotten.
-    if (refs[0].task->cannot_hold) give_up(round, refs, "Slurm did not say whether it took the new job");
+    if (refs[0].task->cannot_hold) give_up(jobs, refs, "Slurm did not say whether it took the new job");
     return !refs[0].task->cannot_hold;
 }
 
 /// Jobs with our mark that no task wants: late arrivals, stand-ins, and the spare tasks of a new array.
-Words unwanted_jobs(const Round& round) {
+Words unwanted_jobs(const WatchedJobs& jobs) {
     std::set<std::string_view> wanted;
     std::set<std::string_view> tokens;
     std::set<std::string_view> awaited_marks;
-    for (const Watch& watch : round.watches) {
+    for (const Watch& watch : jobs.watches) {
         tokens.insert(watch.record.token);
         for (const Task& task : watch.tasks) {
-            if (task.state != TaskState::releasing || task.no_retry.empty()) wanted.insert(task.slurm_id);
-            if (task.needs_stand_in()) wanted.insert(task.stand_in);
-            if (task.state == TaskState::resubmitting) awaited_marks.insert(task.mark);
+            if (!task.is<Releasing>() || !task.no_retry) wanted.insert(task.slurm_id);
+            if (task.needs_stand_in()) wanted.insert(task.stand_in.id);
+            if (task.is<Resubmitting>()) awaited_marks.insert(std::get<Resubmitting>(task.phase).mark);
         }
     }
     Words unwanted;
-    for (const auto& [id, job] : round.queue) {
+    for (const auto& [id, job] : jobs.queue) {
         const std::string_view mark = mark_in(job.comment);
         const bool of_a_retry = contains(mark, ".") && tokens.contains(mark.substr(0, mark.find('.')));
         if (of_a_retry && job.pending() && job.reason == "JobHeldUser" && !wanted.contains(id) &&
@@ -211,50 +183,38 @@ Words unwanted_jobs(const Round& round) {
     return unwanted;
 }
 
-void release_new_jobs(Round& round) {
-    const TaskRefs refs = round.tasks_in(TaskState::releasing);
-    if (!refs.empty()) round.read_queue();
-    if (const Words unwanted = unwanted_jobs(round); !unwanted.empty()) {
-        round.store.require_lease();
-        if (const Reply reply = round.cluster.cancel(unwanted); reply.kind != Reply::done)
-            throw NoAnswer("scancel failed: {}", reply.text);
-    }
-    TaskRefs held;
-    for (const TaskRef ref : refs) {
-        const QueuedJob* job = round.entry(*ref.watch, *ref.task);
-        if (job != nullptr && job->pending() && ref.task->no_retry.empty() && !ref.task->cannot_hold)
-            held.push_back(ref);
-    }
-    release_or_replace(round, held);
+void release_new_jobs(WatchedJobs& jobs, Cluster& cluster) {
+    const TaskRefs refs = jobs.tasks_in<Releasing>();
+    if (!refs.empty()) jobs.queue = cluster.queue();
+    cluster.cancel_or_throw(unwanted_jobs(jobs));
     if (refs.empty()) return;
-    round.store.transact([&] {
-        for (const TaskRef ref : refs) {
-            if (ref.task->state != TaskState::releasing) continue;
-            ref.task->state = TaskState::watching;
-            ref.task->mark.clear();
-            round.save(ref);
-        }
+    TaskRefs held = refs;
+    std::erase_if(held,
+                  [&](TaskRef ref) { return !jobs.is_pending(ref) || ref.task->no_retry || ref.task->cannot_hold; });
+    release_or_replace(jobs, cluster, held);
+    jobs.store.transact([&] {
+        for (const TaskRef ref : jobs.tasks_in<Releasing>()) jobs.transition(ref, Watching{});
     });
 }
 
 } // namespace
 
-void resubmit_tasks(Round& round) {
-    cancel_replaced_jobs(round);
+void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
+    cancel_replaced_jobs(jobs, cluster);
     // A paid task must get no more than was reserved for it, so it goes by itself.
     std::map<std::tuple<Watch*, std::string, std::string, int, bool, std::string>, TaskRefs> groups;
-    for (const TaskRef ref : round.tasks_in(TaskState::resubmitting))
-        groups[{ref.watch, ref.task->mark, ref.task->partition, ref.task->cpus, ref.task->cannot_hold,
-                ref.task->target.empty() ? "" : ref.task->trip}]
+    for (const TaskRef ref : jobs.tasks_in<Resubmitting>())
+        groups[{ref.watch, ref.task->as<Resubmitting>().mark, ref.task->partition, ref.task->cpus,
+                ref.task->cannot_hold, ref.task->target.empty() ? "" : ref.task->trip}]
             .push_back(ref);
     for (auto& [key, refs] : groups) {
-        if (!refs[0].task->mark.empty() && !settle_doubt(round, refs)) continue;
+        if (!refs[0].task->as<Resubmitting>().mark.empty() && !settle_doubt(jobs, refs)) continue;
         for (const TaskRef ref : refs)
-            if (!ref.task->no_retry.empty()) give_up(round, {ref}, ref.task->no_retry);
-        std::erase_if(refs, [](TaskRef ref) { return ref.task->concluded(); });
-        if (!refs.empty()) submit(round, refs);
+            if (ref.task->no_retry) give_up(jobs, {ref}, describe(ref.task->no_retry));
+        std::erase_if(refs, [](TaskRef ref) { return ref.task->ended(); });
+        if (!refs.empty()) submit(jobs, cluster, site, refs);
     }
-    release_new_jobs(round);
+    release_new_jobs(jobs, cluster);
 }
 
 } // namespace sfit

@@ -103,7 +103,7 @@ Words Footprint::undo_folders(const std::string& state) {
     Words lines;
     std::error_code ignored;
     remove_file(record_path_);
-    std::sort(changes_.begin(), changes_.end(), [](const Change& a, const Change& b) { return a.path > b.path; });
+    std::ranges::sort(changes_, [](const Change& a, const Change& b) { return a.path > b.path; });
     for (const Change& change : changes_) {
         if (change.path == state && std::filesystem::remove_all(state, ignored) > 0)
             lines.push_back("removed " + state);

@@ -1,6 +1,5 @@
-#include "agent/setup/shell_hook.hpp"
+#include "agent/setup/footprint.hpp"
 
-#include "common/config/paths.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/programs.hpp"

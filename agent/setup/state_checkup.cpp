@@ -37,9 +37,7 @@ Finding examine_history(const StatePaths& paths) {
         const auto store = Store::open_to_read(paths);
         if (!store)
             return {"history", Finding::warning, "there is none yet, so no limit is corrected", "run `sfit sync`"};
-        Query check = store->database().query("PRAGMA quick_check(1)");
-        if (const std::string result = check.next() ? check.text() : ""; result != "ok")
-            throw Error("{} is damaged: {}", paths.history(), printable(result));
+        store->database().require_sound();
         if (!snapshot_is_usable(paths))
             return {"history", Finding::warning, "the wrapper has no usable snapshot of it", "run `sfit sync`"};
         if (const auto other = separate_folder(paths, stored_site(*store).cluster))

@@ -1,10 +1,9 @@
-#include "agent/slurm/account_query.hpp"
+#include "agent/slurm/site_query.hpp"
 
 #include "agent/accounting/sacct_reader.hpp"
 #include "common/os/slurm_command.hpp"
 #include "common/os/system.hpp"
 
-#include <algorithm>
 #include <map>
 #include <span>
 
@@ -58,7 +57,7 @@ Limits parse_limits(std::string_view row) {
 Qos parse_qos(std::string_view row) {
     Qos qos{.name = std::string(take_until(row, '|'))};
     const auto flags = split(take_until(row, '|'), ',');
-    const auto has = [&](std::string_view flag) { return std::find(flags.begin(), flags.end(), flag) != flags.end(); };
+    const auto has = [&](std::string_view flag) { return holds(flags, flag); };
     qos.over_partition_qos = has("OverPartQOS");
     qos.over_partition_time = has("PartitionTimeLimit");
     qos.usage_factor = parse_number(take_until(row, '|')).value_or(1);

@@ -2,65 +2,9 @@
 
 #include "common/os/slurm_command.hpp"
 #include "common/state/records.hpp"
-#include "policy/slurm/accounting.hpp"
-
-#include <map>
+#include "policy/slurm/queue.hpp"
 
 namespace sfit {
-
-/// The job, and not only one of its attempts. COMPLETING has not: a requeue then would wait out Slurm's two minutes.
-inline bool job_has_ended(std::string_view state) {
-    return is_final(state) && state != "REQUEUED" && state != "RESIZING";
-}
-
-/// One of the user's jobs, or array tasks, that the controller still holds.
-struct QueuedJob {
-    std::string id;
-    std::string raw_id;
-    std::string state;
-    std::string reason;
-    std::string dependency;
-    std::string partition;
-    std::string qos;
-    std::string host;
-    std::string name;
-    std::string directory;
-    std::string comment;
-    int restarts = 0;
-    int wait_status = 0;
-    bool requeueable = true;
-    Instant submitted;
-    Instant started;
-    Instant ended;
-    Seconds time_limit{0};
-    Mebibytes memory; ///< per node or per CPU, as it was asked for
-    Mebibytes total_memory;
-    int cpus = 1;
-    int nodes = 1;
-    std::string account;
-
-    bool pending() const { return state == "PENDING"; }
-    bool held_by_user() const {
-        return reason == "JobHeldUser" || contains(reason, "requeued in held state") ||
-               contains(reason, "requeued_in_held_state");
-    }
-    bool has_ended() const { return job_has_ended(state); }
-};
-using Queue = std::map<std::string, QueuedJob, std::less<>>;
-
-/// New settings for pending jobs; those left empty stay as they are.
-struct JobUpdate {
-    std::optional<MemoryLimit> memory;
-    std::optional<Seconds> time;
-    std::optional<std::string> partition;
-    std::optional<std::string> qos;
-    std::optional<std::string> dependency;
-    std::optional<Placement> cpus; ///< to take back those that Slurm added for its memory
-    bool start_soon = false;
-
-    /// As scontrol's arguments.
-    Words arguments() const;
-};
 
 struct Reply {
     enum Kind { done, refused, unknown };
@@ -71,7 +15,8 @@ struct Reply {
 /// How long a job whose submission timed out may take to appear, once the controller answers again.
 inline constexpr Seconds late_arrival{30};
 
-/// The seam to Slurm. A query that fails throws NoAnswer; an action's Reply tells a refusal from silence.
+/// The seam to Slurm. A call that Slurm does not answer throws NoAnswer, and may yet take effect. Only submit()
+/// gives that as a Reply, since its callers must then look for the job.
 class Cluster {
 public:
     virtual ~Cluster() = default;
@@ -90,6 +35,12 @@ public:
 
     /// Here so that tests can control time with the rest of the world.
     virtual Instant now() = 0;
+
+    /// For pending jobs that must be gone before anything more is done.
+    void cancel_or_throw(const Words& ids) {
+        if (const Reply reply = ids.empty() ? Reply{} : cancel(ids); reply.kind != Reply::done)
+            throw NoAnswer("scancel failed: {}", reply.text);
+    }
 };
 
 } // namespace sfit

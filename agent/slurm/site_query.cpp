@@ -54,7 +54,7 @@ bool admits_groups(std::string_view allowed, const std::optional<std::string>& g
     if (!groups) return true;
     const AccessList list = access_list(allowed, "");
     const auto own = split_words(*groups);
-    return std::any_of(own.begin(), own.end(), [&](std::string_view group) { return list.admits(lower_case(group)); });
+    return std::ranges::any_of(own, [&](std::string_view group) { return list.admits(lower_case(group)); });
 }
 
 Partition parse_partition(Pairs pairs, const SiteText& text) {

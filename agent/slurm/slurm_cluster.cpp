@@ -51,7 +51,7 @@ QueuedJob parse_queued(std::string_view row) {
     const auto size = [](std::string_view value) { return parse_size(value, {1}).value_or(Mebibytes{}); };
     return {.id = text(),
             .raw_id = text(),
-            .state = text(),
+            .state = job_state_named(text()),
             .reason = text(),
             .dependency = text(),
             .partition = text(),
@@ -74,11 +74,6 @@ QueuedJob parse_queued(std::string_view row) {
             .account = name()};
 }
 
-void sort_by_submission(std::vector<JobRecord>& records) {
-    std::stable_sort(records.begin(), records.end(),
-                     [](const auto& a, const auto& b) { return a.submitted < b.submitted; });
-}
-
 Words sacct_command(const Words& selection, bool with_sluid = false) {
     Words command{"sacct",
                   "--duplicates",
@@ -94,46 +89,21 @@ std::string own_user() { return fmt::format("--user={}", getuid()); }
 
 std::string utc_text(Instant instant) { return format_utc(instant, "%FT%T"); }
 
-/// Whether a job has the comment that these options give.
-bool holds_marked_job(const Queue& queue, const Words& options) {
-    const std::string all = join(options, " ");
-    const std::string mark = comment_mark(mark_in(all));
-    return std::any_of(queue.begin(), queue.end(),
-                       [&](const auto& entry) { return contains(entry.second.comment, mark); });
-}
-
-/// Runs one command for each id expression; the least certain reply stands for all.
+/// Runs one command for each id expression; one refusal stands for all.
 Reply for_each_expression(const Words& ids, const std::function<Words(const std::string&)>& command) {
     Reply reply;
     for (const std::string& expression : id_expressions(ids)) {
-        const CommandResult result = run_slurm(command(expression));
+        const Words words = command(expression);
+        const CommandResult result = run_slurm(words);
         if (result.succeeded()) continue;
         if (result.timed_out || result.status > 128 || lost_contact(result.errors))
-            return {Reply::unknown, result.complaint()};
+            throw NoAnswer("{} failed: {}", words[0], result.complaint());
         reply = {Reply::refused, result.complaint()};
     }
     return reply;
 }
 
 } // namespace
-
-Words JobUpdate::arguments() const {
-    Words words;
-    if (partition) words.push_back("Partition=" + *partition);
-    if (qos) words.push_back("QOS=" + *qos);
-    if (cpus)
-        words.insert(words.end(),
-                     {fmt::format("NumCPUs={0}-{0}", cpus->cpus), fmt::format("CPUsPerTask={}", cpus->cpus_per_task),
-                      fmt::format("MinCPUsNode={}", cpus->cpus_per_task)});
-    if (memory)
-        words.push_back(fmt::format("MinMemory{}={:.0f}", memory->form == MemoryForm::per_cpu ? "CPU" : "Node",
-                                    memory->size.count));
-    if (time) words.push_back("TimeLimit=" + format_duration(*time));
-    if (dependency) words.push_back("Dependency=" + *dependency);
-    // An attempt that starts in the second in which the last one ended has its credential revoked.
-    if (start_soon) words.emplace_back("StartTime=now+2");
-    return words;
-}
 
 Site SlurmCluster::site() { return parse_site(query_site()); }
 
@@ -170,7 +140,7 @@ std::vector<JobRecord> SlurmCluster::attempts_of(const Words& job_ids, bool with
         for (JobRecord& record : read_sacct_text(ask_slurm(sacct_command(selection, with_sluid))))
             records.push_back(std::move(record));
     }
-    sort_by_submission(records);
+    std::ranges::stable_sort(records, {}, &JobRecord::submitted);
     return records;
 }
 
@@ -195,16 +165,12 @@ std::vector<JobRecord> SlurmCluster::ask_in_windows(const std::string& whose, In
         }
         from += width;
     }
-    sort_by_submission(records);
+    std::ranges::stable_sort(records, {}, &JobRecord::submitted);
     return records;
 }
 
 std::vector<JobRecord> SlurmCluster::attempts_between(Instant from, Instant until) {
     return ask_in_windows(own_user(), from, until);
-}
-
-std::vector<JobRecord> SlurmCluster::everyones_attempts_between(Instant from, Instant until) {
-    return ask_in_windows("--allusers", from, until);
 }
 
 Reply SlurmCluster::requeue(const Words& ids, bool hold) {
@@ -262,7 +228,7 @@ Reply SlurmCluster::submit(const SavedJob& job, const Words& overrides) {
                                           : sbatch_failure(result.status, result.errors);
         reply = id ? Reply{Reply::done, *id}
                    : Reply{failure == SbatchFailure::refused ? Reply::refused : Reply::unknown, result.complaint()};
-        if (!id && failure == SbatchFailure::unclear && !holds_marked_job(queue(), overrides))
+        if (!id && failure == SbatchFailure::unclear && marked_job(queue(), mark_in(join(overrides, " "))) == nullptr)
             reply.kind = Reply::refused;
     } catch (const NoAnswer&) {
         // The queue could not tell either, so the outcome stays unknown.

@@ -21,12 +21,10 @@ public:
     Reply submit(const SavedJob& job, const Words& overrides) override;
     Instant now() override;
 
-    /// As far as the site lets this user see them.
-    std::vector<JobRecord> everyones_attempts_between(Instant from, Instant until);
-
-private:
+    /// `whose` is sacct's option for that. Other users' are given as far as the site shows them.
     std::vector<JobRecord> ask_in_windows(const std::string& whose, Instant from, Instant until);
 
+private:
     std::string scratch_;
     Seconds widest_query_ = Seconds::max(); ///< halved until it is within the site's MaxQueryTimeRange
 };

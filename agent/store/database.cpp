@@ -1,6 +1,7 @@
 #include "agent/store/database.hpp"
 
 #include "common/os/error.hpp"
+#include "policy/base/text.hpp"
 
 #include <sqlite3.h>
 #include <sys/stat.h>
@@ -71,11 +72,16 @@ void Database::execute_script(const std::string& sql) {
 bool Database::in_transaction() const { return sqlite3_get_autocommit(handle_) == 0; }
 
 void Database::require_whole_pages() {
-    Query page = query("PRAGMA page_size");
-    page.next();
+
     struct stat status {};
-    if (stat(path_.c_str(), &status) == 0 && status.st_size % page.integer() != 0)
+    if (stat(path_.c_str(), &status) == 0 && status.st_size % number("PRAGMA page_size") != 0)
         throw Error("{} is cut short{}", path_, advice_on_damage);
+}
+
+void Database::require_sound() {
+    Query check = query("PRAGMA quick_check(1)");
+    if (const std::string result = check.next() ? check.text() : ""; result != "ok")
+        throw Error("{} is damaged: {}", path_, printable(result));
 }
 
 void Database::fail() const {

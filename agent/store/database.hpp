@@ -75,10 +75,19 @@ public:
         return changes();
     }
 
+    /// The integer that the query gives first.
+    template <typename... Values> std::int64_t number(const char* sql, const Values&... values) {
+        Query row = query(sql, values...);
+        row.next();
+        return row.integer();
+    }
+
     void execute_script(const std::string& sql);
     bool in_transaction() const;
     /// SQLite would read a last page that is cut short as zeros. Call it while a query keeps writers out.
     void require_whole_pages();
+    /// An Error if SQLite's own check finds damage.
+    void require_sound();
     [[noreturn]] void fail() const;
 
 private:

@@ -35,12 +35,7 @@ void prune_history(Database& database, Instant at) {
 } // namespace
 
 int prune_runs(Store& store, int most_runs) {
-    const auto count = [&] {
-        Query query = store.database().query("SELECT count(*) FROM runs");
-        query.next();
-        return query.integer();
-    };
-    const std::int64_t excess = count() - most_runs;
+    const std::int64_t excess = store.database().number("SELECT count(*) FROM runs") - most_runs;
     if (excess <= 0) return 0;
     return store.database().execute(
         "DELETE FROM runs WHERE rowid IN (SELECT rowid FROM runs ORDER BY own, ended LIMIT ?)", excess);

@@ -69,10 +69,8 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
 }
 
 int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted) {
-    Query query = store.database().query("SELECT count(*) FROM runs WHERE id = ? AND submitted < ? AND token = ?", id,
-                                         submitted, token);
-    query.next();
-    return static_cast<int>(query.integer());
+    return static_cast<int>(store.database().number(
+        "SELECT count(*) FROM runs WHERE id = ? AND submitted < ? AND token = ?", id, submitted, token));
 }
 
 std::optional<Run> latest_run(Store& store, const std::string& token, const std::string& id) {
@@ -101,7 +99,7 @@ std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit) {
                                         limit);
     std::vector<Run> runs;
     while (rows.next()) runs.push_back(read_run(rows));
-    std::reverse(runs.begin(), runs.end());
+    std::ranges::reverse(runs);
     return runs;
 }
 
@@ -111,10 +109,12 @@ History load_history(Store& store) {
     return history;
 }
 
-std::int64_t count_own_runs(Store& store) {
-    Query query = store.database().query("SELECT count(*) FROM runs WHERE own");
-    query.next();
-    return query.integer();
+std::int64_t count_own_runs(Store& store) { return store.database().number("SELECT count(*) FROM runs WHERE own"); }
+
+std::int64_t last_run_row(Store& store) { return store.database().number("SELECT coalesce(max(rowid), 0) FROM runs"); }
+
+void own_runs_after(Store& store, std::int64_t row) {
+    store.database().execute("UPDATE runs SET own = 1 WHERE rowid > ?", row);
 }
 
 } // namespace sfit

@@ -33,4 +33,8 @@ std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit);
 History load_history(Store& store);
 std::int64_t count_own_runs(Store& store);
 
+std::int64_t last_run_row(Store& store);
+/// Makes the runs that were stored after that row the user's own.
+void own_runs_after(Store& store, std::int64_t row);
+
 } // namespace sfit

@@ -19,7 +19,10 @@ void fields(TargetConfig& x, auto&& f) {
     f("job_definition", x.job_definition);
 }
 void fields(Row& x, auto&& f) {
-    f("state", x.state); f("by_order", x.by_order); f("exit_code", x.exit_code); f("signal", x.signal);
+    std::string state(name_of(x.state));
+    f("state", state);
+    x.state = job_state_named(state);
+    f("by_order", x.by_order); f("exit_code", x.exit_code); f("signal", x.signal);
     f("started", x.started); f("ended", x.ended); f("elapsed", x.elapsed); f("nodes", x.nodes); f("tasks", x.tasks);
     f("cpus", x.cpus); f("allocated_memory", x.allocated_memory); f("largest_task", x.largest_task);
     f("all_tasks", x.all_tasks); f("sampled_cpu_time", x.sampled_cpu_time);
@@ -30,21 +33,42 @@ void fields(JobRecord& x, auto&& f) {
     f("requested_cpus", x.requested_cpus); f("requested_nodes", x.requested_nodes); f("limits", x.limits);
     f("cpu_time", x.cpu_time); f("steps", x.steps);
 }
+void fields(Submitting& x, auto&& f) { f("missing_since", x.missing_since); }
+void fields(Running& x, auto&& f) { f("missing_since", x.missing_since); f("given_up", x.given_up); }
+void fields(Fetching& x, auto&& f) { f("given_up", x.given_up); f("reason", x.reason); }
+void fields(Closing& x, auto&& f) { f("keep_files", x.keep_files); }
 void fields(Trip& x, auto&& f) {
-    f("token", x.token); f("submission", x.submission); f("number", x.number); f("target", x.target); f("leg", x.leg);
-    f("decided", x.decided); f("leg_began", x.leg_began); f("limits", x.limits); f("core_hours", x.core_hours);
-    f("per_hour", x.per_hour); f("charge", x.charge); f("settled", x.settled); f("passage", x.result);
-    f("was_pending", x.was_pending); f("cancel_sent", x.cancel_sent); f("vacated", x.vacated); f("outputs", x.outputs);
-    f("remote_id", x.remote_id); f("ending", x.ending); f("reason", x.reason); f("missing_since", x.missing_since);
-    f("withdrawn", x.withdrawn); f("given_up", x.given_up); f("in_doubt", x.in_doubt); f("keep_files", x.keep_files);
-    f("trouble", x.trouble); f("troubled_since", x.troubled_since); f("next_look", x.next_look);
+    f("token", x.token); f("submission", x.submission); f("number", x.number); f("target", x.target);
+    phase_fields("leg", x.phase, f); f("decided", x.decided); f("leg_began", x.phase_began); f("limits", x.limits);
+    f("core_hours", x.core_hours); f("per_hour", x.per_hour); f("charge", x.charge); f("settled", x.settled);
+    f("passage", x.result); f("outputs", x.outputs); f("remote_id", x.remote_id); f("ending", x.ending);
+    f("withdrawn", x.withdrawn); f("in_doubt", x.in_doubt); f("trouble", x.trouble);
+    f("troubled_since", x.troubled_since); f("next_look", x.next_look);
+    // The job at home is stored as a flag for each stage that it has reached.
+    for (const auto& [name, stage] : {std::pair{"was_pending", HomeJob::pending}, {"cancel_sent", HomeJob::cancel_sent},
+                                      {"vacated", HomeJob::cancelled}}) {
+        bool reached = x.home_job >= stage;
+        f(name, reached);
+        if (reached) x.home_job = std::max(x.home_job, stage);
+    }
 }
 // clang-format on
+
+void Trip::enter(TripPhase next, Instant now) {
+    // A submission that certainly had no effect is the only way back.
+    const bool allowed = is_in<Closed>(next)    ? is<Closing, InPlace>()
+                         : is_in<Closing>(next) ? next.index() > phase.index()
+                                                : next.index() == phase.index() || next.index() == phase.index() + 1 ||
+                                                      (is_in<Staged>(next) && is<Submitting>());
+    if (!allowed) throw Error("trip {} cannot go from phase {} to {}", token, phase.index(), next.index());
+    phase = std::move(next);
+    phase_began = now;
+}
 
 std::string encode(const TargetConfig& config) { return to_cbor(config); }
 
 TargetConfig present_settings(const Trip& trip, const std::vector<TargetConfig>& targets) {
-    const auto found = std::find_if(targets.begin(), targets.end(), [&](const TargetConfig& target) {
+    const auto found = std::ranges::find_if(targets, [&](const TargetConfig& target) {
         return target.name == trip.target.name && target.same_place(trip.target);
     });
     return found != targets.end() ? *found : trip.target;
@@ -53,7 +77,7 @@ TargetConfig present_settings(const Trip& trip, const std::vector<TargetConfig>&
 void put_trip(Store& store, const Trip& trip) {
     store.transact([&] {
         store.database().execute("INSERT OR REPLACE INTO trips VALUES (?,?,?,?,?,?,?)", trip.token, trip.target.name,
-                                 trip.decided, trip.leg != Leg::closed, trip.settled, trip.charge, Blob{to_cbor(trip)});
+                                 trip.decided, !trip.is<Closed>(), trip.settled, trip.charge, Blob{to_cbor(trip)});
     });
 }
 
@@ -87,7 +111,7 @@ TargetStats target_stats(Store& store, const std::string& target, Instant at) {
         "SELECT trip FROM trips WHERE target = ? AND decided >= ? ORDER BY decided DESC LIMIT 50", target,
         Instant(at - remembered));
     while (rows.next()) results.push_back(from_cbor<Trip>(rows.text()).result);
-    std::reverse(results.begin(), results.end());
+    std::ranges::reverse(results);
     return stats_of(results);
 }
 

@@ -2,23 +2,41 @@
 
 #include "agent/store/store.hpp"
 #include "common/config/target_config.hpp"
-#include "policy/slurm/accounting.hpp"
+#include "policy/watch/task.hpp"
 
 #include <list>
 
 namespace sfit {
 
-/// The numbers are stored. docs/migration.md draws the order.
-enum class Leg {
-    staging,
-    staged,
-    submitting, ///< the job may exist
-    running,    ///< or waiting there
-    fetching,
-    closing, ///< the task has moved on; the target has yet to be tidied
-    closed,
-    in_place, ///< in a partition of the cluster itself, where the task is watched like any other
+/// Its inputs are being sent.
+struct Staging {};
+struct Staged {};
+/// The job may exist on the target.
+struct Submitting {
+    Instant missing_since;
 };
+/// The job runs there, or waits.
+struct Running {
+    Instant missing_since;
+    std::string given_up; ///< why sfit is cancelling it
+};
+struct Fetching {
+    std::string given_up;
+    std::string reason; ///< the target's own words on the ending
+};
+/// The task has moved on; the target has yet to be tidied.
+struct Closing {
+    bool keep_files = false;
+};
+struct Closed {};
+/// In a partition of the cluster itself, where the task is watched like any other.
+struct InPlace {};
+
+/// The order is stored.
+using TripPhase = std::variant<Staging, Staged, Submitting, Running, Fetching, Closing, Closed, InPlace>;
+
+/// The task's job at home. One that is pending, because it is moved by hand, has to be cancelled first.
+enum class HomeJob { ended, pending, cancel_sent, cancelled };
 
 /// One attempt at a task on a target, and what it costs. A token is submitted under once at most.
 struct Trip {
@@ -26,9 +44,9 @@ struct Trip {
     std::string submission; ///< its token
     int number = -1;        ///< the task's
     TargetConfig target;    ///< as it was, so that a change to the config strands no job
-    Leg leg = Leg::staging;
+    TripPhase phase;        ///< only enter() changes it
     Instant decided;
-    Instant leg_began;
+    Instant phase_began;
 
     Resources limits;
     double core_hours = 0; ///< counted toward the job's cap
@@ -37,24 +55,20 @@ struct Trip {
     bool settled = false;
     TripResult result;
 
-    bool was_pending = false; ///< moved by hand; the job at home has to be cancelled first
-    bool cancel_sent = false;
-    bool vacated = false;
-
+    HomeJob home_job = HomeJob::ended;
     Words outputs;
     std::string remote_id;
     std::optional<JobRecord> ending;
-    std::string reason; ///< the target's own words on the ending
-    Instant missing_since;
-
     bool withdrawn = false;
-    std::string given_up;  ///< why sfit has cancelled it there
     bool in_doubt = false; ///< a submission went unanswered, and may yet arrive
-    bool keep_files = false;
 
     std::string trouble;
     Instant troubled_since;
     Instant next_look;
+
+    template <typename... Phases> bool is() const { return is_in<Phases...>(phase); }
+    /// An Error if `next` cannot follow the present phase.
+    void enter(TripPhase next, Instant now);
 };
 
 /// The config's settings for the trip's target, while they are for the same place; otherwise those that it left with.

@@ -1,22 +1,30 @@
 #include "agent/store/watch_table.hpp"
 
+#include "common/os/error.hpp"
 #include "common/state/json_fields.hpp"
+#include "policy/slurm/task_set.hpp"
 
 namespace sfit {
 
 // clang-format off
+void fields(Watching& x, auto&& f) { f("missing_since", x.missing_since); f("update_answered", x.update_answered); }
+void fields(Requeueing& x, auto&& f) {
+    f("blocked", x.blocked); f("held", x.held); f("update_answered", x.update_answered); f("outcome", x.refusal);
+    f("missing_since", x.missing_since);
+}
+void fields(Resubmitting& x, auto&& f) { f("mark", x.mark); f("missing_since", x.missing_since); }
+void fields(Ended& x, auto&& f) { f("outcome", x.summary); f("notice_due", x.notice_due); }
+void fields(Completed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("step_killed", x.step_killed); }
+void fields(Failed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("may_migrate", x.may_migrate); }
 void fields(Task& x, auto&& f) {
-    f("number", x.number); f("slurm_id", x.slurm_id); f("state", x.state); f("attempt", x.attempt);
+    f("number", x.number); f("slurm_id", x.slurm_id); phase_fields("state", x.phase, f); f("attempt", x.attempt);
     f("first_submit", x.first_submit); f("seen", x.seen); f("handled_submit", x.handled_submit);
     f("limits", x.limits); f("cpus", x.cpus); f("partition", x.partition); f("retry_core_hours", x.retry_core_hours);
-    f("no_retry", x.no_retry); f("outcome", x.outcome); f("notice_due", x.notice_due); f("logs", x.logs);
-    f("update_answered", x.update_answered); f("mark", x.mark); f("missing_since", x.missing_since);
-    f("target", x.target); f("trip", x.trip); f("stand_in", x.stand_in); f("stand_in_refused", x.stand_in_refused);
+    f("no_retry", x.no_retry.text); f("no_retry_kind", x.no_retry.kind); f("logs", x.logs);
+    f("target", x.target); f("trip", x.trip); f("stand_in", x.stand_in.id); f("stand_in_refused", x.stand_in.refused);
     f("home_logs", x.home_logs); f("failed_targets", x.failed_targets); f("lost_submissions", x.lost_submissions);
-    f("sent_by_hand_to", x.sent_by_hand_to); f("may_migrate", x.may_migrate); f("stand_in_sent", x.stand_in_sent);
-    f("early_raise", x.early_raise); f("outgrown", x.outgrown); f("blocked", x.blocked);
-    f("step_killed", x.step_killed); f("was_requeueable", x.was_requeueable); f("held", x.held);
-    f("cannot_hold", x.cannot_hold);
+    f("sent_by_hand_to", x.sent_by_hand_to); f("stand_in_sent", x.stand_in.sent); f("early_raise", x.early_raise);
+    f("outgrown", x.outgrown); f("was_requeueable", x.was_requeueable); f("cannot_hold", x.cannot_hold);
 }
 // clang-format on
 
@@ -34,6 +42,12 @@ std::vector<Watch> read_watches(Store& store, Query rows) {
         watches.push_back(std::move(watch));
     }
     return watches;
+}
+
+std::vector<SubmissionRecord> read_records(Query rows) {
+    std::vector<SubmissionRecord> records;
+    while (rows.next()) records.push_back(decode<SubmissionRecord>(rows.text()));
+    return records;
 }
 
 } // namespace
@@ -82,6 +96,20 @@ std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string&
                                          "ORDER BY abs(submitted - ?1), rowid LIMIT 1",
                                          submitted, name);
     return query.next() ? std::optional(decode<SubmissionRecord>(query.text())) : std::nullopt;
+}
+
+std::vector<SubmissionRecord> submissions_after(Store& store, Instant after, const SubmissionRecord& like) {
+    return read_records(
+        store.database().query("SELECT record FROM submissions WHERE submitted > ? AND name = ? AND token != ?", after,
+                               like.job.identity.name, like.token));
+}
+
+std::vector<SubmissionRecord> submissions_with_cuts(Store& store) {
+    return read_records(store.database().query("SELECT record FROM submissions WHERE cut"));
+}
+
+void note_cut_ended(Store& store, const std::string& token) {
+    store.database().execute("UPDATE submissions SET cut = 0 WHERE token = ?", token);
 }
 
 std::optional<Instant> earliest_submission(Store& store) {
@@ -143,6 +171,18 @@ std::map<std::string, std::int64_t> load_asides(Store& store) {
         counts[reason] = rows.integer();
     }
     return counts;
+}
+
+NamedJob find_named_job(Store& store, const std::string& text) {
+    const auto number = task_index(text);
+    if (!all_digits(array_id(text)) || (contains(text, "_") && !number))
+        throw Error("{} is not a job id such as 123 or 123_4", printable(text));
+    const auto match = find_submission(store, array_id(text));
+    if (!match) throw Error("job {} was not submitted through sfit on this cluster, or sfit stood aside for it", text);
+    NamedJob job{load_watch(store, match->record.token), number};
+    if (number && job.watch.record.watched && job.watch.find(*number) == nullptr)
+        throw Error("job {} has no task {}", array_id(text), *number);
+    return job;
 }
 
 } // namespace sfit

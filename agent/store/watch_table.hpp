@@ -1,7 +1,8 @@
 #pragma once
 
 #include "agent/store/store.hpp"
-#include "agent/store/watch.hpp"
+#include "common/state/records.hpp"
+#include "policy/watch/watch.hpp"
 
 namespace sfit {
 
@@ -24,6 +25,11 @@ std::optional<Match> find_submission(Store& store, std::string_view job_id, Inst
 /// An unwatched submission whose id sbatch did not print, by name and moment.
 std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string& name, Instant submitted);
 std::optional<Instant> earliest_submission(Store& store);
+/// The others with the name of `like`.
+std::vector<SubmissionRecord> submissions_after(Store& store, Instant after, const SubmissionRecord& like);
+/// Those whose cut still counts as in flight.
+std::vector<SubmissionRecord> submissions_with_cuts(Store& store);
+void note_cut_ended(Store& store, const std::string& token);
 
 Watch load_watch(Store& store, const std::string& token);
 std::vector<Watch> load_open_watches(Store& store);
@@ -43,5 +49,16 @@ std::vector<Event> load_events(Store& store, const std::string& token);
 
 void count_aside(Store& store, std::string_view reason, Instant at);
 std::map<std::string, std::int64_t> load_asides(Store& store);
+
+/// A job, or one task of an array, as a user names it: by its first id or by any retry's.
+struct NamedJob {
+    Watch watch;
+    std::optional<int> number;
+
+    bool includes(int task_number) const { return !number || *number == task_number; }
+};
+
+/// An Error if the text is no job id, or sfit has no record of the job.
+NamedJob find_named_job(Store& store, const std::string& text);
 
 } // namespace sfit

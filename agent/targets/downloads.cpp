@@ -90,7 +90,7 @@ DownloadFolder::Delivery DownloadFolder::deliver_outputs(const Words& patterns) 
     for (const auto& entry : fs::recursive_directory_iterator(files())) {
         std::string path = entry.path().string().substr(files().size() + 1);
         const auto names_it = [&](const std::string& pattern) { return matches_output(pattern, path); };
-        if (!is_plain_file(entry.path()) || std::none_of(patterns.begin(), patterns.end(), names_it)) continue;
+        if (!is_plain_file(entry.path()) || std::ranges::none_of(patterns, names_it)) continue;
         std::erase_if(delivery.unmatched, names_it);
         require_way_to(path);
         paths.push_back(std::move(path));

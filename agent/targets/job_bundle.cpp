@@ -1,7 +1,6 @@
 #include "agent/targets/job_bundle.hpp"
 
 #include "agent/slurm/job_output.hpp"
-#include "agent/store/watch.hpp"
 #include "agent/targets/target.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
@@ -51,7 +50,7 @@ std::map<std::string, std::string> shape_options(const Submission& submission) {
     std::map<std::string, std::string> shape;
     for (const auto& option : submission.options) {
         const std::string& name = option.first;
-        const auto among = [&](const auto& names) { return std::count(names.begin(), names.end(), name) > 0; };
+        const auto among = [&](const auto& names) { return holds(names, name); };
         // The launcher, and not the script, would get a signal that is meant for the batch shell.
         if (among(options_that_bind) || (!name.starts_with("no-") && !is_slurm_option(name)) ||
             (name == "signal" && contains(lower_case(option.second), "b:")))
@@ -150,7 +149,7 @@ std::map<std::string, std::string> travelling_variables(const SubmissionRecord& 
     std::erase_if(variables, [](const auto& entry) {
         const std::string& name = entry.first;
         return name.empty() || is_digit(name[0]) ||
-               !std::all_of(name.begin(), name.end(), [](char c) { return is_letter(c) || is_digit(c) || c == '_'; });
+               !std::ranges::all_of(name, [](char c) { return is_letter(c) || is_digit(c) || c == '_'; });
     });
     variables["SLURM_JOB_NAME"] = record.job.identity.name;
     if (const auto tasks = parse_task_set(record.array); tasks && number >= 0)
@@ -171,8 +170,8 @@ std::string launcher_for(const JobBundle& bundle, const Inputs& inputs, const Sa
     for (const std::string& file : inputs.files) {
         const std::string word = shell_word("./" + file);
         if (access(path_in(bundle.directory, file).c_str(), X_OK) == 0) text += "chmod u+x " + word + "\n";
-        if (std::any_of(bundle.outputs.begin(), bundle.outputs.end(),
-                        [&](const std::string& pattern) { return matches_output(pattern, file); }))
+        if (std::ranges::any_of(bundle.outputs,
+                                [&](const std::string& pattern) { return matches_output(pattern, file); }))
             withhold_unchanged +=
                 fmt::format("find {} -type f ! -cnewer {} -delete 2>/dev/null\n", word, control::job_id);
     }

@@ -66,8 +66,6 @@ public:
     virtual std::string address(const std::string& token) const = 0;
 };
 
-std::unique_ptr<Target> make_target(const TargetConfig& config, Cluster& home);
-
 std::unique_ptr<Target> make_ssh_target(const TargetConfig& config);
 std::unique_ptr<Target> make_rest_target(const TargetConfig& config);
 std::unique_ptr<Target> make_batch_target(const TargetConfig& config);

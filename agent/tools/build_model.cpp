@@ -28,7 +28,7 @@ void build_model(const Words& arguments) {
             outcome_sets.push_back(std::move(examples));
         for (const Resource resource : all_resources) {
             // Kills alone would teach that every job is killed.
-            if (std::none_of(runs.begin(), runs.end(), [&](const Run& run) {
+            if (std::ranges::none_of(runs, [&](const Run& run) {
                     return run.granted[resource] > 0 && evidence_of(run, resource).measured;
                 }))
                 continue;

@@ -43,7 +43,7 @@ void require_target(const Config& config, const std::string& name) {
     Words names;
     for (const TargetConfig& target : config.targets) names.push_back(target.name);
     if (names.empty()) throw Error("there is no [[cloud.target]] in the config; see sfit.toml(5)");
-    if (!name.empty() && std::count(names.begin(), names.end(), name) == 0)
+    if (!name.empty() && !holds(names, name))
         throw Error("there is no target named {}{}", printable(name), suggestion(name, names));
 }
 

@@ -20,7 +20,7 @@ std::string as_plain(Given value, std::string_view extra) {
     const auto plain = [&](char c) {
         return is_letter(c) || is_digit(c) || c == '-' || c == '_' || c == '.' || contains(extra, {&c, 1});
     };
-    if (text.empty() || text[0] == '-' || !std::all_of(text.begin(), text.end(), plain))
+    if (text.empty() || text[0] == '-' || !std::ranges::all_of(text, plain))
         throw Error("expected letters, digits and -_.{}, and no - at the start", extra);
     return text;
 }
@@ -145,7 +145,7 @@ TargetConfig read_target(const std::vector<TomlEntry>& entries, const std::strin
     });
     for (const TargetKey& key : all_target_keys)
         if ((key.required & own) != 0 &&
-            std::none_of(entries.begin(), entries.end(), [&](const TomlEntry& e) { return &key_of(e) == &key; }))
+            std::ranges::none_of(entries, [&](const TomlEntry& e) { return &key_of(e) == &key; }))
             throw mistake(fmt::format("{} is missing", key.name));
     if (const std::string contradiction = contradiction_in(target); !contradiction.empty())
         throw mistake(contradiction);
@@ -169,6 +169,13 @@ Words secret_variables(const std::vector<TargetConfig>& targets) {
         if (target.kind == "aws-batch")
             names.insert(names.end(), {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"});
     }
+    return names;
+}
+
+Words paid_partitions(const std::vector<TargetConfig>& targets) {
+    Words names;
+    for (const TargetConfig& target : targets)
+        if (target.kind == "partition") names.push_back(target.partition);
     return names;
 }
 

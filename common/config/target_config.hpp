@@ -55,4 +55,6 @@ Words target_keys();
 /// The names of the variables in which these targets' secrets may be.
 Words secret_variables(const std::vector<TargetConfig>& targets);
 
+Words paid_partitions(const std::vector<TargetConfig>& targets);
+
 } // namespace sfit

@@ -1,8 +1,6 @@
 // The only file that includes TOML++.
 #include "common/config/toml_file.hpp"
 
-#include "common/os/error.hpp"
-
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 
@@ -57,7 +55,7 @@ std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file
         throw Error("{}:{}: {}: {}", file_name, line, printable(trim(lines[line - 1]).substr(0, 60)),
                     printable(error.description()));
     }
-    std::stable_sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.line < b.line; });
+    std::ranges::stable_sort(entries, [](const auto& a, const auto& b) { return a.line < b.line; });
     return entries;
 }
 

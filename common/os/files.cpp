@@ -132,7 +132,7 @@ Words list_folder(const std::string& path) {
     if (!folder && errno != ENOENT) throw Error("cannot list {}: {}", path, last_error());
     while (const dirent* entry = folder ? readdir(folder.get()) : nullptr)
         if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-    std::sort(names.begin(), names.end());
+    std::ranges::sort(names);
     return names;
 }
 

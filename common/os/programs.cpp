@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 namespace sfit {
@@ -28,7 +27,7 @@ Words distinct_executables(const Words& paths) {
     std::vector<FileId> seen;
     for (const std::string& path : paths) {
         const auto id = executable_id(path);
-        if (!id || std::find(seen.begin(), seen.end(), *id) != seen.end()) continue;
+        if (!id || holds(seen, *id)) continue;
         seen.push_back(*id);
         found.push_back(path);
     }

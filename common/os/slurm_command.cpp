@@ -24,8 +24,7 @@ CommandResult run_slurm(Words arguments, Seconds timeout) {
                                   "TZ="};
     Words variables = environment();
     std::erase_if(variables, [&](const std::string& entry) {
-        return std::any_of(steering.begin(), steering.end(),
-                           [&](const char* prefix) { return entry.starts_with(prefix); });
+        return std::ranges::any_of(steering, [&](const char* prefix) { return entry.starts_with(prefix); });
     });
     variables.insert(variables.end(), {"SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0", "LC_ALL=C", "TZ=UTC0"});
 

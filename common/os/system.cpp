@@ -12,22 +12,18 @@
 
 namespace sfit {
 
+static std::string format_with(decltype(gmtime_r) split_up, Instant instant, const char* format) {
+    const std::time_t seconds = instant.time_since_epoch().count();
+    std::tm parts{};
+    std::array<char, 40> text{};
+    return {text.data(), std::strftime(text.data(), text.size(), format, split_up(&seconds, &parts))};
+}
+
 Instant now() { return std::chrono::floor<Seconds>(std::chrono::system_clock::now()); }
 
-std::string format_instant(Instant instant) {
-    const std::time_t seconds = instant.time_since_epoch().count();
-    std::tm parts{};
-    localtime_r(&seconds, &parts);
-    std::array<char, 40> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts)};
-}
+std::string format_instant(Instant instant) { return format_with(localtime_r, instant, "%F %T"); }
 
-std::string format_utc(Instant instant, const char* format) {
-    const std::time_t seconds = instant.time_since_epoch().count();
-    std::tm parts{};
-    std::array<char, 40> text{};
-    return {text.data(), std::strftime(text.data(), text.size(), format, gmtime_r(&seconds, &parts))};
-}
+std::string format_utc(Instant instant, const char* format) { return format_with(gmtime_r, instant, format); }
 
 std::optional<std::string> variable(const char* name) {
     const char* value = std::getenv(name);

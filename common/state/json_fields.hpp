@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include <utility>
+#include <variant>
 
 namespace sfit {
 
@@ -31,6 +32,19 @@ template <typename T> nlohmann::json json_of(const T& value) {
         for (const auto& item : value) array.push_back(json_of(item));
         return array;
     }
+}
+
+/// For fields(): a variant is stored as its index, with the members of its alternative beside those of its owner.
+template <typename... Phases> void phase_fields(const char* name, std::variant<Phases...>& phase, auto&& visit) {
+    size_t index = phase.index();
+    visit(name, index);
+    if (index >= sizeof...(Phases)) throw Error("{} {} is from a later release", name, index);
+    if (index != phase.index()) phase = std::array<std::variant<Phases...>, sizeof...(Phases)>{Phases{}...}.at(index);
+    std::visit(
+        [&]<typename Phase>(Phase& own) {
+            if constexpr (!std::is_empty_v<Phase>) fields(own, visit);
+        },
+        phase);
 }
 
 /// The library would convert any number to any type, whether or not it fits.

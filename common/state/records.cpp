@@ -43,10 +43,6 @@ void widen_inputs(Network& network) {
 
 } // namespace
 
-MemoryLimit SubmissionRecord::memory_option(const Resources& limits) const {
-    return {memory_form, {std::ceil(limits.memory.count / std::max(1, placement.units(memory_form)) - 1e-6)}};
-}
-
 std::string encode(const SubmissionRecord& record) { return to_cbor(record); }
 std::string encode(const SavedJob& job) { return to_cbor(job); }
 std::string encode(const Site& site) { return to_cbor(site); }

@@ -1,62 +1,8 @@
 #pragma once
 
-#include "policy/recovery/target_choice.hpp"
+#include "policy/watch/submission_record.hpp"
 
 namespace sfit {
-
-/// What the agent owes a child whose --kill-on-invalid-dep was turned off, once a parent fails for good.
-enum class IfNeverSatisfied { leave, as_the_site_does, cancel };
-
-/// Slurm's clock and the wrapper's may differ by as much as munge allows.
-constexpr Seconds clock_skew{300};
-
-/// What the wrapper tells the agent about one submission.
-struct SubmissionRecord {
-    std::string token;
-    std::string job_id;       ///< empty if sbatch printed none, as under --quiet
-    std::string aside_reason; ///< if the wrapper stood aside; there may then be little else
-
-    Job job;
-    Resources granted;
-    Placement placement;
-    MemoryForm memory_form = MemoryForm::per_node;
-    PerResource<bool> fixed; ///< limits that are not sfit's to change
-    bool cut = false;
-    Words explanation;
-
-    std::string array;
-    std::string dependency;
-    IfNeverSatisfied if_never_satisfied = IfNeverSatisfied::leave;
-
-    bool watched = false;
-    Caps caps;
-    MigrationSettings migration;
-    std::string directory; ///< the job's working directory
-    std::string output_pattern;
-    std::string error_pattern;
-    bool appends_to_log = false;
-    bool scales_with_cpus = false; ///< one task, whose script asks Slurm how many CPUs it has
-    bool expedited = false;        ///< --requeue=expedite, under which a requeued job may start at once
-
-    // These are the agent's, as it checks that the wrapper's changes let the job start.
-    PerResource<bool> put_back;
-    bool put_back_refused = false;
-    bool moved_back = false;
-    Words reasons_judged; ///< for waiting, each against the site's limits as they were read after it appeared
-
-    bool changed(Resource resource) const {
-        return granted[resource] > 0 && granted[resource] != job.request[resource];
-    }
-    bool changed() const { return changed(Resource::time) || changed(Resource::memory); }
-    bool needs_watching() const { return watched || if_never_satisfied != IfNeverSatisfied::leave; }
-    bool needs_agent() const { return needs_watching() || changed(); }
-    /// A memory limit for the whole job, as an option of the job's own form.
-    MemoryLimit memory_option(const Resources& limits) const;
-    /// With these limits, in the job's own shape.
-    Demand demand(const Resources& limits) const {
-        return {placement, memory_form, limits, watched ? caps.cpu_boost : 1, job.request.memory};
-    }
-};
 
 /// All that it takes to submit an opted-in job again. It is kept only while a retry is possible.
 struct SavedJob {

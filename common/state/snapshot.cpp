@@ -3,7 +3,6 @@
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/state/fields.hpp"
-#include "common/state/snapshot_check.hpp"
 
 #include <zlib.h>
 

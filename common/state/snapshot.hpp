@@ -19,4 +19,7 @@ Snapshot decode_snapshot(std::string_view bytes);
 /// Nothing if none has been published yet.
 std::optional<Snapshot> read_snapshot(const std::string& path);
 
+/// Whether every number is one that a history could hold. A checksum proves only that the bytes are the writer's.
+bool makes_sense(const Snapshot& snapshot);
+
 } // namespace sfit

@@ -1,4 +1,4 @@
-#include "common/state/snapshot_check.hpp"
+#include "common/state/snapshot.hpp"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ bool is_date(Instant instant) {
 }
 bool is_ending(Ending ending) { return ending >= Ending::completed && ending <= Ending::unknown; }
 
-bool all(const auto& items, const auto& test) { return std::all_of(items.begin(), items.end(), test); }
+bool all(const auto& items, const auto& test) { return std::ranges::all_of(items, test); }
 
 bool sound_mean(const FadingMean& mean) { return is_amount(std::abs(mean.value)) && is_amount(mean.count); }
 bool sound_rate(const FadingMean& mean) { return is_share(mean.value) && is_amount(mean.count); }
@@ -34,9 +34,9 @@ bool sound_job(const PastJob& past) {
            sound_need(past.observed.time) && sound_need(past.observed.memory);
 }
 
-bool sound_job_key(const JobKey& job_key) {
-    return is_date(job_key.submitted) && is_date(job_key.ended) && is_ending(job_key.ending) &&
-           is_amount(job_key.time_share) && job_key.completed_runs >= 0;
+bool sound_job_key(const JobKey& key) {
+    return is_date(key.submitted) && is_date(key.ended) && is_ending(key.ending) && is_amount(key.time_share) &&
+           key.completed_runs >= 0;
 }
 
 bool sound_user_stats(const UserStats& user_stats) {

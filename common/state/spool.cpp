@@ -1,6 +1,5 @@
 #include "common/state/spool.hpp"
 
-#include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "policy/history/similarity.hpp"
 
@@ -87,6 +86,13 @@ std::string_view mark_in(std::string_view comment) {
 
 std::string marked_comment(const std::string& comment, std::string_view token) {
     return comment + (comment.empty() ? "" : " ") + comment_mark(token);
+}
+
+const QueuedJob* marked_job(const Queue& queue, std::string_view token) {
+    const std::string mark = comment_mark(token);
+    for (const auto& [id, job] : queue)
+        if (contains(job.comment, mark)) return &job;
+    return nullptr;
 }
 
 } // namespace sfit

@@ -5,6 +5,7 @@
 
 #include "common/config/paths.hpp"
 #include "common/state/records.hpp"
+#include "policy/slurm/queue.hpp"
 
 namespace sfit {
 
@@ -36,5 +37,7 @@ std::string comment_mark(std::string_view token);
 /// The token in a marked comment; empty if there is none.
 std::string_view mark_in(std::string_view comment);
 std::string marked_comment(const std::string& comment, std::string_view token);
+/// The first job in the queue with the mark of this token; null if there is none.
+const QueuedJob* marked_job(const Queue& queue, std::string_view token);
 
 } // namespace sfit

@@ -1,6 +1,7 @@
 #include "policy/base/job.hpp"
 
-#include <algorithm>
+#include "policy/base/text.hpp"
+#include <unordered_map>
 
 namespace sfit {
 namespace {
@@ -12,15 +13,25 @@ constexpr std::array<std::string_view, 7> ending_names{"completed", "out_of_memo
 
 std::string_view name_of(Ending ending) { return ending_names.at(static_cast<size_t>(ending)); }
 
-Ending ending_named(std::string_view name) {
-    const auto* found = std::find(ending_names.begin(), ending_names.end(), name);
-    return found == ending_names.end() ? Ending::unknown : static_cast<Ending>(found - ending_names.begin());
-}
+Ending ending_named(std::string_view name) { return enum_named<Ending>(ending_names, name).value_or(Ending::unknown); }
 
 std::optional<Resource> exhausted(Ending ending) {
     if (ending == Ending::timeout) return Resource::time;
     if (ending == Ending::out_of_memory) return Resource::memory;
     return std::nullopt;
+}
+
+std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end) {
+    std::vector<Attempts> jobs;
+    std::unordered_map<std::string_view, size_t> places;
+    for (const Run& run : by_end) {
+        if (run.attempt == 1 || !places.contains(run.id)) {
+            places[run.id] = jobs.size();
+            jobs.emplace_back();
+        }
+        jobs[places[run.id]].push_back(&run);
+    }
+    return jobs;
 }
 
 std::string_view array_id(std::string_view id) { return id.substr(0, id.find('_')); }

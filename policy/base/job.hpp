@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace sfit {
 
@@ -65,6 +66,10 @@ struct Run {
     double elapsed_seconds() const { return static_cast<double>(elapsed.count()); }
 };
 
+/// Each job's attempts, in order. Ids are reused, so only a later attempt belongs to the job before it.
+using Attempts = std::vector<const Run*>;
+std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end);
+
 /// 123 for both 123 and 123_4.
 std::string_view array_id(std::string_view id);
 
@@ -72,8 +77,8 @@ enum class JobOutcome { completes, out_of_memory, timeout, other_failure };
 constexpr size_t outcome_count = 4;
 using Chances = std::array<float, outcome_count>;
 
-/// From this chance of failing for any reason, a job is worth putting first.
-inline constexpr float likely_failure = 0.5F;
+/// Whether a job is so likely to fail, for any reason, that its owner should learn that first.
+inline bool goes_first(const Chances& chances) { return 1 - chances[0] >= 0.5F; }
 
 /// Nothing for an ending that says nothing about the job itself, such as a cancellation.
 std::optional<JobOutcome> outcome_of(Ending ending);

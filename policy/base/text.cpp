@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -34,7 +33,7 @@ std::string lower_case(std::string_view text) {
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
-bool all_digits(std::string_view text) { return !text.empty() && std::all_of(text.begin(), text.end(), is_digit); }
+bool all_digits(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
     std::vector<std::string_view> pieces(static_cast<size_t>(std::count(text.begin(), text.end(), separator)) + 1);
@@ -45,7 +44,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 std::vector<std::string_view> split_words(std::string_view text) {
     std::vector<std::string_view> words;
     for (text = trim(text); !text.empty(); text = trim(text)) {
-        const auto length = static_cast<size_t>(std::find_if(text.begin(), text.end(), is_space) - text.begin());
+        const auto length = static_cast<size_t>(std::ranges::find_if(text, is_space) - text.begin());
         words.push_back(text.substr(0, length));
         text.remove_prefix(length);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,6 +23,15 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 bool contains(std::string_view text, std::string_view part);
 bool all_digits(std::string_view text);
+
+/// Whether the list has this item.
+bool holds(const auto& list, const auto& item) { return std::find(list.begin(), list.end(), item) != list.end(); }
+
+/// The enumerator whose place in `names` this name has.
+template <typename Enum> std::optional<Enum> enum_named(const auto& names, std::string_view name) {
+    const auto found = std::find(names.begin(), names.end(), name);
+    return found == names.end() ? std::nullopt : std::optional(static_cast<Enum>(found - names.begin()));
+}
 
 /// Keeps empty pieces, so the result is never empty.
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <compare>
 #include <optional>
 #include <string>
@@ -32,8 +33,9 @@ template <typename T> struct PerResource {
     T time{};
     T memory{};
 
-    T& operator[](Resource resource) { return resource == Resource::time ? time : memory; }
-    const T& operator[](Resource resource) const { return resource == Resource::time ? time : memory; }
+    static constexpr std::array members{&PerResource::time, &PerResource::memory};
+    T& operator[](Resource resource) { return this->*members.at(static_cast<size_t>(resource)); }
+    const T& operator[](Resource resource) const { return this->*members.at(static_cast<size_t>(resource)); }
 };
 
 /// Time, and memory for the whole job. Zero means not known, or no limit.
@@ -65,5 +67,22 @@ std::string format_amount(Resource resource, double amount);
 
 /// With two decimals, or two digits if that takes more.
 std::string format_money(double amount);
+
+/// The limits that may be chosen for one resource, in seconds or mebibytes.
+struct Bounds {
+    double floor = 0;
+    double ceiling = std::numeric_limits<double>::infinity();
+    double step = 0; ///< limits are multiples of this
+    bool fixed = false;
+
+    double round_up(double amount) const { return std::ceil(amount / step - 1e-9) * step; }
+    /// The highest multiple of the step that is at most the ceiling and `amount`.
+    double cap(double amount) const { return std::floor(std::min(amount, ceiling) / step + 1e-9) * step; }
+    /// Zero stands for no limit.
+    void tighten(double limit) { ceiling = limit > 0 ? std::min(ceiling, limit) : ceiling; }
+};
+
+/// Slurm counts time in minutes and memory in mebibytes.
+constexpr PerResource<Bounds> unbounded{{.step = 60}, {.step = 1}};
 
 } // namespace sfit

@@ -19,7 +19,7 @@ std::optional<CpuForecast> forecast_cpu_use(const Job& job, const std::vector<Si
         busy.push_back(was_full ? past.busy_cores * job.cpus / past.job.cpus : past.busy_cores);
     }
     if (busy.size() < fewest_runs) return std::nullopt;
-    std::sort(busy.begin(), busy.end());
+    std::ranges::sort(busy);
     CpuForecast forecast{.busy_cores = busy[busy.size() / 2]};
     if (const int enough = static_cast<int>(std::min(std::ceil(busy.back() * 1.1 - 0.15), 1e9));
         std::max(enough, 1) * 2 <= job.cpus) {

@@ -51,8 +51,7 @@ bool Forecast::rests_on_upper_bounds(Resource resource) const {
 std::vector<Forecast::Influence> Forecast::heaviest(size_t count) const {
     std::vector<Influence> influences;
     for (size_t i = 0; i < anchors.size(); ++i) influences.push_back({anchors[i].past, mixture.components()[i].weight});
-    std::stable_sort(influences.begin(), influences.end(),
-                     [](const auto& a, const auto& b) { return a.weight > b.weight; });
+    std::ranges::stable_sort(influences, std::greater{}, &Influence::weight);
     influences.resize(std::min(count, influences.size()));
     return influences;
 }

@@ -59,7 +59,7 @@ Spread spread_of(const Job& job, Resource resource, const std::vector<const Simi
 }
 
 std::vector<float> summarise(const Job& job, Resource resource, const std::vector<const SimilarJob*>& similar_jobs,
-                             const Spread& spread, const ResourceStats& resource_stats) {
+                             const Spread& spread, const ResourceStats& stats) {
     double repeats = 0;
     double family = 0;
     double stopped = 0;
@@ -77,11 +77,10 @@ std::vector<float> summarise(const Job& job, Resource resource, const std::vecto
             flag(job.identity.name.empty()), log_of(1 + repeats) / 2, log_of(1 + family) / 2,
             static_cast<float>(stopped / (1 + static_cast<double>(similar_jobs.size()))), spread.mean / 2,
             log_of(0.02 + spread.deviation) / 2, spread.largest / 2, spread.latest / 2, spread.killed, spread.age,
-            root(resource_stats.overran), root(resource_stats.ran_out), root(resource_stats.near_limit),
-            static_cast<float>(resource_stats.log_share.value) / 2,
-            log_of(1 + std::min(resource_stats.ran_out.count, 500.0)) / 3,
-            resource_stats.reservation.value > 0
-                ? log_ratio(reservation(job, resource, job.request[resource]), resource_stats.reservation.value) / 3
+            root(stats.overran), root(stats.ran_out), root(stats.near_limit),
+            static_cast<float>(stats.log_share.value) / 2, log_of(1 + std::min(stats.ran_out.count, 500.0)) / 3,
+            stats.reservation.value > 0
+                ? log_ratio(reservation(job, resource, job.request[resource]), stats.reservation.value) / 3
                 : 0};
 }
 
@@ -119,20 +118,20 @@ std::array<float, 3> pace_of(Instant now, std::span<const JobKey> job_keys) {
     if (job_keys.empty()) return {};
     const JobKey& last = job_keys.back();
     Instant submitted = last.submitted;
-    for (const JobKey& job_key : job_keys.last(std::min(job_keys.size(), recent)))
-        submitted = std::max(submitted, job_key.submitted);
+    for (const JobKey& key : job_keys.last(std::min(job_keys.size(), recent)))
+        submitted = std::max(submitted, key.submitted);
     return {log_age(now, submitted), log_age(now, last.ended),
             flag(last.ending == Ending::failed || last.ending == Ending::cancelled)};
 }
 
 /// Each is zero for a user who is as steady as most, or of whom nothing is known.
-std::array<float, 4> steadiness_of(const ResourceStats& resource_stats) {
+std::array<float, 4> steadiness_of(const ResourceStats& stats) {
     const auto against = [](const FadingMean& mean, double usual) {
         const double count = std::min(mean.count, 200.0);
         return log_of((mean.value * count / usual + 2) / (count + 2)) / 2;
     };
-    return {against(resource_stats.doubled, 0.12), log_of(1 + std::min(resource_stats.doubled.count, 200.0)) / 3,
-            against(resource_stats.drift, 0.6), against(resource_stats.large_first_run, 0.25)};
+    return {against(stats.doubled, 0.12), log_of(1 + std::min(stats.doubled.count, 200.0)) / 3,
+            against(stats.drift, 0.6), against(stats.large_first_run, 0.25)};
 }
 
 } // namespace
@@ -168,14 +167,14 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
             {log_ratio(need, request), log_ratio(need, request_of(*similar.past)), similar.past});
     }
     const Spread spread = spread_of(job, resource, telling, features.anchors);
-    const ResourceStats& resource_stats = history.user_stats().resource_stats[resource];
-    features.summary = summarise(job, resource, telling, spread, resource_stats);
+    const ResourceStats& stats = history.user_stats().resource_stats[resource];
+    features.summary = summarise(job, resource, telling, spread, stats);
     const auto append = [&](const auto& more) {
         features.summary.insert(features.summary.end(), more.begin(), more.end());
     };
     append(standing_of(request, resource, history.jobs()));
     append(pace_of(job.submitted, history.job_keys()));
-    append(steadiness_of(resource_stats));
+    append(steadiness_of(stats));
 
     const Resource other = resource == Resource::time ? Resource::memory : Resource::time;
     features.pairs.reserve(telling.size() * pair_features);

@@ -3,7 +3,6 @@
 #include <Eigen/Core>
 
 #include <algorithm>
-#include <cmath>
 
 namespace sfit {
 
@@ -11,7 +10,7 @@ bool Network::has_shape(int inputs, int outputs) const {
     constexpr float largest_weight = 1000; // far above any that training gives, and far below overflow
     const auto sound = [](const std::vector<float>& values, std::int64_t size) {
         return std::ssize(values) == size &&
-               std::all_of(values.begin(), values.end(), [](float x) { return std::abs(x) < largest_weight; });
+               std::ranges::all_of(values, [](float x) { return std::abs(x) < largest_weight; });
     };
     for (const Layer& layer : layers) {
         if (layer.inputs != inputs || layer.outputs <= 0 || !sound(layer.biases, layer.outputs) ||

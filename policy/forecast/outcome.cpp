@@ -70,7 +70,7 @@ std::string_view name_of(OutcomeModel outcome_model) {
 }
 
 Chances softmax(const Chances& logits) {
-    const float largest = *std::max_element(logits.begin(), logits.end());
+    const float largest = *std::ranges::max_element(logits);
     Chances chances{};
     float total = 0;
     for (size_t kind = 0; kind < outcome_count; ++kind) total += chances.at(kind) = std::exp(logits.at(kind) - largest);
@@ -90,8 +90,7 @@ OutcomeForecast forecast_outcome(const Network& classifier, const ModelScores& r
     for (size_t outcome_model = 0; outcome_model < outcome_model_count; ++outcome_model)
         for (size_t kind = 0; kind < outcome_count; ++kind)
             forecast.chances.at(kind) += weights.at(outcome_model) * forecast.by_model.at(outcome_model).at(kind);
-    forecast.answered_by =
-        static_cast<OutcomeModel>(std::max_element(weights.begin(), weights.end()) - weights.begin());
+    forecast.answered_by = static_cast<OutcomeModel>(std::ranges::max_element(weights) - weights.begin());
     return forecast;
 }
 

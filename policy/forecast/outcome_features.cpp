@@ -4,7 +4,6 @@
 #include "policy/history/similarity.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace sfit {
 namespace {
@@ -44,7 +43,7 @@ public:
     float fast_rate(size_t kind) const { return fast_.at(kind) / (fast_[0] + fast_[1] + fast_[2] + fast_[3] + 0.3F); }
     /// On a log scale, on which a rate of zero is as low as the evidence allows.
     float slow_rate(size_t kind) const { return log_of((slow_.at(kind) + 0.1F) / (total_ + 1)) / 2 + 1; }
-    std::uint8_t last_symptom() const { return count_ == 0 ? 4 : static_cast<std::uint8_t>(last_); }
+    std::uint8_t last_category() const { return count_ == 0 ? 4 : static_cast<std::uint8_t>(last_); }
     Seconds age() const { return age_; }
 
     static constexpr int width = 17;
@@ -117,12 +116,12 @@ OutcomeFeatures outcome_features(const Job& job, const std::vector<SimilarJob>& 
     std::array<Sequence, 5> sequences;
     auto& [everything, family, repeats, same_time, same_size] = sequences;
     for (auto past = history.job_keys().rbegin(); past != history.job_keys().rend() && !repeats.is_full(); ++past) {
-        const bool family_jobs = past->family == own.family;
+        const bool of_family = past->family == own.family;
         const bool time = past->time_key == own.time_key;
         const bool size = past->size_key == own.size_key;
         if (!everything.is_full()) everything.add(*past, job);
-        if (family_jobs && !family.is_full()) family.add(*past, job);
-        if (family_jobs && time && size) repeats.add(*past, job);
+        if (of_family && !family.is_full()) family.add(*past, job);
+        if (of_family && time && size) repeats.add(*past, job);
         if (time && !same_time.is_full()) same_time.add(*past, job);
         if (size && !same_size.is_full()) same_size.add(*past, job);
     }
@@ -157,9 +156,9 @@ OutcomeFeatures outcome_features(const Job& job, const std::vector<SimilarJob>& 
                               log_of(1 + name.length) - 2, log_of(1 + name.elements) - 1})
         features.regressors.at(next++) = value;
     for (const float rate : history.element_failures(name)) features.regressors.at(next++) = rate;
-    features.categories = {everything.last_symptom(),
-                           family.last_symptom(),
-                           repeats.last_symptom(),
+    features.categories = {everything.last_category(),
+                           family.last_category(),
+                           repeats.last_category(),
                            bucket(3 * time + 3),
                            bucket(3 * cpus),
                            bucket(2 * memory + 4),

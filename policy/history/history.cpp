@@ -1,7 +1,6 @@
 #include "policy/history/history.hpp"
 
 #include "policy/base/text.hpp"
-#include "policy/history/similarity.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -16,7 +15,7 @@ constexpr int kept_per_family = 24;
 constexpr int latest_wanted = 8;
 constexpr int namesakes_wanted = 6;
 constexpr int family_wanted = 11;
-constexpr int twins_wanted = 15;
+constexpr int repeats_wanted = 15;
 
 std::uint32_t key_of(std::uint64_t hash, double number = 0) {
     return static_cast<std::uint32_t>(
@@ -68,19 +67,19 @@ JobKey job_key_of(const Job& job) {
 
 void History::add(const Run& run) {
     constexpr Seconds shortest_for_cpu_use{30};
-    JobKey job_key = job_key_of(run.job);
-    user_stats_.add(run, repeat_needs(job_key));
+    JobKey key = job_key_of(run.job);
+    user_stats_.add(run, repeat_needs(key));
     retry_stats_.add(run);
     const std::string_view id = array_id(run.id);
     PastJob past{.id = std::string(id), .job = run.job};
-    job_key.id_key = key_of(fingerprint(id));
+    key.id_key = key_of(fingerprint(id));
     bool first = true;
     if (run.attempt > 1 || id != run.id) {
         for (auto at = std::ssize(jobs_) - 1; first && at >= 0; --at) {
             const auto earlier = job_keys_.begin() + at;
-            if (earlier->id_key != job_key.id_key || earlier->family != job_key.family) continue;
+            if (earlier->id_key != key.id_key || earlier->family != key.family) continue;
             first = false;
-            job_key = *earlier;
+            key = *earlier;
             past = std::move(jobs_[static_cast<size_t>(at)]);
             job_keys_.erase(earlier);
             jobs_.erase(jobs_.begin() + at);
@@ -93,14 +92,14 @@ void History::add(const Run& run) {
     if (run.ending == Ending::completed && run.elapsed >= shortest_for_cpu_use)
         past.busy_cores = std::max(past.busy_cores, static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds());
 
-    job_key.ended = past.ended = run.ended;
-    job_key.ending = ending_as_requested(past);
-    job_key.time_share =
+    key.ended = past.ended = run.ended;
+    key.ending = ending_as_requested(past);
+    key.time_share =
         static_cast<float>(past.observed.time.need.amount() / std::max(past.job.request[Resource::time], 60.0));
-    job_key.completed_runs += run.ending == Ending::completed ? 1 : 0;
-    job_key.killed_by_cut = past.killed_by_cut ? 1 : 0;
+    key.completed_runs += run.ending == Ending::completed ? 1 : 0;
+    key.killed_by_cut = past.killed_by_cut ? 1 : 0;
     jobs_.push_back(std::move(past));
-    job_keys_.push_back(job_key);
+    job_keys_.push_back(key);
     if (jobs_.size() >= compacted_size + always_kept) compact();
 }
 
@@ -109,9 +108,9 @@ PerResource<RepeatNeeds> History::repeat_needs(const JobKey& own) const {
     PerResource<RepeatNeeds> needs;
     int wanted = 5;
     for (size_t at = job_keys_.size(); wanted > 0 && at-- > 0 && at + recent >= job_keys_.size();) {
-        const JobKey& job_key = job_keys_[at];
-        if (job_key.family != own.family || job_key.time_key != own.time_key || job_key.size_key != own.size_key ||
-            job_key.ended >= own.submitted)
+        const JobKey& key = job_keys_[at];
+        if (key.family != own.family || key.time_key != own.time_key || key.size_key != own.size_key ||
+            key.ended >= own.submitted)
             continue;
         bool telling = false;
         for (const Resource resource : all_resources) {
@@ -141,15 +140,15 @@ void History::compact() {
     std::vector<PastJob> jobs;
     std::vector<JobKey> job_keys;
     for (size_t at = jobs_.size(); at-- > 0 && jobs.size() < compacted_size;) {
-        const JobKey& job_key = job_keys_[at];
-        const std::uint32_t repeats = job_key.family ^ job_key.time_key ^ job_key.size_key;
-        const bool latest_kill = job_key.ending == Ending::out_of_memory && ++kills_seen[repeats] == 1;
+        const JobKey& key = job_keys_[at];
+        const std::uint32_t repeats = key.family ^ key.time_key ^ key.size_key;
+        const bool latest_kill = key.ending == Ending::out_of_memory && ++kills_seen[repeats] == 1;
         if (++seen[repeats] > kept_per_family && jobs.size() >= always_kept && !latest_kill) continue;
         jobs.push_back(std::move(jobs_[at]));
-        job_keys.push_back(job_key);
+        job_keys.push_back(key);
     }
-    std::reverse(jobs.begin(), jobs.end());
-    std::reverse(job_keys.begin(), job_keys.end());
+    std::ranges::reverse(jobs);
+    std::ranges::reverse(job_keys);
     jobs_ = std::move(jobs);
     job_keys_ = std::move(job_keys);
 }
@@ -157,19 +156,18 @@ void History::compact() {
 std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
     const JobKey own = job_key_of(job);
     std::vector<SimilarJob> chosen;
-    chosen.reserve(latest_wanted + namesakes_wanted + family_wanted + twins_wanted);
+    chosen.reserve(latest_wanted + namesakes_wanted + family_wanted + repeats_wanted);
     int latest = latest_wanted;
     int namesakes = own.name_clusters[0] != 0 ? namesakes_wanted : 0;
     int family_jobs = family_wanted;
-    int repeats = twins_wanted;
+    int repeats = repeats_wanted;
     for (size_t at = jobs_.size(); at-- > 0 && latest + family_jobs + repeats > 0;) {
-        const JobKey& job_key = job_keys_[at];
-        const bool like_family =
-            job_key.family == own.family || (own.invocation != 0 && job_key.invocation == own.invocation);
-        const bool like_name = job_key.name_clusters[0] == own.name_clusters[0];
+        const JobKey& key = job_keys_[at];
+        const bool like_family = key.family == own.family || (own.invocation != 0 && key.invocation == own.invocation);
+        const bool like_name = key.name_clusters[0] == own.name_clusters[0];
         // The keys are only a sieve, which spares most jobs the cost of similarity().
         if (latest == 0 &&
-            !(like_family ? family_jobs > 0 || job_key.size_key == own.size_key : like_name && namesakes > 0))
+            !(like_family ? family_jobs > 0 || key.size_key == own.size_key : like_name && namesakes > 0))
             continue;
         const PastJob& past = jobs_[at];
         const bool same_shape = past.job.request == job.request && past.job.cpus == job.cpus;
@@ -184,8 +182,7 @@ std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
     }
     // Where peaks prove nothing, a raise that works leaves no sign that it was needed, however often it is made.
     const PastJob* killed = repeats == 0 ? latest_memory_kill(job) : nullptr;
-    if (killed != nullptr &&
-        std::none_of(chosen.begin(), chosen.end(), [&](const SimilarJob& r) { return r.past == killed; }))
+    if (killed != nullptr && std::ranges::none_of(chosen, [&](const SimilarJob& r) { return r.past == killed; }))
         chosen.push_back({killed, similarity(job.identity, killed->job.identity), true});
     return chosen;
 }
@@ -193,10 +190,9 @@ std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
 const PastJob* History::latest_memory_kill(const Job& job) const {
     const JobKey own = job_key_of(job);
     for (size_t at = job_keys_.size(); at-- > 0;) {
-        const JobKey& job_key = job_keys_[at];
-        if (job_key.family != own.family || job_key.size_key != own.size_key || job_key.time_key != own.time_key)
-            continue;
-        if (job_key.ending == Ending::out_of_memory) return &jobs_[at];
+        const JobKey& key = job_keys_[at];
+        if (key.family != own.family || key.size_key != own.size_key || key.time_key != own.time_key) continue;
+        if (key.ending == Ending::out_of_memory) return &jobs_[at];
         if (jobs_[at].observed.memory.need.upper <= job.request.memory.count) break;
     }
     return nullptr;

@@ -9,43 +9,38 @@ namespace {
 constexpr double stats_memory = 100;
 constexpr double harm_memory = 2000;
 
-void add_habits(ResourceStats& resource_stats, const Run& run, Resource resource) {
+void add_run(ResourceStats& stats, const Run& run, Resource resource) {
     const double request = run.job.request[resource];
     if (request <= 0) return;
-    if (run.attempt == 1) resource_stats.reservation.add(reservation(run.job, resource, request), 5 * stats_memory);
+    if (run.attempt == 1) stats.reservation.add(reservation(run.job, resource, request), 5 * stats_memory);
 
     const Evidence evidence = evidence_of(run, resource);
     const bool ran_out = evidence.killed && run.granted[resource] >= request;
     // A raise has helped if the job completed, and may have needed it.
     if (run.granted[resource] > request && (ran_out || (evidence.is_bounded() && evidence.upper > request)))
-        resource_stats.raise_failed.add(ran_out ? 1 : 0, 30);
+        stats.raise_failed.add(ran_out ? 1 : 0, 30);
     if (!evidence.measured && !ran_out) return;
     const double least_share = evidence.lower / request;
-    if (evidence.measured) resource_stats.log_share.add(std::log(evidence.upper / request), stats_memory);
-    resource_stats.near_limit.add(evidence.measured && least_share > 0.7 && least_share <= 1 ? 1 : 0, stats_memory);
-    resource_stats.overran.add(evidence.measured && least_share > 1 ? 1 : 0, stats_memory);
-    resource_stats.ran_out.add(ran_out ? 1 : 0, stats_memory);
+    if (evidence.measured) stats.log_share.add(std::log(evidence.upper / request), stats_memory);
+    stats.near_limit.add(evidence.measured && least_share > 0.7 && least_share <= 1 ? 1 : 0, stats_memory);
+    stats.overran.add(evidence.measured && least_share > 1 ? 1 : 0, stats_memory);
+    stats.ran_out.add(ran_out ? 1 : 0, stats_memory);
 }
 
-void compare_with_twins(ResourceStats& resource_stats, const Run& run, Resource resource, const RepeatNeeds& repeats) {
+void compare_with_repeats(ResourceStats& stats, const Run& run, Resource resource, const RepeatNeeds& repeats) {
     const double half_request = run.job.request[resource] / 2;
     const Evidence need = evidence_of(run, resource);
     if (run.attempt > 1 || half_request <= 0 || need.kind() < Evidence::Kind::killed) return;
     if (repeats.last <= 0) {
-        resource_stats.large_first_run.add(need.amount() > half_request ? 1 : 0, stats_memory);
+        stats.large_first_run.add(need.amount() > half_request ? 1 : 0, stats_memory);
         return;
     }
-    resource_stats.drift.add(std::min(2.0, std::abs(std::log(need.amount() / repeats.last))), stats_memory / 2);
+    stats.drift.add(std::min(2.0, std::abs(std::log(need.amount() / repeats.last))), stats_memory / 2);
     if (repeats.largest < half_request)
-        resource_stats.doubled.add(need.amount() > 2 * repeats.largest ? 1 : 0, 2 * stats_memory);
+        stats.doubled.add(need.amount() > 2 * repeats.largest ? 1 : 0, 2 * stats_memory);
 }
 
 } // namespace
-
-void FadingMean::add(double sample, double memory) {
-    count += 1;
-    value += (sample - value) / std::min(count, memory);
-}
 
 double ResourceStats::raise_helps() const {
     // Sceptical until one has: many jobs that run out would run out of any limit.
@@ -56,8 +51,8 @@ double ResourceStats::raise_helps() const {
 
 void UserStats::add(const Run& run, const PerResource<RepeatNeeds>& repeats) {
     for (const Resource resource : all_resources) {
-        add_habits(resource_stats[resource], run, resource);
-        compare_with_twins(resource_stats[resource], run, resource, repeats[resource]);
+        add_run(resource_stats[resource], run, resource);
+        compare_with_repeats(resource_stats[resource], run, resource, repeats[resource]);
     }
 
     if (const auto outcome = run.attempt == 1 ? outcome_as_requested(run) : std::nullopt)

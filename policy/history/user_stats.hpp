@@ -9,7 +9,7 @@ struct FadingMean {
     double value = 0;
     double count = 0;
 
-    void add(double sample, double memory);
+    void add(double sample, double memory) { value += (sample - value) / std::min(++count, memory); }
 };
 
 /// How one user's requests for one resource have compared with their needs.

@@ -10,7 +10,7 @@ namespace {
 using Meaning = Signature::Meaning;
 
 std::string describe(std::string_view what, const Row& row) {
-    return fmt::format("{} is {} {}:{}", what, row.state, row.exit_code, row.signal);
+    return fmt::format("{} is {} {}:{}", what, name_of(row.state), row.exit_code, row.signal);
 }
 
 /// The line that holds this position; of a very long one, the part around it.
@@ -31,26 +31,27 @@ public:
         : record_(record), log_(log), signatures_(signatures), accounting_(accounting) {}
 
     Diagnosis conclude() {
-        const std::string& state = record_.state;
-        const bool steps_ended = std::all_of(record_.steps.begin(), record_.steps.end(),
-                                             [](const Row& step) { return step.state != "RUNNING"; });
+        const JobState state = record_.state;
+        const bool steps_ended =
+            std::ranges::all_of(record_.steps, [](const Row& step) { return step.state != JobState::running; });
         if (record_.placeholder || !is_final(state) || !steps_ended) return {};
         evidence_.push_back(describe("the job", record_));
 
-        if (state == "CANCELLED" || state == "DEADLINE")
+        if (state == JobState::cancelled || state == JobState::deadline)
             return stopped(without_retry(Ending::cancelled, "was cancelled"));
-        if (state == "PREEMPTED") return stopped(retry(Ending::interrupted, "was preempted"));
-        if (state == "NODE_FAIL" || state == "BOOT_FAIL") return stopped(retry(Ending::interrupted, "lost its node"));
+        if (state == JobState::preempted) return stopped(retry(Ending::interrupted, "was preempted"));
+        if (state == JobState::node_fail || state == JobState::boot_fail)
+            return stopped(retry(Ending::interrupted, "lost its node"));
         const bool memory_killed = find_memory_kill();
-        if (state == "COMPLETED") {
+        if (state == JobState::completed) {
             if (!memory_killed) return without_retry(Ending::completed, "completed");
             return with_killed_step(
                 without_retry(Ending::completed, "completed, but one of its steps was killed for lack of memory",
                               "check its results; with `set -e` the script would have stopped there"));
         }
-        if (memory_killed || state == "OUT_OF_MEMORY") return after_memory_kill();
-        if (state == "TIMEOUT") return after_timeout();
-        if (state == "REQUEUED" || state == "RESIZING") return after_requeue();
+        if (memory_killed || state == JobState::out_of_memory) return after_memory_kill();
+        if (state == JobState::timeout) return after_timeout();
+        if (state == JobState::requeued || state == JobState::resizing) return after_requeue();
         if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
         if (const Signature* signature = find(Meaning::allocation_failure))
             return accounting_.limits_address_space ? retry(Ending::out_of_memory, "ran out of address space")
@@ -97,8 +98,9 @@ private:
     /// Where memory is polled, the step daemon cancels the step, which looks like anyone's `scancel -s KILL`.
     bool find_killed_step(bool polled) {
         for (const StepRecord& step : record_.steps) {
-            const bool by_cgroup = step.state == "OUT_OF_MEMORY";
-            if (!by_cgroup && !(polled && step.state == "CANCELLED" && step.by_order && step.signal == 9)) continue;
+            const bool by_cgroup = step.state == JobState::out_of_memory;
+            if (!by_cgroup && !(polled && step.state == JobState::cancelled && step.by_order && step.signal == 9))
+                continue;
             const bool logged = find(Meaning::memory_kill) != nullptr;
             if (!by_cgroup && !logged && !reached(0.95)) continue;
             evidence_.push_back(describe("step " + step.name, step));
@@ -137,7 +139,7 @@ private:
         if (killed_at_own_limit())
             return without_retry(Ending::failed, "had a step killed at that step's own memory limit",
                                  "raise --mem on the srun line");
-        return retry(Ending::out_of_memory, record_.state == "TIMEOUT"
+        return retry(Ending::out_of_memory, record_.state == JobState::timeout
                                                 ? "ran out of memory, and then hung until its time limit"
                                                 : "ran out of memory");
     }
@@ -148,7 +150,7 @@ private:
         if (batch == nullptr && log_ && !interrupted)
             return without_retry(Ending::timeout, "reached its time limit, but may have finished",
                                  "neither its log nor accounting tells");
-        if (batch != nullptr && batch->state == "COMPLETED" && !interrupted) {
+        if (batch != nullptr && batch->state == JobState::completed && !interrupted) {
             // Slurm checks limits every 30 s, and calls a job that ended in between TIMEOUT too.
             evidence_.push_back(describe("its script", *batch));
             if (log_) return without_retry(Ending::completed, "finished just after its time limit");
@@ -170,16 +172,16 @@ private:
     /// Only a site that samples CPU time can show idleness. A short job may simply have been asleep.
     bool hung() const {
         constexpr Seconds shortest_hang = Minutes(15);
-        const bool sampled = std::any_of(record_.steps.begin(), record_.steps.end(),
-                                         [](const Row& step) { return step.sampled_cpu_time.has_value(); });
+        const bool sampled =
+            std::ranges::any_of(record_.steps, [](const Row& step) { return step.sampled_cpu_time.has_value(); });
         return sampled && record_.elapsed >= shortest_hang && 500 * cpu_time_of(record_) < record_.elapsed;
     }
 
     /// Requeueing overwrites the job row's state; the batch step still tells how the attempt ended.
     Diagnosis after_requeue() const {
         const StepRecord* batch = record_.batch_step();
-        const bool timed_out = batch != nullptr && batch->state == "CANCELLED" && record_.limits.time > Seconds(0) &&
-                               batch->elapsed + Seconds(2) >= record_.limits.time;
+        const bool timed_out = batch != nullptr && batch->state == JobState::cancelled &&
+                               record_.limits.time > Seconds(0) && batch->elapsed + Seconds(2) >= record_.limits.time;
         return timed_out ? without_retry(Ending::timeout, "ran out of time")
                          : without_retry(Ending::interrupted, "was requeued");
     }

@@ -1,9 +1,5 @@
 #include "policy/recovery/retry_choice.hpp"
 
-#include "policy/history/similarity.hpp"
-
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -36,12 +32,11 @@ public:
         rescued_ = Mixture(std::move(components));
         at_bound_ = foreseen(bound);
         // Trust grows with the runs that were measured beyond the bound, and with how far this failure was foreseen.
-        measured_beyond_ =
-            static_cast<double>(std::count_if(similar_jobs.begin(), similar_jobs.end(), [&](const SimilarJob& similar) {
-                const ObservedNeed& observed = similar.past->observed[resource];
-                return observed.need.kind() == Evidence::Kind::measured &&
-                       (observed.need.amount() > bound || observed.need.amount() > similar.past->job.request[resource]);
-            }));
+        measured_beyond_ = static_cast<double>(std::ranges::count_if(similar_jobs, [&](const SimilarJob& similar) {
+            const ObservedNeed& observed = similar.past->observed[resource];
+            return observed.need.kind() == Evidence::Kind::measured &&
+                   (observed.need.amount() > bound || observed.need.amount() > similar.past->job.request[resource]);
+        }));
         trust_ = (measured_beyond_ + 2) / (measured_beyond_ + 2.7) * at_bound_ / (at_bound_ + 0.01);
     }
 
@@ -127,8 +122,7 @@ public:
                 }
             }
         }
-        std::stable_sort(candidates.begin(), candidates.end(),
-                         [](const auto& a, const auto& b) { return a.covers < b.covers; });
+        std::ranges::stable_sort(candidates, {}, &Candidate::covers);
         return candidates;
     }
 
@@ -200,8 +194,7 @@ private:
     /// Whether another partition allows the limits that are not being changed.
     bool admits(const PartitionLimits& partition, std::optional<Resource> changing) const {
         if (&partition == problem_.partitions.data() && !problem_.ran_elsewhere) return true;
-        return partition.most_cpus >= failed_.job.cpus &&
-               std::all_of(all_resources.begin(), all_resources.end(), [&](Resource resource) {
+        return partition.most_cpus >= failed_.job.cpus && std::ranges::all_of(all_resources, [&](Resource resource) {
                    return resource == changing || failed_.granted[resource] <= partition.bounds[resource].ceiling;
                });
     }
@@ -219,36 +212,28 @@ private:
 };
 
 Decision choose_among(std::vector<RetryOption> options, const RetryProblem& problem, double stop_cost,
-                      std::string reason) {
+                      StopReason reason) {
     const auto over_cap = [&](const RetryOption& option) {
         return problem.retry_core_hours + charged_core_hours(problem.failed, option) > problem.caps.core_hours;
     };
     const auto worthwhile = [&](const RetryOption& option) { return option.expected_cost < stop_cost; };
-    if (std::any_of(options.begin(), options.end(), worthwhile))
-        reason = fmt::format("a retry would pass the cap of {:g} core-hours", problem.caps.core_hours);
+    if (std::ranges::any_of(options, worthwhile)) reason = {StopReason::core_hour_cap, {}, problem.caps.core_hours};
     std::erase_if(options, over_cap);
     options.push_back({.expected_cost = stop_cost});
-    std::stable_sort(options.begin(), options.end(),
-                     [](const RetryOption& a, const RetryOption& b) { return a.expected_cost < b.expected_cost; });
+    std::ranges::stable_sort(options, {}, &RetryOption::expected_cost);
 
-    Decision decision{.chosen = options[0], .reason = options[0].remedy == Remedy::stop ? std::move(reason) : ""};
+    Decision decision{.chosen = options[0],
+                      .reason = options[0].remedy == Remedy::stop ? std::move(reason) : StopReason{}};
     for (RetryOption& option : options) {
         const auto same_kind = [&](const RetryOption& other) {
             return other.remedy == option.remedy && other.partition == option.partition;
         };
-        if (std::none_of(decision.weighed.begin(), decision.weighed.end(), same_kind))
-            decision.weighed.push_back(std::move(option));
+        if (std::ranges::none_of(decision.weighed, same_kind)) decision.weighed.push_back(std::move(option));
     }
     return decision;
 }
 
 } // namespace
-
-std::string_view name_of(Remedy remedy) {
-    return std::array{"more memory",       "more time", "more CPUs", "the same again",
-                      "another partition", "migration", "stopping"}
-        .at(static_cast<size_t>(remedy));
-}
 
 double charged_core_hours(const Run& failed, const RetryOption& option) {
     const bool undoes_cut =
@@ -259,18 +244,18 @@ double charged_core_hours(const Run& failed, const RetryOption& option) {
 Decision decide_recovery(const Model& model, const History& history, const RetryProblem& problem) {
     const Run& failed = problem.failed;
     if (failed.attempt >= problem.caps.attempts)
-        return {.reason = fmt::format("the cap of {} is reached", counted(problem.caps.attempts, "attempt"))};
+        return {.reason = {StopReason::attempt_cap, {}, 1.0 * problem.caps.attempts}};
     const Planner planner(history, problem);
     const auto resource = exhausted(failed.ending);
     if (!resource) {
         const double stop_cost = planner.stop_cost(planner.unchanged());
         const auto options = planner.reruns(history.retry_stats().rerun_survives(), stop_cost);
         return choose_among(options, problem, stop_cost,
-                            options.empty() ? "the cluster does not allow its limits" : "it keeps being interrupted");
+                            {options.empty() ? StopReason::limits_not_allowed : StopReason::keeps_being_interrupted});
     }
     const double request = failed.job.request[*resource];
     if (problem.partitions[0].bounds[*resource].fixed || request <= 0)
-        return {.reason = fmt::format("its {} is not sfit's to change", name_of(*resource))};
+        return {.reason = {StopReason::fixed_limit, {}, 0, *resource}};
 
     const double bound = std::max(evidence_of(failed, *resource).lower, failed.granted[*resource]);
     RetryOption doubled = planner.unchanged();
@@ -297,13 +282,10 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
             candidate.option.expected_cost = std::min(candidate.option.expected_cost, 0.99 * stop_cost);
         options.push_back(std::move(candidate.option));
     }
-    const std::string_view name = name_of(*resource);
-    Decision decision = choose_among(std::move(options), problem, stop_cost,
-                                     candidates.empty() ? fmt::format("no more {} is allowed", name)
-                                     : shortfall.curable() < 0.5
-                                         ? fmt::format("more {} has not helped jobs like it", name)
-                                         : fmt::format("no more {} is allowed than {}, which is unlikely to be enough",
-                                                       name, format_amount(*resource, candidates.back().covers)));
+    StopReason reason{StopReason::at_ceiling, {}, candidates.empty() ? 0 : candidates.back().covers, *resource};
+    if (!candidates.empty())
+        reason.kind = shortfall.curable() < 0.5 ? StopReason::more_has_not_helped : StopReason::ceiling_too_low;
+    Decision decision = choose_among(std::move(options), problem, stop_cost, reason);
     decision.reach = candidates.empty() ? 0 : (1 - candidates.back().fails) / shortfall.curable();
     return decision;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "policy/base/text.hpp"
+#include "policy/recovery/stop_reason.hpp"
+#include "policy/sizing/sizing.hpp"
 #include "policy/slurm/ceilings.hpp"
 
 namespace sfit {
@@ -33,7 +35,6 @@ struct RetryProblem {
 };
 
 enum class Remedy { more_memory, more_time, more_cpus, same_again, other_partition, migration, stop };
-std::string_view name_of(Remedy remedy);
 
 struct RetryOption {
     Remedy remedy = Remedy::stop;
@@ -48,7 +49,7 @@ struct RetryOption {
 struct Decision {
     RetryOption chosen;
     std::vector<RetryOption> weighed; ///< the best of each kind, cheapest first
-    std::string reason;               ///< for stopping
+    StopReason reason;                ///< for stopping
     double reach = 1;                 ///< the chance that the most which is allowed would be enough, if anything would
 };
 

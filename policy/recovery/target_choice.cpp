@@ -1,7 +1,5 @@
 #include "policy/recovery/target_choice.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -20,21 +18,20 @@ Quote priced(Quote quote, const Offer& offer) {
     quote.per_hour = offer.tariff.per_hour(option.cpus, option.limits.memory, offer.gpus);
     quote.price = quote.per_hour * in_hours(option.limits.time + overrun_allowance);
     if (option.limits.time <= Seconds(0))
-        quote.declined = "the job has no time limit";
+        quote.declined = {StopReason::no_time_limit};
     else if (!option.limits.memory && offer.tariff.gib_hour > 0)
-        quote.declined = "the job states no memory, so it cannot be priced";
+        quote.declined = {StopReason::no_memory_to_price};
     else if (quote.price > offer.budget_left)
-        quote.declined = fmt::format("it could cost {}, and {} is left of this month's budget",
-                                     format_money(quote.price), format_money(std::max(offer.budget_left, 0.0)));
+        quote.declined = {
+            .kind = StopReason::over_budget, .limit = std::max(offer.budget_left, 0.0), .price = quote.price};
     return quote;
 }
 
-std::string excess_over(const Ceilings& ceilings, const Resources& limits, int cpus) {
-    if (cpus > ceilings.cpus) return fmt::format("it allows at most {}", counted(ceilings.cpus, "CPU"));
+StopReason excess_over(const Ceilings& ceilings, const Resources& limits, int cpus) {
+    if (cpus > ceilings.cpus) return {StopReason::over_target_cpus, {}, 1.0 * ceilings.cpus};
     for (const Resource resource : all_resources)
         if (limits[resource] > ceilings.bounds[resource].ceiling)
-            return fmt::format("it allows at most {} of {}", format_amount(resource, ceilings.bounds[resource].ceiling),
-                               name_of(resource));
+            return {StopReason::over_target_limit, {}, ceilings.bounds[resource].ceiling, resource};
     return {};
 }
 
@@ -64,7 +61,7 @@ double chance_in_time(const HomeOption& at_home, Seconds wait, Seconds limit, In
 const Quote* cheapest_where(const std::vector<Quote>& quotes, const MigrationSettings& migration, const auto& suits) {
     const Quote* best = nullptr;
     for (const Quote& quote : quotes)
-        if (quote.declined.empty() && suits(quote) && (!best || expense(quote, migration) < expense(*best, migration)))
+        if (!quote.declined && suits(quote) && (!best || expense(quote, migration) < expense(*best, migration)))
             best = &quote;
     return best;
 }
@@ -114,12 +111,12 @@ Quote quote_unchanged(const Resources& limits, int cpus, const Offer& offer) {
                 .declined = excess_over(offer.ceilings, limits, cpus),
                 .option = {Remedy::migration, limits, cpus, "", 1},
                 .stats = offer.stats};
-    return quote.declined.empty() ? priced(std::move(quote), offer) : quote;
+    return !quote.declined ? priced(std::move(quote), offer) : quote;
 }
 
 Quote quote_recovery(const Model& model, const History& history, RetryProblem problem, const Offer& offer) {
     const Run& failed = problem.failed;
-    if (auto excess = excess_over(offer.ceilings, failed.granted, failed.job.cpus); !excess.empty())
+    if (auto excess = excess_over(offer.ceilings, failed.granted, failed.job.cpus); excess)
         return {.target = offer.target, .declined = std::move(excess)};
     PartitionLimits partition{offer.target, offer.ceilings.bounds, offer.ceilings.cpus};
     for (const Resource resource : all_resources)
@@ -131,7 +128,7 @@ Quote quote_recovery(const Model& model, const History& history, RetryProblem pr
         if (decision.chosen.remedy == Remedy::stop)
             return Quote{.target = offer.target, .declined = std::move(decision.reason)};
         decision.chosen.remedy = Remedy::migration;
-        return priced({offer.target, "", decision.chosen, decision.reach, 0, 0, offer.stats}, offer);
+        return priced({offer.target, {}, decision.chosen, decision.reach, 0, 0, offer.stats}, offer);
     };
     Quote best = ask();
     const auto resource = exhausted(failed.ending);
@@ -139,7 +136,7 @@ Quote quote_recovery(const Model& model, const History& history, RetryProblem pr
     double& ceiling = problem.partitions[0].bounds[*resource].ceiling;
     ceiling = std::min(ceiling, std::max(affordable(*resource, failed, offer), 0.0));
     Quote affordable_quote = ask();
-    return affordable_quote.declined.empty() && affordable_quote.option.chance >= least_reach ? affordable_quote : best;
+    return !affordable_quote.declined && affordable_quote.option.chance >= least_reach ? affordable_quote : best;
 }
 
 bool worth_asking(const HomeOption& at_home, const MigrationSettings& migration) {
@@ -173,11 +170,11 @@ MigrationChoice choose_migration(const HomeOption& at_home, const std::vector<Qu
                    renting;
     };
     if (const Quote* quote = cheapest_where(quotes, migration, makes_deadline))
-        return {quote, stuck ? "the cluster cannot finish it" : "it would probably miss its deadline here"};
+        return {quote, stuck ? MigrationChoice::no_retry_at_home : MigrationChoice::deadline};
     if (const Quote* quote = cheapest_where(quotes, migration, has_room))
-        return {quote, stuck ? "the cluster cannot finish it" : "it probably needs more than the cluster allows"};
+        return {quote, stuck ? MigrationChoice::no_retry_at_home : MigrationChoice::cluster_too_small};
     if (const Quote* quote = cheapest_where(quotes, migration, pays_off))
-        return {quote, fmt::format("waiting {} here costs more than renting", format_duration(at_home.wait))};
+        return {quote, MigrationChoice::wait_costs_more};
     return {};
 }
 

@@ -57,7 +57,7 @@ struct Offer {
 
 struct Quote {
     std::string target;
-    std::string declined; ///< why; the rest then means nothing
+    StopReason declined; ///< if so, the rest then means nothing
     RetryOption option;
     double reach = 1;    ///< the chance that the most which the target allows would be enough
     double per_hour = 0; ///< at the option's limits
@@ -84,7 +84,7 @@ bool worth_asking(const HomeOption& at_home, const MigrationSettings& migration)
 
 struct MigrationChoice {
     const Quote* quote = nullptr; ///< null to stay
-    std::string reason;           ///< for moving
+    enum Reason { no_retry_at_home, deadline, cluster_too_small, wait_costs_more } reason{};
 };
 MigrationChoice choose_migration(const HomeOption& at_home, const std::vector<Quote>& quotes,
                                  const MigrationSettings& migration);

@@ -1,7 +1,6 @@
-#include "policy/replay/replay_loop.hpp"
+#include "policy/replay/replay.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 namespace sfit {

@@ -3,7 +3,6 @@
 #include "policy/replay/backfill.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <unordered_map>
 
@@ -21,13 +20,8 @@ bool play_out(Run& attempt, const Run& logged) {
                                                        : std::min(logged.elapsed, logged.job.request.time);
     Trial trial{attempt.elapsed > limits.time ? std::optional(Resource::time) : std::nullopt, limits[Resource::time]};
     if (logged.ending == Ending::completed) trial = try_limits(attempt, limits);
-    if (!trial.ran_out) return false;
-    const bool of_memory = trial.ran_out == Resource::memory;
-    attempt.ending = of_memory ? Ending::out_of_memory : Ending::timeout;
-    attempt.elapsed = Seconds(std::llround(std::ceil(trial.seconds)));
-    attempt.peak = {of_memory ? limits.memory : Mebibytes{}};
-    attempt.cpu_time = logged.cpu_time * attempt.elapsed.count() / logged.elapsed.count();
-    return true;
+    if (trial.ran_out) kill_attempt(attempt, logged, trial);
+    return trial.ran_out.has_value();
 }
 
 class Simulation {
@@ -61,7 +55,7 @@ private:
         const Run& logged = runs_[job];
         const Decisions decisions =
             decider_ != nullptr ? decider_->submitted(job, logged) : Decisions{{logged.job.request}};
-        Live& live = live_[job] = {logged, failures_first_ && 1 - decisions.chances[0] >= likely_failure};
+        Live& live = live_[job] = {logged, failures_first_ && goes_first(decisions.chances)};
         live.attempt.attempt = 1;
         enqueue(job, decisions.attempts[0]);
     }
@@ -119,7 +113,7 @@ struct DelaySamples {
             return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
         };
         const auto median = [](std::vector<double>& values) {
-            std::sort(values.begin(), values.end());
+            std::ranges::sort(values);
             return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
         };
         return {std::ssize(waits), mean(waits), median(waits), mean(slowdowns), mean(spans), median(spans)};

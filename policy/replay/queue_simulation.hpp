@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/replay/replay_loop.hpp"
+#include "policy/replay/replay.hpp"
 
 namespace sfit {
 

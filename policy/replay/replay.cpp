@@ -1,7 +1,6 @@
 #include "policy/replay/replay.hpp"
 
 #include "policy/history/similarity.hpp"
-#include "policy/replay/replay_loop.hpp"
 
 #include <algorithm>
 #include <future>
@@ -77,11 +76,11 @@ std::vector<std::vector<size_t>> parts_by_user(const std::vector<Run>& runs, siz
 
     std::vector<std::vector<size_t>> parts(std::max<size_t>(1, std::min(count, by_user.size())));
     for (const auto& [size, indices] : largest_first) {
-        auto& smallest = *std::min_element(parts.begin(), parts.end(),
-                                           [](const auto& a, const auto& b) { return a.size() < b.size(); });
+        auto& smallest =
+            *std::ranges::min_element(parts, [](const auto& a, const auto& b) { return a.size() < b.size(); });
         smallest.insert(smallest.end(), indices.begin(), indices.end());
     }
-    for (auto& part : parts) std::sort(part.begin(), part.end());
+    for (auto& part : parts) std::ranges::sort(part);
     return parts;
 }
 

@@ -3,6 +3,7 @@
 #include "policy/recovery/retry_choice.hpp"
 
 #include <functional>
+#include <memory>
 
 namespace sfit {
 
@@ -31,6 +32,8 @@ struct Trial {
     double seconds = 0;
 };
 Trial try_limits(const Run& logged, const Resources& limits);
+/// Makes the attempt what accounting would record of a trial that ran out.
+void kill_attempt(Run& attempt, const Run& logged, const Trial& trial);
 
 /// Runs usable_runs() through the wrapper's and the agent's policy in a closed loop: each decision
 /// sees only what Slurm would have shown of the attempts that had ended. `progress` gets 0 to 1, on the
@@ -39,5 +42,22 @@ std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, 
                               const std::function<void(double)>& progress, size_t threads = 1);
 
 std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs);
+
+/// Whoever sets the limits in a replay. Jobs are named by their place in the log.
+class Decider {
+public:
+    virtual ~Decider() = default;
+
+    virtual Decisions submitted(size_t index, const Run& logged) = 0;
+    virtual void ended(size_t index, const Run& attempt) = 0;
+    /// Called after ended() for an attempt that was killed. Nothing means no retry.
+    virtual std::optional<Resources> retry(size_t index, const Run& attempt) = 0;
+};
+
+/// It refers to the model.
+std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rules);
+
+std::vector<Decisions> run_replay(Decider& decider, const std::vector<Run>& runs,
+                                  const std::function<void(double)>& progress);
 
 } // namespace sfit

@@ -1,4 +1,4 @@
-#include "policy/replay/replay_loop.hpp"
+#include "policy/replay/replay.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -18,11 +18,7 @@ Run attempt_at(const Run& logged, const Resources& limits, int number, Instant s
         // Its need is not known, so it ends as logged, and no cut is to blame.
         run.granted = {std::max(limits.time, logged.granted.time), std::max(limits.memory, logged.granted.memory)};
     } else if (const Trial trial = try_limits(logged, limits); trial.ran_out) {
-        const bool of_memory = trial.ran_out == Resource::memory;
-        run.ending = of_memory ? Ending::out_of_memory : Ending::timeout;
-        run.elapsed = Seconds(std::llround(std::ceil(trial.seconds)));
-        run.peak = {of_memory ? limits.memory : Mebibytes{}};
-        run.cpu_time = logged.cpu_time * run.elapsed.count() / logged.elapsed.count();
+        kill_attempt(run, logged, trial);
     }
     run.ended = run.started + run.elapsed;
     return run;
@@ -36,6 +32,14 @@ Trial try_limits(const Run& logged, const Resources& limits) {
     if (logged.job.request.memory && recorded_use(logged, Resource::memory) > limits.memory.count + 1e-3)
         return {Resource::memory, std::min(need, limit) / 2};
     return need > limit ? Trial{Resource::time, limit} : Trial{std::nullopt, need};
+}
+
+void kill_attempt(Run& attempt, const Run& logged, const Trial& trial) {
+    const bool of_memory = trial.ran_out == Resource::memory;
+    attempt.ending = of_memory ? Ending::out_of_memory : Ending::timeout;
+    attempt.elapsed = Seconds(std::llround(std::ceil(trial.seconds)));
+    attempt.peak = {of_memory ? attempt.granted.memory : Mebibytes{}};
+    attempt.cpu_time = logged.cpu_time * attempt.elapsed.count() / logged.elapsed.count();
 }
 
 std::vector<Decisions> run_replay(Decider& decider, const std::vector<Run>& runs,

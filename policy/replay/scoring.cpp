@@ -1,7 +1,5 @@
 #include "policy/replay/scoring.hpp"
 
-#include "policy/replay/replay_loop.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
@@ -52,7 +50,7 @@ using Judged = std::vector<std::pair<float, bool>>;
 
 Figure area_under_curve(Judged judged) {
     constexpr double fewest_cases = 20;
-    std::sort(judged.begin(), judged.end(), std::greater{});
+    std::ranges::sort(judged, std::greater{});
     double area = 0;
     double hits = 0;
     double alarms = 0;

@@ -8,20 +8,13 @@
 
 namespace sfit {
 
-std::vector<Run> whole_jobs(std::vector<Run> by_end) {
+std::vector<Run> whole_jobs(const std::vector<Run>& by_end) {
     std::vector<Run> jobs;
-    std::unordered_map<std::string, size_t> places;
-    for (Run& run : by_end) {
-        const auto [place, is_new] = places.try_emplace(run.id);
-        if (is_new || run.attempt == 1) {
-            place->second = jobs.size();
-            jobs.emplace_back();
-        } else {
-            run.job = jobs[place->second].job;
-            run.started = jobs[place->second].started;
-        }
+    for (const Attempts& attempts : attempts_by_job(by_end)) {
+        Run& run = jobs.emplace_back(*attempts.back());
+        run.job = attempts[0]->job;
+        run.started = attempts[0]->started;
         run.attempt = 1;
-        jobs[place->second] = std::move(run);
     }
     return jobs;
 }
@@ -53,8 +46,7 @@ std::vector<Run> usable_runs(std::vector<Run> runs, bool soft_limits) {
         if (run.granted.time > Seconds(0)) run.elapsed = std::min(run.elapsed, run.granted.time);
         run.peak.total = {recorded_use(run, Resource::memory)};
     }
-    std::stable_sort(runs.begin(), runs.end(),
-                     [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
+    std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
     return runs;
 }
 

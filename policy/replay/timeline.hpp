@@ -7,7 +7,7 @@
 namespace sfit {
 
 /// One run for each job: its last attempt's result under its first attempt's request and dates.
-std::vector<Run> whole_jobs(std::vector<Run> by_end);
+std::vector<Run> whole_jobs(const std::vector<Run>& by_end);
 
 /// One user's history, with the competing models scored on its latest jobs as if they had been asked at the time.
 History scored_history(const Model& model, const std::vector<Run>& by_end, double kill_budget);

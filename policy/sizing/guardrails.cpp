@@ -4,7 +4,6 @@
 #include "policy/history/similarity.hpp"
 
 #include <algorithm>
-#include <span>
 
 namespace sfit {
 namespace {
@@ -89,9 +88,9 @@ double limit_after(const Job& job, const SimilarJob& proven_by, Resource resourc
 
 /// Whether the forecast may raise the job. It may not where it rests on upper bounds that prove no need.
 bool may_raise(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
-               const ResourceStats& resource_stats) {
+               const ResourceStats& stats) {
     constexpr double fewest_overruns = 3;
-    bool at_risk = resource_stats.overran.value * std::min(resource_stats.overran.count, 100.0) >= fewest_overruns;
+    bool at_risk = stats.overran.value * std::min(stats.overran.count, 100.0) >= fewest_overruns;
     for (const SimilarJob& similar : similar_jobs) {
         if (similar.similarity < family_similarity || !is_telling(similar.past->observed[resource])) continue;
         const Evidence need = scaled_evidence(job, similar, resource);
@@ -120,15 +119,14 @@ bool is_known_by_script(const Job& job, const SimilarJob& proven_by) {
 }
 
 bool is_convincing(const Job& job, Resource resource, const std::vector<const SimilarJob*>& latest,
-                   const SimilarJob& proven_by, const ResourceStats& resource_stats) {
+                   const SimilarJob& proven_by, const ResourceStats& stats) {
     if (is_known_by_script(job, proven_by)) return true;
     const auto agrees = [&](size_t rank) { return rank < latest.size() && outgrew(job, *latest[rank], resource); };
     const ObservedNeed& observed = proven_by.past->observed[resource];
     if (observed.need.kind() == Kind::killed && observed.sufficed == 0 && observed.retrying == 0) {
-        const bool raises_are_futile =
-            resource_stats.raise_failed.count >= 2 && resource_stats.raise_failed.value > 0.85;
+        const bool raises_are_futile = stats.raise_failed.count >= 2 && stats.raise_failed.value > 0.85;
         // A timeout that its owner resubmits unchanged may well be meant, unless more time has helped them before.
-        const bool may_be_meant = resource == Resource::time && (!agrees(1) || resource_stats.raise_helps() < 0.15);
+        const bool may_be_meant = resource == Resource::time && (!agrees(1) || stats.raise_helps() < 0.15);
         if (raises_are_futile || may_be_meant) return false;
     }
     if (proven_by.is_repeat || job.identity.invocation != 0) return true;
@@ -141,7 +139,7 @@ bool is_convincing(const Job& job, Resource resource, const std::vector<const Si
 bool is_outdated(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                  const SimilarJob& proven_by) {
     if (job.identity.name.empty() || is_known_by_script(job, proven_by)) return false;
-    return std::any_of(similar_jobs.begin(), similar_jobs.end(), [&](const SimilarJob& similar) {
+    return std::ranges::any_of(similar_jobs, [&](const SimilarJob& similar) {
         const PastJob& past = *similar.past;
         return similar.similarity >= family_similarity && past.job.submitted > proven_by.past->ended &&
                past.job.cpus == job.cpus && past.job.request[resource] == job.request[resource] &&
@@ -182,16 +180,15 @@ double floor_for(const Job& job, Resource resource, const std::vector<SimilarJob
 Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                           const UserStats& user_stats, int cuts_in_flight) {
     const double request = job.request[resource];
-    const ResourceStats& resource_stats = user_stats.resource_stats[resource];
+    const ResourceStats& stats = user_stats.resource_stats[resource];
     auto family_jobs = closest_jobs(job, resource, similar_jobs);
     if (runs_out_by_design(family_jobs, resource)) return {.floor = request, .by_design = true};
 
     Guardrails guardrails{.floor = floor_for(job, resource, similar_jobs, user_stats, cuts_in_flight),
-                          .may_raise = may_raise(job, resource, similar_jobs, resource_stats)};
+                          .may_raise = may_raise(job, resource, similar_jobs, stats)};
     family_jobs.resize(std::min<size_t>(family_jobs.size(), 3));
     for (const SimilarJob* similar : family_jobs) {
-        if (!outgrew(job, *similar, resource) || !is_convincing(job, resource, family_jobs, *similar, resource_stats))
-            break;
+        if (!outgrew(job, *similar, resource) || !is_convincing(job, resource, family_jobs, *similar, stats)) break;
         if (is_outdated(job, resource, similar_jobs, *similar)) break;
         const double limit = limit_after(job, *similar, resource, similar_jobs);
         if (limit <= guardrails.proven_limit) continue;

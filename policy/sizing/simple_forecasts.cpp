@@ -38,7 +38,7 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
     constexpr float far_off = 0.02F;
     // A few runs cannot tell how often a family has an outlier, which the network has learned from many. They tell
     // still less of a request that the family has not yet run with.
-    const bool has_repeat = std::any_of(similar_jobs.begin(), similar_jobs.end(), [&](const SimilarJob& similar) {
+    const bool has_repeat = std::ranges::any_of(similar_jobs, [&](const SimilarJob& similar) {
         return similar.is_repeat && similar.past->observed[resource].need.kind() == Evidence::Kind::measured;
     });
     const float network_weight = has_repeat ? 0.22F : 0.5F;
@@ -51,8 +51,7 @@ std::optional<Forecast> expert_forecast(Expert expert, const Job& job, Resource 
 
 Expert trusted_expert(const ModelScores& record, Resource resource) {
     const auto& costs = record.expert_cost[resource];
-    const auto best =
-        std::min_element(costs.begin(), costs.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
+    const auto best = std::ranges::min_element(costs, [](const auto& a, const auto& b) { return a.value < b.value; });
     const double lead = 0.02 + 0.05 / std::sqrt(1 + best->count);
     return best->value < costs[0].value * (1 - lead) ? static_cast<Expert>(best - costs.begin()) : Expert::network;
 }

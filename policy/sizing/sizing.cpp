@@ -1,10 +1,10 @@
 #include "policy/sizing/sizing.hpp"
 
+#include "policy/base/text.hpp"
 #include "policy/sizing/cost.hpp"
 #include "policy/sizing/guardrails.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace sfit {
 namespace {
@@ -80,15 +80,7 @@ void choose(Choice& choice, ExpertLimits& expert_limits, const History& history,
 
 std::string_view name_of(Mode mode) { return mode_names.at(static_cast<size_t>(mode)); }
 
-std::optional<Mode> mode_named(std::string_view name) {
-    const auto* found = std::find(mode_names.begin(), mode_names.end(), name);
-    if (found == mode_names.end()) return std::nullopt;
-    return static_cast<Mode>(found - mode_names.begin());
-}
-
-double Bounds::round_up(double amount) const { return std::ceil(amount / step - 1e-9) * step; }
-
-double Bounds::cap(double amount) const { return std::floor(std::min(amount, ceiling) / step + 1e-9) * step; }
+std::optional<Mode> mode_named(std::string_view name) { return enum_named<Mode>(mode_names, name); }
 
 Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules) {
     const auto similar_jobs = history.similar_jobs(job);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "policy/base/units.hpp"
 #include "policy/forecast/cpu_use.hpp"
 #include "policy/forecast/outcome.hpp"
 #include "policy/sizing/simple_forecasts.hpp"
@@ -11,21 +12,6 @@ namespace sfit {
 enum class Mode { advise, protect, fit };
 std::string_view name_of(Mode mode);
 std::optional<Mode> mode_named(std::string_view name);
-
-/// The limits that may be chosen for one resource, in seconds or mebibytes.
-struct Bounds {
-    double floor = 0;
-    double ceiling = std::numeric_limits<double>::infinity();
-    double step = 0; ///< limits are multiples of this
-    bool fixed = false;
-
-    double round_up(double amount) const;
-    /// The highest multiple of the step that is at most the ceiling and `amount`.
-    double cap(double amount) const;
-};
-
-/// Slurm counts time in minutes and memory in mebibytes.
-constexpr PerResource<Bounds> unbounded{{.step = 60}, {.step = 1}};
 
 struct SizingRules {
     Mode mode = Mode::protect;

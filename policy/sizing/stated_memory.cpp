@@ -1,4 +1,4 @@
-#include "policy/sizing/stated_memory.hpp"
+#include "policy/sizing/request_bounds.hpp"
 
 #include "policy/base/text.hpp"
 
@@ -12,9 +12,7 @@ constexpr double byte = 1.0 / (1 << 20);
 
 bool is_word_character(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
 
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-    return std::find(words.begin(), words.end(), word) != words.end();
-}
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) { return holds(words, word); }
 
 /// What stands before a value: `--max-mem` of `--max-mem="4G"`, and `-xmx` of `-xmx4g`.
 struct Label {
@@ -34,7 +32,7 @@ struct Label {
 
     bool names_memory() const {
         constexpr std::array parts{"mem", "xmx", "xms", "heap", "maxcore", "space-size", "buffer", "maxsize", "mwords"};
-        return std::any_of(parts.begin(), parts.end(), [&](const char* part) { return contains(word, part); }) ||
+        return std::ranges::any_of(parts, [&](const char* part) { return contains(word, part); }) ||
                word.ends_with("ram") || word.ends_with("ram_gb");
     }
     bool is_option() const { return word.starts_with('-') || word.starts_with('%'); }

@@ -30,7 +30,7 @@ Mebibytes total_per_node(const JobRecord& record) {
         changes.emplace_back(step.started, per_job_node);
         changes.emplace_back(step.ended, -per_job_node);
     }
-    std::sort(changes.begin(), changes.end());
+    std::ranges::sort(changes);
     double in_use = 0;
     for (const auto& change : changes) largest_step.count = std::max(largest_step.count, in_use += change.second);
     return script + largest_step;
@@ -39,7 +39,7 @@ Mebibytes total_per_node(const JobRecord& record) {
 /// Requeueing stretches the old job row's Elapsed, but not its steps'.
 Seconds elapsed_of(const JobRecord& record) {
     const StepRecord* batch = record.batch_step();
-    return record.state == "REQUEUED" && batch != nullptr ? batch->elapsed : record.elapsed;
+    return record.state == JobState::requeued && batch != nullptr ? batch->elapsed : record.elapsed;
 }
 
 /// Whether a step had an unknown number of tasks, or most of the job passed without enough samples.
@@ -55,19 +55,8 @@ bool misses_some_use(const JobRecord& record, Seconds sampling) {
 } // namespace
 
 const StepRecord* JobRecord::batch_step() const {
-    const auto found =
-        std::find_if(steps.begin(), steps.end(), [](const StepRecord& step) { return step.name == "batch"; });
+    const auto found = std::ranges::find_if(steps, [](const StepRecord& step) { return step.name == "batch"; });
     return found == steps.end() ? nullptr : &*found;
-}
-
-bool is_final(std::string_view state) {
-    constexpr std::array states{"COMPLETED", "FAILED",    "TIMEOUT",  "OUT_OF_MEMORY", "CANCELLED", "NODE_FAIL",
-                                "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REQUEUED",      "RESIZING"};
-    return std::find(states.begin(), states.end(), state) != states.end();
-}
-
-bool may_have_restarted(std::string_view state) {
-    return state == "REQUEUED" || state == "NODE_FAIL" || state == "PREEMPTED" || state == "RESIZING";
 }
 
 Peak peak_of(const JobRecord& record, const MemoryAccounting& accounting) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "policy/base/job.hpp"
+#include "policy/slurm/job_state.hpp"
 
 #include <vector>
 
@@ -8,7 +9,7 @@ namespace sfit {
 
 /// What job rows and step rows of Slurm's accounting have in common.
 struct Row {
-    std::string state;     ///< upper case, without "by UID"
+    JobState state = JobState::none;
     bool by_order = false; ///< "CANCELLED by UID": somebody asked for it
     int exit_code = 0;
     int signal = 0;
@@ -52,12 +53,6 @@ struct JobRecord : Row {
 
     const StepRecord* batch_step() const;
 };
-
-/// Whether a job or step in this state has stopped for good. A state that we do not know has not.
-bool is_final(std::string_view state);
-
-/// Whether Slurm may have started the job again after an attempt that ended in this state.
-bool may_have_restarted(std::string_view state);
 
 /// How a site measures and limits memory. The defaults suit a log of unknown origin.
 struct MemoryAccounting {

@@ -6,10 +6,6 @@
 namespace sfit {
 namespace {
 
-void tighten(double& ceiling, double limit) {
-    if (limit > 0) ceiling = std::min(ceiling, limit);
-}
-
 int whole(double count) { return static_cast<int>(std::clamp(count, 0.0, 1e9)); }
 
 /// A job that picks its nodes may be confined to the smallest kind that holds it now.
@@ -35,7 +31,7 @@ public:
             result_.added_cpus = {most->size, demand.form == MemoryForm::per_cpu ? cpus_ : nodes_};
 
         const JobLimits limits = limits_in(site, demand.placement, partition);
-        tighten(time(), static_cast<double>(limits.max_time.count()));
+        time().tighten(static_cast<double>(limits.max_time.count()));
         for (const Limit& limit : limits.limits) apply(limit, limits.usage_factor);
         apply_node_sizes();
     }
@@ -43,7 +39,7 @@ public:
     const Ceilings& result() const { return result_; }
 
 private:
-    double& time() { return result_.bounds.time.ceiling; }
+    Bounds& time() { return result_.bounds.time; }
     bool has_whole_nodes() const {
         return (demand_.placement.exclusive || partition_.whole_nodes) && partition_.node_cpus > 0;
     }
@@ -52,7 +48,7 @@ private:
     double granted_per_asked() const {
         return demand_.form == MemoryForm::per_cpu ? 1.0 * cpus_ / std::max(1, demand_.placement.cpus) : 1;
     }
-    void limit_memory(double granted) { tighten(result_.bounds.memory.ceiling, granted / granted_per_asked()); }
+    void limit_memory(double granted) { result_.bounds.memory.tighten(granted / granted_per_asked()); }
 
     void limit_tres(Limit::Tres tres, double amount) {
         if (tres == Limit::Tres::memory) limit_memory(amount);
@@ -73,7 +69,7 @@ private:
     void apply(const Limit& limit, double usage_factor) {
         using Kind = Limit::Kind;
         switch (limit.kind) {
-        case Kind::wall: return tighten(time(), limit.amount);
+        case Kind::wall: return time().tighten(limit.amount);
         case Kind::per_node: return limit_tres(limit.tres, limit.amount * nodes_);
         case Kind::least_per_job:
             if (limit.tres == Limit::Tres::memory) result_.bounds.memory.floor = limit.amount / granted_per_asked();
@@ -83,7 +79,7 @@ private:
         case Kind::group_running_minutes:
             if (usage_factor <= 0) return;
             if (const double count = count_of(limit.tres); count > 0)
-                tighten(time(), 60 * limit.amount / usage_factor / count);
+                time().tighten(60 * limit.amount / usage_factor / count);
             if (const double seconds = demand_.limits[Resource::time]; seconds > 0)
                 limit_tres(limit.tres, 60 * limit.amount / usage_factor / seconds);
             return;
@@ -115,22 +111,9 @@ bool may_use(const Site& site, const Placement& placement, const Partition& part
            partition.qos_allowed.admits(qos_of(site, placement, partition));
 }
 
-/// For each limit, the higher of the two if `best`, and else the lower.
-void combine(Ceilings& ceilings, const Ceilings& other, bool best) {
-    const auto pick = [&](auto& own, auto theirs) { own = best ? std::max(own, theirs) : std::min(own, theirs); };
-    for (const Resource resource : all_resources) {
-        Bounds& bounds = ceilings.bounds[resource];
-        if (resource == Resource::memory && (other.bounds.memory.ceiling > bounds.ceiling) == best)
-            ceilings.added_cpus = other.added_cpus;
-        pick(bounds.ceiling, other.bounds[resource].ceiling);
-        bounds.floor = std::max(bounds.floor, other.bounds[resource].floor);
-    }
-    pick(ceilings.cpus, other.cpus);
-}
-
 Ceilings combined(const std::vector<Ceilings>& each, bool best) {
     Ceilings ceilings = each.front();
-    for (const Ceilings& other : each) combine(ceilings, other, best);
+    for (const Ceilings& other : each) ceilings.combine(other, best);
     return ceilings;
 }
 
@@ -143,6 +126,16 @@ int AddedCpus::cpus_for(Mebibytes memory, int cpus) const {
 
 bool Ceilings::admit(const Resources& limits) const {
     return limits[Resource::time] <= bounds.time.ceiling && limits[Resource::memory] <= bounds.memory.ceiling;
+}
+
+void Ceilings::combine(const Ceilings& other, bool best) {
+    const auto pick = [&](auto& own, auto theirs) { own = best ? std::max(own, theirs) : std::min(own, theirs); };
+    if ((other.bounds.memory.ceiling > bounds.memory.ceiling) == best) added_cpus = other.added_cpus;
+    for (const Resource resource : all_resources) {
+        pick(bounds[resource].ceiling, other.bounds[resource].ceiling);
+        bounds[resource].floor = std::max(bounds[resource].floor, other.bounds[resource].floor);
+    }
+    pick(cpus, other.cpus);
 }
 
 Ceilings ceilings_for(const Site& site, const Demand& demand) {
@@ -179,9 +172,8 @@ void keep_below_observed(Ceilings& ceilings, const Site& site, const Demand& dem
         if (limit.blocked < limit.before)
             bounds.floor = std::max(bounds.floor, limit.before);
         else if (own < limit.blocked)
-            tighten(bounds.ceiling, own <= limit.before && !is_retry
-                                        ? limit.before
-                                        : halfway(std::max(own, limit.before), limit.blocked));
+            bounds.tighten(own <= limit.before && !is_retry ? limit.before
+                                                            : halfway(std::max(own, limit.before), limit.blocked));
     }
 }
 
@@ -192,47 +184,13 @@ std::optional<Instant> reservation_between(const Site& site, const Placement& pl
     if (!site.reservations) return first;
     for (const Reservation& reservation : *site.reservations) {
         const auto is_taken = [&](const Partition* partition) { return partition->nodes == reservation.nodes; };
-        const bool takes_all = reservation.maintenance &&
-                               (reservation.nodes.empty() ||
-                                (!partitions.empty() && std::all_of(partitions.begin(), partitions.end(), is_taken)));
+        const bool takes_all =
+            reservation.maintenance &&
+            (reservation.nodes.empty() || (!partitions.empty() && std::ranges::all_of(partitions, is_taken)));
         if (reservation.start >= now + shorter && reservation.start < now + longer && (takes_all || !on_all_nodes))
             first = std::min(first.value_or(reservation.start), reservation.start);
     }
     return first;
-}
-
-PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,
-                                         bool watched) {
-    constexpr Seconds time_to_start = Minutes(5);
-    Ceilings ceilings = ceilings_for(site, demand);
-    if (site.has_filter && demand.placement.partitions.empty()) {
-        // The filter may choose the partition by the limits, as it seems to have for this job before.
-        Demand routed = demand;
-        for (const SimilarJob& similar : history.similar_jobs(job)) {
-            const PastJob& past = *similar.past;
-            routed.placement.partitions = past.partition.empty() ? past.job.partition : past.partition;
-            if (similar.is_repeat && past.job.identity.invocation != 0 &&
-                !partitions_of(site, routed.placement).empty())
-                combine(ceilings, ceilings_for(site, routed), true);
-        }
-    }
-    keep_below_observed(ceilings, site, demand, job.submitted, false);
-    if (const auto start =
-            reservation_between(site, demand.placement, job.submitted, job.request.time, std::chrono::years(1), true))
-        tighten(ceilings.bounds.time.ceiling,
-                static_cast<double>(std::max(job.request.time, *start - job.submitted - time_to_start).count()));
-
-    if (site.cluster.empty() || (!watched && site.refuses_updates_until > job.submitted)) {
-        // A limit that the user has had before is the only one known not to pend for ever.
-        for (const Resource resource : all_resources) {
-            double proven = job.request[resource];
-            for (const PastJob& past : history.jobs())
-                if (job.partition.empty() || past.job.partition == job.partition)
-                    proven = std::max(proven, past.observed[resource].granted);
-            tighten(ceilings.bounds[resource].ceiling, proven);
-        }
-    }
-    return ceilings.bounds;
 }
 
 } // namespace sfit

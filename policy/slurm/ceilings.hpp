@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/sizing/sizing.hpp"
+#include "policy/base/units.hpp"
 #include "policy/slurm/site.hpp"
 
 namespace sfit {
@@ -20,6 +20,8 @@ struct Ceilings {
     AddedCpus added_cpus;
 
     bool admit(const Resources& limits) const;
+    /// Takes for each limit the higher of the two if `best`, and else the lower.
+    void combine(const Ceilings& other, bool best);
 };
 
 /// A job whose limits are to change.
@@ -46,10 +48,5 @@ double halfway(double low, double high);
 /// `longer` would not. With `on_all_nodes`, only one that takes every node of the job's partitions counts.
 std::optional<Instant> reservation_between(const Site& site, const Placement& placement, Instant now, Seconds shorter,
                                            Seconds longer, bool on_all_nodes);
-
-/// All that bounds the wrapper's change to a job. An unwatched one cannot be submitted again, so it is raised
-/// with care where a change that blocks it might not be undone.
-PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,
-                                         bool watched);
 
 } // namespace sfit

@@ -14,14 +14,12 @@ enum class Cause {
 };
 
 bool mentions(std::string_view reason, std::initializer_list<std::string_view> words) {
-    return std::any_of(words.begin(), words.end(), [&](std::string_view word) { return contains(reason, word); });
+    return std::ranges::any_of(words, [&](std::string_view word) { return contains(reason, word); });
 }
 
 Cause cause_of(std::string_view reason) {
     constexpr auto npos = std::string_view::npos;
-    const auto among = [&](std::initializer_list<std::string_view> names) {
-        return std::find(names.begin(), names.end(), reason) != names.end();
-    };
+    const auto among = [&](std::initializer_list<std::string_view> names) { return holds(names, reason); };
     if (reason.starts_with("ReqNodeNotAvail") || reason.starts_with("Nodes required for job")) return Cause::nodes;
     if (among({"BadConstraints", "PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "MaxMemPerLimit"}) ||
         reason.starts_with("QOSMin"))
@@ -48,8 +46,7 @@ PerResource<bool> concerned(std::string_view reason, Cause cause) {
 
 bool all_limits_known(const Site& site, const Placement& placement) {
     const auto partitions = partitions_of(site, placement);
-    return site.limits_known && !partitions.empty() &&
-           std::all_of(partitions.begin(), partitions.end(), [&](const Partition* partition) {
+    return site.limits_known && !partitions.empty() && std::ranges::all_of(partitions, [&](const Partition* partition) {
                const Association* association = association_of(site, placement, *partition);
                return site.associations.empty() || (association != nullptr && association->reaches_root);
            });
@@ -62,9 +59,9 @@ bool excludes_nodes(const Site& site, const ChangedJob& job) {
     const auto is_outgrown = [&](double size) {
         return size * nodes >= job.before.memory.count && size * nodes < job.demand.limits.memory.count;
     };
-    return partitions.empty() || std::any_of(partitions.begin(), partitions.end(), [&](const Partition* partition) {
+    return partitions.empty() || std::ranges::any_of(partitions, [&](const Partition* partition) {
                const auto& sizes = partition->node_mebibytes;
-               return sizes.empty() || std::any_of(sizes.begin(), sizes.end(), is_outgrown);
+               return sizes.empty() || std::ranges::any_of(sizes, is_outgrown);
            });
 }
 

@@ -37,9 +37,8 @@ bool ends_in_broken_exchange(std::string_view line) {
                                     EHOSTDOWN, EHOSTUNREACH, EINTR,        EIO,          ENETDOWN,
                                     ENETRESET, ENETUNREACH,  ENOTCONN,     EPIPE,        ETIMEDOUT};
     const auto ends_in = [line = trim(line)](std::string_view message) { return line.ends_with(message); };
-    return std::any_of(of_slurm.begin(), of_slurm.end(), ends_in) ||
-           std::any_of(of_sockets.begin(), of_sockets.end(),
-                       [&](int number) { return ends_in(std::strerror(number)); });
+    return std::ranges::any_of(of_slurm, ends_in) ||
+           std::ranges::any_of(of_sockets, [&](int number) { return ends_in(std::strerror(number)); });
 }
 
 } // namespace
@@ -58,7 +57,7 @@ std::optional<std::string> submitted_id(std::string_view output) {
 
 bool lost_contact(std::string_view errors) {
     const auto lines = split(errors, '\n');
-    return std::any_of(lines.begin(), lines.end(), ends_in_broken_exchange);
+    return std::ranges::any_of(lines, ends_in_broken_exchange);
 }
 
 SbatchFailure sbatch_failure(int status, std::string_view errors) {

@@ -6,7 +6,7 @@ namespace sfit {
 namespace {
 
 const Qos* qos_named(const Site& site, std::string_view name) {
-    const auto found = std::find_if(site.qos.begin(), site.qos.end(), [&](const Qos& qos) { return qos.name == name; });
+    const auto found = std::ranges::find(site.qos, name, &Qos::name);
     return found == site.qos.end() ? nullptr : &*found;
 }
 
@@ -14,8 +14,8 @@ const Qos* qos_named(const Site& site, std::string_view name) {
 void add_unset(Limits& limits, const Limits& source) {
     const Limits earlier = limits;
     std::copy_if(source.begin(), source.end(), std::back_inserter(limits), [&](const Limit& limit) {
-        return std::none_of(earlier.begin(), earlier.end(),
-                            [&](const Limit& other) { return other.kind == limit.kind && other.tres == limit.tres; });
+        return std::ranges::none_of(
+            earlier, [&](const Limit& other) { return other.kind == limit.kind && other.tres == limit.tres; });
     });
 }
 
@@ -29,16 +29,13 @@ int Placement::units(MemoryForm form) const {
     return form == MemoryForm::per_node ? nodes : form == MemoryForm::per_cpu ? cpus : gpus;
 }
 
-bool AccessList::admits(const std::string& name) const {
-    return names.empty() || (std::find(names.begin(), names.end(), name) != names.end()) != deny;
-}
+bool AccessList::admits(const std::string& name) const { return names.empty() || (holds(names, name)) != deny; }
 
 std::vector<const Partition*> partitions_of(const Site& site, const Placement& placement) {
     std::vector<const Partition*> found;
     for (const auto name : split(placement.partitions, ',')) {
-        const auto partition = std::find_if(site.partitions.begin(), site.partitions.end(), [&](const Partition& p) {
-            return name.empty() ? p.is_default : p.name == name;
-        });
+        const auto partition = std::ranges::find_if(
+            site.partitions, [&](const Partition& p) { return name.empty() ? p.is_default : p.name == name; });
         if (partition == site.partitions.end()) return {};
         found.push_back(&*partition);
     }
@@ -102,18 +99,6 @@ std::optional<MemoryLimit> default_memory(const Site& site, const Placement& pla
         agreed = memory;
     }
     return agreed;
-}
-
-double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured) {
-    double unseen = 0; // of the latest like job that the wrapper did not see, which may have stated its limit
-    for (const SimilarJob& similar : history.similar_jobs(job)) {
-        const Job& past = similar.past->job;
-        const bool same_place = site.has_filter || job.partition.empty() || past.partition == job.partition;
-        if (similar.similarity < family_similarity || past.cpus != job.cpus || !same_place) continue;
-        if (past.unstated[resource]) return past.request[resource];
-        if (past.identity.invocation == 0 && unseen == 0) unseen = past.request[resource];
-    }
-    return site.has_filter || site.partitions.empty() ? unseen : configured;
 }
 
 } // namespace sfit

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "policy/base/text.hpp"
-#include "policy/history/history.hpp"
 #include "policy/slurm/accounting.hpp"
 
 #include <optional>
@@ -160,9 +159,5 @@ JobLimits limits_in(const Site& site, const Placement& placement, const Partitio
 /// The configured default for an unstated limit, where all of the job's partitions agree on one.
 std::optional<Seconds> default_time(const Site& site, const Placement& placement);
 std::optional<MemoryLimit> default_memory(const Site& site, const Placement& placement);
-
-/// What a job that leaves this limit unstated will get; zero if that is not known. A filter may supply any
-/// default, so what like jobs were given outranks the `configured` one.
-double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured);
 
 } // namespace sfit

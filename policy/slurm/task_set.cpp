@@ -68,7 +68,7 @@ std::vector<std::string> id_expressions(const std::vector<std::string>& ids) {
             expressions.back() += "," + id;
     }
     for (auto& [array, indices] : arrays) {
-        std::sort(indices.begin(), indices.end());
+        std::ranges::sort(indices);
         for (auto first = indices.begin(); first != indices.end();) {
             const auto last = first + std::min(most_indices, indices.end() - first);
             expressions.push_back(fmt::format("{}_[{}]", array, format_task_set({first, last})));

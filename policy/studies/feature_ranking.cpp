@@ -42,8 +42,7 @@ std::vector<size_t> heaviest_first(const std::vector<double>& weights) {
     std::vector<size_t> order(weights.size());
     std::iota(order.begin(), order.end(), 0);
     std::erase_if(order, [&](size_t feature) { return weights[feature] == 0; });
-    std::stable_sort(order.begin(), order.end(),
-                     [&](size_t a, size_t b) { return std::abs(weights[a]) > std::abs(weights[b]); });
+    std::ranges::stable_sort(order, [&](size_t a, size_t b) { return std::abs(weights[a]) > std::abs(weights[b]); });
     return order;
 }
 

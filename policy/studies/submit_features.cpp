@@ -1,7 +1,7 @@
 #include "policy/studies/submit_features.hpp"
 
-#include "policy/base/evidence.hpp"
 #include "policy/history/similarity.hpp"
+#include "policy/history/user_stats.hpp"
 
 #include <cmath>
 #include <map>
@@ -11,15 +11,10 @@ namespace sfit {
 namespace {
 
 /// The values of a group's ended jobs.
-struct RecentValues {
-    double count = 0;
-    double mean = 0;
+struct RecentValues : FadingMean {
     double last = 0;
 
-    void add(double value, double memory) {
-        mean += (value - mean) / std::min(++count, memory);
-        last = value;
-    }
+    void add(double sample, double memory) { FadingMean::add(last = sample, memory); }
     /// A group without a past is taken to be like the wider one.
     const RecentValues& or_else(const RecentValues& wider) const { return count > 0 ? *this : wider; }
 };
@@ -134,12 +129,12 @@ FeatureRows submit_features(const std::vector<Run>& by_submission, Quantity quan
                                   std::log1p(user.families[key].count),
                                   user.family_failures[key].last,
                                   family.last,
-                                  family.mean,
-                                  user.requests[shape_key(job)].or_else(family).mean,
-                                  user.failures.mean,
+                                  family.value,
+                                  user.requests[shape_key(job)].or_else(family).value,
+                                  user.failures.value,
                                   own.last,
-                                  own.mean,
-                                  partitions[job.partition].or_else(everyone).mean,
+                                  own.value,
+                                  partitions[job.partition].or_else(everyone).value,
                                   *value});
             table.runs.push_back(&run);
         }

@@ -9,12 +9,8 @@
 #include <cmath>
 #include <set>
 
-#include <unordered_map>
-
 namespace sfit {
 namespace {
-
-using Attempts = std::vector<const Run*>;
 
 double quantile_of(std::vector<double> values, double share) {
     if (values.empty()) return 0;
@@ -44,8 +40,7 @@ void count_job(Tally& tally, const Attempts& attempts) {
     const auto ran = [](const Run& run) { return reserved_hours(run, Resource::time, run.elapsed_seconds()); };
     ++tally.jobs;
     ++tally.first_endings[first.ending];
-    const bool ran_out =
-        std::any_of(attempts.begin(), attempts.end(), [](auto* run) { return exhausted(run->ending); });
+    const bool ran_out = std::ranges::any_of(attempts, [](auto* run) { return exhausted(run->ending).has_value(); });
     tally.rescued += ran_out && last.ending == Ending::completed ? 1 : 0;
     for (const Run* attempt : attempts) tally.core_hours += ran(*attempt);
     const bool killed = killed_by_cut(first);
@@ -92,7 +87,7 @@ double suggested_limit(const std::vector<const Run*>& runs, Resource resource, b
 }
 
 Words suggest_header(const std::vector<const Run*>& runs) {
-    const bool spread = std::any_of(runs.begin(), runs.end(), [](auto* run) { return run->nodes > 1; });
+    const bool spread = std::ranges::any_of(runs, [](auto* run) { return run->nodes > 1; });
     Words options;
     if (const double memory = suggested_limit(runs, Resource::memory, spread); memory > 0)
         options.push_back(fmt::format("--mem{}={}", spread ? "-per-cpu" : "", format_memory_option({memory})));
@@ -101,7 +96,7 @@ Words suggest_header(const std::vector<const Run*>& runs) {
     std::vector<double> busy;
     for (const Run* run : runs)
         if (const auto cores = busy_cores(*run); cores && run->elapsed >= Minutes(1)) busy.push_back(*cores);
-    const bool one_task = !spread && std::all_of(runs.begin(), runs.end(), [](auto* run) { return run->tasks == 1; });
+    const bool one_task = !spread && std::ranges::all_of(runs, [](auto* run) { return run->tasks == 1; });
     if (const double cpus = std::ceil(1.25 * quantile_of(busy, 0.95) - 0.25);
         one_task && busy.size() >= 3 && 2 * std::max(cpus, 1.0) <= runs.back()->job.cpus)
         options.push_back(fmt::format("--cpus-per-task={:.0f}", std::max(cpus, 1.0)));
@@ -154,16 +149,8 @@ double round_up_nicely(Resource resource, double amount) {
 
 UsageReport summarise_usage(const std::vector<Run>& by_end) {
     UsageReport report{.from = Instant::max()};
-    std::vector<Attempts> jobs;
-    std::unordered_map<std::string_view, size_t> places;
+    const auto jobs = attempts_by_job(by_end);
     for (const Run& run : by_end) {
-        // Ids are reused, so only a later attempt belongs to the job before it.
-        const auto [place, is_new] = places.try_emplace(run.id);
-        if (is_new || run.attempt == 1) {
-            place->second = jobs.size();
-            jobs.emplace_back();
-        }
-        jobs[place->second].push_back(&run);
         report.from = std::min(report.from, run.job.submitted);
         report.until = std::max(report.until, run.ended);
     }
@@ -176,8 +163,7 @@ UsageReport summarise_usage(const std::vector<Run>& by_end) {
     }
     report.users = std::ssize(users);
     for (const auto& family : families) report.families.push_back(describe_family(family.second));
-    std::stable_sort(report.families.begin(), report.families.end(),
-                     [](const auto& a, const auto& b) { return a.tally.core_hours > b.tally.core_hours; });
+    std::ranges::stable_sort(report.families, std::greater{}, [](const auto& f) { return f.tally.core_hours; });
     return report;
 }
 

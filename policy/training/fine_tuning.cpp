@@ -3,7 +3,6 @@
 #include "policy/training/training.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace sfit {
 namespace {
@@ -42,7 +41,7 @@ Comparison judge(const Set& held, const Model& before, const Model& after, Loss 
         gains.at(i * stretches / held.size()) += old_loss - new_loss;
     }
     comparison.won = comparison.loss_after < comparison.loss_before - 0.005 &&
-                     std::count_if(gains.begin(), gains.end(), [](double gain) { return gain > 0; }) >= 3;
+                     std::ranges::count_if(gains, [](double gain) { return gain > 0; }) >= 3;
     return comparison;
 }
 
@@ -59,25 +58,25 @@ FineTuning fine_tune(const Model& base, const Model& in_use, const std::vector<R
         if (!examples.empty()) sets.push_back(std::move(examples));
     }
     if (!sets.empty()) {
-        const Model refined =
+        const Model tuned =
             train(base, sets, schedule_for(4 * held.size()), [&](double done) { progress(0.9 * done); });
         double usual_weight = 0;
         for (const Example& example : held) usual_weight += example.weight / static_cast<double>(held.size());
-        result.need = judge(held, in_use, refined, [&](const Model& model, const Example& example) {
+        result.need = judge(held, in_use, tuned, [&](const Model& model, const Example& example) {
             return example.weight / usual_weight * loss(model, example, in_use);
         });
-        if (result.need.won) result.model = {refined.pair, refined.prior, in_use.classifier};
+        if (result.need.won) result.model = {tuned.pair, tuned.prior, in_use.classifier};
     }
 
     std::vector<OutcomeExamples> outcomes{outcome_examples(runs, most_examples, 1)};
     if (const OutcomeExamples held_outcomes = hold_back(outcomes[0]); !held_outcomes.empty()) {
-        Model refined = base;
-        refined.classifier = train(base.classifier, outcomes, schedule_for(outcomes[0].size()),
-                                   [&](double done) { progress(0.9 + 0.1 * done); });
-        result.outcome = judge(held_outcomes, in_use, refined, [](const Model& model, const OutcomeExample& example) {
+        Model tuned = base;
+        tuned.classifier = train(base.classifier, outcomes, schedule_for(outcomes[0].size()),
+                                 [&](double done) { progress(0.9 + 0.1 * done); });
+        result.outcome = judge(held_outcomes, in_use, tuned, [](const Model& model, const OutcomeExample& example) {
             return log_loss(model, example);
         });
-        if (result.outcome.won) result.model.classifier = refined.classifier;
+        if (result.outcome.won) result.model.classifier = tuned.classifier;
     }
     return result;
 }

@@ -58,7 +58,7 @@ std::vector<LossTerm> loss_terms(const Mixture& forecast, Observation observatio
     constexpr double tail = 0.25;
     std::vector<LossTerm> terms{{observation, 0.3F}};
     const auto chances = forecast.chances_above(deepest_cut, step, points);
-    const auto start = std::find_if(chances.begin(), chances.end(), [](double chance) { return chance <= tail; });
+    const auto start = std::ranges::find_if(chances, [](double chance) { return chance <= tail; });
     if (start == chances.end()) return terms;
     const double lowest = deepest_cut + step * static_cast<double>(start - chances.begin());
     // The more that a cut could save, the more the answers matter.

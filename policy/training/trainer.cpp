@@ -28,7 +28,7 @@ public:
     static constexpr size_t batch_size = 32;
 
     void update(const vec_t& mean_gradient, vec_t& weights, bool /*parallel*/) override {
-        auto sum = std::find_if(sums_.begin(), sums_.end(), [&](const Sum& s) { return s.weights == &weights; });
+        auto sum = std::ranges::find_if(sums_, [&](const Sum& s) { return s.weights == &weights; });
         if (sum == sums_.end()) sum = sums_.insert(sum, {&weights, vec_t(weights.size()), {}});
         for (size_t i = 0; i < weights.size(); ++i) sum->gradient[i] += mean_gradient[i] * batch_size;
     }

@@ -31,8 +31,8 @@ std::vector<double> novelty_of(const std::vector<Run>& runs, const std::function
     for (const Run& run : runs) {
         novelty.push_back(0);
         if (run.attempt > 1 || !teaches(run)) continue;
-        const JobKey job_key = job_key_of(run.job);
-        auto& [last, count] = bursts[fingerprint(run.user) ^ job_key.family ^ job_key.time_key ^ job_key.size_key];
+        const JobKey key = job_key_of(run.job);
+        auto& [last, count] = bursts[fingerprint(run.user) ^ key.family ^ key.time_key ^ key.size_key];
         count = run.job.submitted - std::exchange(last, run.job.submitted) < burst_gap ? count + 1 : 1;
         novelty.back() = std::min(1.0, 2 * std::pow(count, -0.75));
     }
@@ -40,7 +40,7 @@ std::vector<double> novelty_of(const std::vector<Run>& runs, const std::function
 }
 
 /// The root of each run's reservation, as a share of three times the mean and at most 1.
-std::vector<double> stakes_of(const std::vector<Run>& runs, const std::vector<double>& novelty) {
+std::vector<double> sizes_of(const std::vector<Run>& runs, const std::vector<double>& novelty) {
     std::vector<double> sizes;
     sizes.reserve(runs.size());
     double total = 0;
@@ -73,9 +73,9 @@ void sample_timeline(const std::vector<Run>& runs, const std::vector<double>& no
 }
 
 /// Draws a set's examples by their weights.
-class Lottery {
+class WeightedSampler {
 public:
-    explicit Lottery(const Examples& set) : set_(&set) {
+    explicit WeightedSampler(const Examples& set) : set_(&set) {
         totals_.reserve(set.size());
         for (const Example& example : set) totals_.push_back(example.weight + (totals_.empty() ? 0 : totals_.back()));
     }
@@ -149,7 +149,7 @@ Examples need_examples(const std::vector<Run>& runs, Resource resource, size_t l
         for (Anchor& anchor : example.features.anchors) anchor.past = nullptr;
         examples.push_back(std::move(example));
     };
-    sample_timeline(runs, novelty, stakes_of(runs, novelty), limit, seed, add);
+    sample_timeline(runs, novelty, sizes_of(runs, novelty), limit, seed, add);
     return examples;
 }
 
@@ -173,9 +173,9 @@ Model untrained_model(std::uint64_t seed) {
 Model train(const Model& start, const std::vector<Examples>& sets, const Schedule& schedule,
             const std::function<void(double)>& progress) {
     std::mt19937_64 random(schedule.seed);
-    Trainer pair_learner(start.pair);
-    Trainer prior_learner(start.prior);
-    const std::vector<Lottery> lotteries(sets.begin(), sets.end());
+    Trainer pair_trainer(start.pair);
+    Trainer prior_trainer(start.prior);
+    const std::vector<WeightedSampler> samplers(sets.begin(), sets.end());
     Model model = start;
     const float scale = 1.0F / static_cast<float>(schedule.batch);
     size_t drawn = 0;
@@ -183,7 +183,7 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
         Batch pairs;
         Batch priors;
         for (int i = 0; i < schedule.batch; ++i) {
-            const Example& example = lotteries[drawn++ % sets.size()].draw(random);
+            const Example& example = samplers[drawn++ % sets.size()].draw(random);
             const auto features =
                 augmented(example.features, schedule.augmentation ? random_augmentation(random) : Augmentation{});
             const auto pair_output = model.pair.evaluate(features.pairs);
@@ -198,10 +198,10 @@ Model train(const Model& start, const std::vector<Examples>& sets, const Schedul
         }
         const double done = static_cast<double>(step) / schedule.steps;
         const float rate = rate_at(schedule, done);
-        pair_learner.step(pairs.samples, pairs.gradients, rate, schedule.weight_decay);
-        prior_learner.step(priors.samples, priors.gradients, rate, schedule.weight_decay);
-        model.pair = pair_learner.network();
-        model.prior = prior_learner.network();
+        pair_trainer.step(pairs.samples, pairs.gradients, rate, schedule.weight_decay);
+        prior_trainer.step(priors.samples, priors.gradients, rate, schedule.weight_decay);
+        model.pair = pair_trainer.network();
+        model.prior = prior_trainer.network();
         progress(done);
     }
     return model;

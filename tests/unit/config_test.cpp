@@ -22,8 +22,8 @@ TEST_CASE("a mistake in the config is named with its file, line and key") {
     CHECK_THROWS_WITH(configured("\nmode = \"bold\""), "c.toml:2: mode: expected advise, protect or fit");
     CHECK_THROWS_WITH(configured("[caps]\nattempts = 2.5"), "c.toml:2: caps.attempts: expected a whole number");
     CHECK_THROWS_WITH(configured("[caps]\nmode = 'fit'"), "c.toml:2: caps.mode: unknown key; did you mean mode?");
-    CHECK_THROWS_WITH(configured("retry = 2026-01-01"), Contains("c.toml:1: retry: expected"));
-    CHECK_THROWS_WITH(configured("\n\nmode = fit"), Contains("c.toml:3: mode = fit: "));
+    CHECK_THROWS_WITH(configured("retry = 2026-01-01"), ContainsSubstring("c.toml:1: retry: expected"));
+    CHECK_THROWS_WITH(configured("\n\nmode = fit"), ContainsSubstring("c.toml:3: mode = fit: "));
 }
 
 TEST_CASE("a mistake on an #SFIT line is named") {
@@ -37,14 +37,15 @@ TEST_CASE("a mistake in a target is named with its line") {
     const std::string good = start + "kind = 'ssh'\nhost = 'far'\n";
     CHECK(configured(good).targets.at(0).directory == "sfit-jobs");
     CHECK_THROWS_WITH(configured(start + "kind = 'ssh'"), "c.toml:1: cloud.target: host is missing");
-    CHECK_THROWS_WITH(configured(start + "kind = 'gcp'"), Contains("its kind must be"));
+    CHECK_THROWS_WITH(configured(start + "kind = 'gcp'"), ContainsSubstring("its kind must be"));
     CHECK_THROWS_WITH(configured(good + "bucket = 'b'"),
-                      Contains("c.toml:6: cloud.target.bucket: a target of kind ssh has no"));
-    CHECK_THROWS_WITH(configured(good + "max_memory = 512"), Contains("expected a size with its unit"));
-    CHECK_THROWS_WITH(configured(good + "partiton = 'p'"), Contains("did you mean partition?"));
+                      ContainsSubstring("c.toml:6: cloud.target.bucket: a target of kind ssh has no"));
+    CHECK_THROWS_WITH(configured(good + "max_memory = 512"), ContainsSubstring("expected a size with its unit"));
+    CHECK_THROWS_WITH(configured(good + "partiton = 'p'"), ContainsSubstring("did you mean partition?"));
     CHECK_THROWS_WITH(configured(good + good), "c.toml:6: there are two targets named a");
-    CHECK_THROWS_WITH(configured("[cloud.target]\nname = 'a'"), Contains("with double brackets"));
-    CHECK_THROWS_WITH(configured(start + "kind = 'ssh'\nhost = '-oProxyCommand'"), Contains("no - at the start"));
+    CHECK_THROWS_WITH(configured("[cloud.target]\nname = 'a'"), ContainsSubstring("with double brackets"));
+    CHECK_THROWS_WITH(configured(start + "kind = 'ssh'\nhost = '-oProxyCommand'"),
+                      ContainsSubstring("no - at the start"));
 }
 
 TEST_CASE("a deadline is a moment or a span") {

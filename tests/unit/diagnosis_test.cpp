@@ -1,5 +1,5 @@
 #include "agent/accounting/sacct_reader.hpp"
-#include "agent/learning/publish.hpp"
+#include "agent/learning/data_files.hpp"
 #include "agent/slurm/job_output.hpp"
 #include "tests/unit/support.hpp"
 
@@ -66,7 +66,7 @@ TEST_CASE("every captured ending is classified rightly") {
 
 TEST_CASE("a killed step in a completed job is reported") {
     const Diagnosis diagnosis = diagnosed(captured(GENERATE("cgroup-oom-srun-continue", "oom-srun-continue"))[0], "");
-    CHECK_THAT(diagnosis.summary, Contains("one of its steps was killed"));
+    CHECK_THAT(diagnosis.summary, ContainsSubstring("one of its steps was killed"));
     CHECK((diagnosis.run_ending() == Ending::out_of_memory && !diagnosis.retryable));
 }
 
@@ -75,7 +75,7 @@ TEST_CASE("a line of the log is quoted whole, with the time that newer releases 
         "[2026-12-19T10:11:12.345] error: Detected 1 oom_kill event in StepId=3.batch. Some of the "
         "step tasks have been OOM Killed.";
     const Words evidence = diagnosed(captured("cgroup-oom-batch")[0], "working\n" + line + "\n").evidence;
-    CHECK_THAT(join(evidence, "\n"), Contains("its log says: " + line + "\n"));
+    CHECK_THAT(join(evidence, "\n"), ContainsSubstring("its log says: " + line + "\n"));
 }
 
 TEST_CASE("a job that may have finished is never rerun") {
@@ -97,7 +97,7 @@ TEST_CASE("a script that outlived its child's memory kill, and passed on its sta
 
 TEST_CASE("a state that sfit does not know is not known yet") {
     JobRecord record = captured("oom-batch")[0];
-    record.state = "EXPEDITING";
+    record.state = job_state_named("EXPEDITING");
     CHECK(diagnosed(record, "").ending == Ending::unknown);
 }
 

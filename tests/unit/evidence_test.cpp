@@ -1,6 +1,6 @@
 #include "agent/accounting/sacct_reader.hpp"
 #include "agent/accounting/saved_log.hpp"
-#include "policy/sizing/stated_memory.hpp"
+#include "policy/sizing/request_bounds.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>

@@ -10,6 +10,7 @@ namespace {
 
 constexpr Seconds fake_run_time{20};
 constexpr Seconds fake_min_job_age{300};
+constexpr Seconds fake_message_timeout{10};
 
 std::string option_value(const Words& options, std::string_view prefix) {
     for (std::string_view option : options)
@@ -26,7 +27,7 @@ std::string FakeCluster::create(const std::string& name, Mebibytes memory,
     for (size_t task = 0; task < tasks.size(); ++task) {
         FakeJob job;
         job.id = job.raw_id = tasks.size() == 1 ? id : id + "_" + std::to_string(task);
-        job.state = "PENDING";
+        job.state = JobState::pending;
         job.partition = "p";
         job.name = name;
         job.submitted = job.eligible = now_;
@@ -39,16 +40,21 @@ std::string FakeCluster::create(const std::string& name, Mebibytes memory,
     return id;
 }
 
-std::string FakeCluster::add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
-                                 const std::string& after_ok) {
-    std::vector<size_t> parents;
-    for (const auto& [id, job] : jobs_)
-        if (array_id(id) == after_ok) parents.push_back(job.work);
+void FakeCluster::add_work(const std::string& name, const std::vector<Mebibytes>& needs,
+                           const std::vector<size_t>& parents) {
     works_by_name_[name].clear();
     for (const Mebibytes need : needs) {
         works_by_name_[name].push_back(works.size());
         works.push_back({.need = need, .parents = parents});
     }
+}
+
+std::string FakeCluster::add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
+                                 const std::string& after_ok) {
+    std::vector<size_t> parents;
+    for (const auto& [id, job] : jobs_)
+        if (array_id(id) == after_ok) parents.push_back(job.work);
+    add_work(name, needs, parents);
     return create(name, memory, [&](FakeJob& job) {
         job.dependency = after_ok.empty() ? "" : "afterok:" + after_ok + "(unfulfilled)";
     });
@@ -59,8 +65,14 @@ void FakeCluster::cancel_as_user(const std::string& job_id) {
     for (auto& [id, job] : jobs_) {
         if (array_id(id) != job_id || job.has_ended()) continue;
         works[job.work].cancelled_by_user = true;
-        end(job, "CANCELLED");
+        end(job, JobState::cancelled);
     }
+}
+
+void FakeCluster::lose_state() {
+    jobs_.clear();
+    array_failed_.clear();
+    next_id_ = first_id;
 }
 
 bool FakeCluster::is_idle() const {
@@ -76,8 +88,8 @@ bool FakeCluster::dependency_met(FakeJob& job) {
         bool failed = term.failed;
         for (const auto& [id, parent] : jobs_) {
             if (id != term.job && array_id(id) != term.job) continue;
-            active = active || !parent.has_ended();
-            failed = failed || (parent.has_ended() && parent.state != "COMPLETED");
+            active = active || !parent.has_ended() || is_completing(parent);
+            failed = failed || (parent.has_ended() && parent.state != JobState::completed);
         }
         // An array stays failed whatever its tasks do later, and an id that is forgotten counts as met.
         failed = failed || array_failed_[term.job];
@@ -90,9 +102,9 @@ bool FakeCluster::dependency_met(FakeJob& job) {
     return open.empty();
 }
 
-void FakeCluster::end(FakeJob& job, const std::string& state) {
-    if (job.state == "RUNNING") --works[job.work].running;
-    if (state != "COMPLETED" && task_index(job.id)) array_failed_[std::string(array_id(job.id))] = true;
+void FakeCluster::end(FakeJob& job, JobState state) {
+    if (job.state == JobState::running) --works[job.work].running;
+    if (state != JobState::completed && task_index(job.id)) array_failed_[std::string(array_id(job.id))] = true;
     JobRecord& record = accounting_.emplace_back();
     record.state = job.state = state;
     record.ended = job.ended = now_;
@@ -122,20 +134,20 @@ void FakeCluster::start(Work& work, const std::string& id) {
 void FakeCluster::step(FakeJob& job) {
     Work& work = works[job.work];
     if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible + queue_wait) {
-        job.state = "RUNNING";
+        job.state = JobState::running;
         job.started = now_;
         start(work, job.id);
-    } else if (job.state == "RUNNING" && now_ - job.started >= fake_run_time) {
+    } else if (job.state == JobState::running && now_ - job.started >= fake_run_time) {
         const bool fits = work.need <= job.memory;
         ++(fits ? work.completions : work.kills);
-        end(job, fits ? "COMPLETED" : "OUT_OF_MEMORY");
+        end(job, fits ? JobState::completed : JobState::out_of_memory);
     }
 }
 
 void FakeCluster::advance(Seconds time) {
     for (const Instant until = now_ + time; now_ < until;) {
         now_ += Seconds(5);
-        for (; !delayed_.empty(); delayed_.pop_front()) delayed_.front()();
+        for (; !stalled && !delayed_.empty(); delayed_.pop_front()) delayed_.front()();
         for (auto& entry : jobs_) step(entry.second);
         std::erase_if(jobs_, [&](const auto& entry) {
             return entry.second.has_ended() && now_ - entry.second.ended > fake_min_job_age;
@@ -145,6 +157,10 @@ void FakeCluster::advance(Seconds time) {
 
 void FakeCluster::before_query() {
     ++queries;
+    if (stalled) {
+        advance(fake_message_timeout);
+        throw NoAnswer("timed out");
+    }
     if (happens(fault_rate / 2)) throw Killed{};
     if (happens(fault_rate / 2)) throw NoAnswer("no answer");
 }
@@ -152,7 +168,8 @@ void FakeCluster::before_query() {
 Reply FakeCluster::act(const std::function<Reply()>& action) {
     if (happens(fault_rate)) throw Killed{};
     if (happens(fault_rate)) return {Reply::unknown, "lost on the way there"};
-    if (happens(fault_rate)) {
+    if (stalled) advance(fake_message_timeout);
+    if (stalled || happens(fault_rate)) {
         delayed_.push_back(action);
         return {Reply::unknown, "timed out, to be carried out later"};
     }
@@ -162,13 +179,15 @@ Reply FakeCluster::act(const std::function<Reply()>& action) {
 }
 
 Reply FakeCluster::act_on(const Words& ids, const std::function<bool(FakeJob&)>& change) {
-    return act([=, this] {
+    const Reply answer = act([=, this] {
         Reply reply;
         for (const std::string& id : ids)
             if (const auto job = jobs_.find(id); job == jobs_.end() || !change(job->second))
                 reply = {Reply::refused, "not in that state"};
         return reply;
     });
+    if (answer.kind == Reply::unknown) throw NoAnswer("{}", answer.text);
+    return answer;
 }
 
 Site FakeCluster::site() {
@@ -182,7 +201,10 @@ Site FakeCluster::site() {
 
 Queue FakeCluster::queue() {
     before_query();
-    return {jobs_.begin(), jobs_.end()};
+    Queue queue(jobs_.begin(), jobs_.end());
+    for (const auto& [id, job] : jobs_)
+        if (is_completing(job)) queue[id].state = JobState::completing;
+    return queue;
 }
 
 std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids, bool /*with_sluid*/) {
@@ -199,10 +221,12 @@ std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids, bool /*wit
 Reply FakeCluster::requeue(const Words& ids, bool hold) {
     return act_on(ids, [this, hold](FakeJob& job) {
         if (job.pending()) return false;
-        if (job.state != "OUT_OF_MEMORY") violations.push_back(job.id + " was requeued while " + job.state);
+        if (is_completing(job)) violations.push_back(job.id + " was requeued while COMPLETING");
+        if (job.state != JobState::out_of_memory)
+            violations.push_back(job.id + " was requeued while " + std::string(name_of(job.state)));
         for (JobRecord& record : accounting_)
-            if (record.id == job.id && record.submitted == job.submitted) record.state = "REQUEUED";
-        job.state = "PENDING";
+            if (record.id == job.id && record.submitted == job.submitted) record.state = JobState::requeued;
+        job.state = JobState::pending;
         job.submitted = std::max(now_, job.submitted + Seconds(1));
         job.started = {};
         job.eligible = now_ + requeue_delay;
@@ -214,7 +238,7 @@ Reply FakeCluster::requeue(const Words& ids, bool hold) {
 
 Reply FakeCluster::update(const Words& ids, const JobUpdate& update) {
     return act_on(ids, [this, update](FakeJob& job) {
-        if (!job.pending()) return false;
+        if (!job.pending() || (refuses_updates && (update.memory || update.time))) return false;
         if (update.memory) job.memory = update.memory->size;
         if (update.time) job.time_limit = *update.time;
         if (update.start_soon) job.eligible = now_ + Seconds(2);
@@ -233,7 +257,7 @@ Reply FakeCluster::release(const Words& ids) {
 
 Reply FakeCluster::cancel(const Words& ids) {
     return act_on(ids, [this](FakeJob& job) {
-        if (job.pending()) end(job, "CANCELLED");
+        if (job.pending()) end(job, JobState::cancelled);
         return true;
     });
 }
@@ -245,7 +269,7 @@ Reply FakeCluster::submit(const SavedJob& /*job*/, const Words& overrides) {
             const std::string id = std::to_string(next_id_++);
             FakeJob& job = jobs_[task.empty() ? id : id + "_" + task];
             job.id = task.empty() ? id : id + "_" + task;
-            job.state = "PENDING";
+            job.state = JobState::pending;
             job.reason = "JobHeldUser";
             job.comment = option_value(overrides, "--comment=");
             job.submitted = now_;
@@ -255,9 +279,8 @@ Reply FakeCluster::submit(const SavedJob& /*job*/, const Words& overrides) {
                      create(option_value(overrides, "--job-name="),
                             parse_memory_option(option_value(overrides, "--mem=")).value(), [&](FakeJob& job) {
                                 job.comment = option_value(overrides, "--comment=");
-                                job.reason = std::find(overrides.begin(), overrides.end(), "--hold") != overrides.end()
-                                                 ? "JobHeldUser"
-                                                 : "";
+                                job.reason = holds(overrides, "--hold") ? "JobHeldUser" : "";
+                                job.dependency = option_value(overrides, "--dependency=");
                             })};
     });
 }

@@ -11,7 +11,7 @@ namespace sfit::test {
 /// Thrown through the agent, which nothing in it catches, as if its process had been killed.
 struct Killed {};
 
-/// Slurm as it was measured to behave, traps included, with faults on demand.
+/// Slurm as it was measured to behave, traps included, with faults on demand. contract_test.cpp holds it to that.
 class FakeCluster final : public Cluster {
 public:
     /// A script, however many Slurm jobs come to run it.
@@ -35,16 +35,24 @@ public:
     double node_mebibytes = 1e6;
     Seconds queue_wait{0};
     Seconds requeue_delay{120};
+    Seconds epilog{0};            ///< for which a job that has run shows as COMPLETING
+    bool refuses_updates = false; ///< of limits, as a submit filter may
+    bool stalled = false;         ///< every call times out, and actions are carried out once this is over
 
     bool happens(double rate) { return std::uniform_real_distribution()(random) < rate; }
     Work& work_of(const std::string& name, size_t task) { return works[works_by_name_.at(name).at(task)]; }
     /// Counts a start, here or elsewhere, and notes any promise that it breaks.
     void start(Work& work, const std::string& id);
 
+    /// What the jobs of this name will need: one amount, or one for each task of an array.
+    void add_work(const std::string& name, const std::vector<Mebibytes>& needs,
+                  const std::vector<size_t>& parents = {});
     /// A job, or an array if it has several needs. Returns its id.
     std::string add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
                         const std::string& after_ok = "");
     void cancel_as_user(const std::string& job_id);
+    /// As when the controller loses its state: it forgets its jobs, and gives their ids out again.
+    void lose_state();
     void advance(Seconds time);
     bool is_idle() const;
 
@@ -70,11 +78,15 @@ private:
     Reply act_on(const Words& ids, const std::function<bool(FakeJob&)>& change);
     std::string create(const std::string& name, Mebibytes memory, const std::function<void(FakeJob&)>& finish);
     void step(FakeJob& job);
-    void end(FakeJob& job, const std::string& state);
+    void end(FakeJob& job, JobState state);
     bool dependency_met(FakeJob& job);
+    bool is_completing(const FakeJob& job) const {
+        return job.has_ended() && job.started < job.ended && now_ < job.ended + epilog;
+    }
 
     Instant now_{std::chrono::days(20000)};
-    int next_id_ = 100;
+    static constexpr int first_id = 100;
+    int next_id_ = first_id;
     std::map<std::string, std::vector<size_t>> works_by_name_;
     std::map<std::string, FakeJob> jobs_;
     std::map<std::string, bool> array_failed_;

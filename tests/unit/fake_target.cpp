@@ -5,9 +5,9 @@
 namespace sfit::test {
 namespace {
 
-void end_far_job(FarSide::FarJob& job, const std::string& state, Instant at) {
+void end_far_job(FarSide::FarJob& job, JobState state, Instant at) {
     if (job.work != nullptr) --job.work->running;
-    if (job.work != nullptr) ++(state == "COMPLETED" ? job.work->completions : job.work->kills);
+    if (job.work != nullptr) ++(state == JobState::completed ? job.work->completions : job.work->kills);
     job.record.state = state;
     job.record.ended = at;
 }
@@ -34,7 +34,7 @@ public:
                 if (job.token == bundle.token) home_.violations.push_back("two jobs under one token");
             far_.jobs.push_back(
                 {bundle.token, bundle.memory.size, home_.now() + Seconds(late ? home_.random() % 200 : 0)});
-            far_.jobs.back().record.state = "PENDING";
+            far_.jobs.back().record.state = JobState::pending;
         });
         if (late) throw NoAnswer("timed out, to be carried out later");
         return std::to_string(far_.jobs.size() - 1);
@@ -57,7 +57,7 @@ public:
     void cancel(const std::string& id) override {
         FarSide::FarJob& job = far_.jobs.at(std::stoul(id));
         act([&] {
-            if (!is_final(job.record.state)) end_far_job(job, "CANCELLED", home_.now());
+            if (!is_final(job.record.state)) end_far_job(job, JobState::cancelled, home_.now());
         });
     }
 
@@ -105,19 +105,23 @@ void FarSide::advance() {
     for (size_t id = 0; id < jobs.size(); ++id) {
         FarJob& job = jobs[id];
         const auto folder = folders.find(job.token);
-        if (job.record.state == "PENDING" && now >= job.arrives + queue_wait) {
+        if (job.record.state == JobState::pending && now >= job.arrives + queue_wait) {
             job.record.started = now;
-            job.record.state = "RUNNING";
+            job.record.state = JobState::running;
             if (folder == folders.end() || !folder->second.has_launcher) {
-                end_far_job(job, "FAILED", now);
+                end_far_job(job, JobState::failed, now);
                 continue;
             }
             home.start(*(job.work = folder->second.work), "remote job " + std::to_string(id));
             folder->second.files[control::job_id] = std::to_string(id) + "\n";
-        } else if (job.record.state == "RUNNING" && now - job.record.started >= Seconds(20)) {
+        } else if (job.record.state == JobState::running && now - job.record.started >= Seconds(20)) {
             const bool fits = job.work->need <= job.memory;
-            end_far_job(job, loses_nodes ? "NODE_FAIL" : fits ? "COMPLETED" : "OUT_OF_MEMORY", now);
-            if (job.record.state == "COMPLETED" && folder != folders.end())
+            end_far_job(job,
+                        loses_nodes ? JobState::node_fail
+                        : fits      ? JobState::completed
+                                    : JobState::out_of_memory,
+                        now);
+            if (job.record.state == JobState::completed && folder != folders.end())
                 folder->second.files.insert({{control::status, "0\n"}, {"result", "done"}});
         }
     }

@@ -72,13 +72,13 @@ TEST_CASE("an empty CPU count is not taken for one") {
     const Reading reading =
         read_log("JobID|State|Elapsed|NCPUS|ReqCPUS|ReqMem\n1|FAILED|00:01|||500Mc\n2|FAILED|00:01||4|500Mc\n");
     CHECK(reading.tally.problems == Words{"2: column NCPUS: \"\" is not a whole number"});
-    CHECK_THAT(reading.jobs, Contains("2000M") && !Contains("/500M"));
+    CHECK_THAT(reading.jobs, ContainsSubstring("2000M") && !ContainsSubstring("/500M"));
 }
 
 TEST_CASE("a spreadsheet's number for a date is not taken for seconds since 1970") {
     for (const std::string date : {"46095", "46095.41", "20260314"})
         CHECK_THAT(read_log("JobID|Submit|Elapsed\n1|" + date + "|00:01\n").tally.problems.at(0),
-                   Contains("is not a time"));
+                   ContainsSubstring("is not a time"));
 }
 
 TEST_CASE("dumps that overlap and are joined give each job once, as it ended") {
@@ -92,12 +92,13 @@ TEST_CASE("dumps that overlap and are joined give each job once, as it ended") {
 
 TEST_CASE("a line past the limit is refused by its number") {
     CHECK_THROWS_WITH(read_log("JobID|Elapsed\n" + std::string(LineReader::longest_line + (1 << 17), 'x')),
-                      Contains("log:2: the line is longer than"));
+                      ContainsSubstring("log:2: the line is longer than"));
 }
 
 TEST_CASE("a log without run times is refused, with the command for a good one") {
-    CHECK_THROWS_WITH(read_log("JobID|State\n1|FAILED\n"),
-                      Contains("line 1") && Contains("no Elapsed") && Contains("sacct -D -P"));
+    CHECK_THROWS_WITH(read_log("JobID|State\n1|FAILED\n"), ContainsSubstring("line 1") &&
+                                                               ContainsSubstring("no Elapsed") &&
+                                                               ContainsSubstring("sacct -D -P"));
 }
 
 TEST_CASE("SWF memory is per processor, and a run at its limit is a timeout unless limits were soft") {

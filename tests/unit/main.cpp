@@ -1,2 +1,4 @@
-#define CATCH_CONFIG_MAIN
-#include <catch2/catch.hpp>
+#define CATCH_CONFIG_RUNNER
+#include "tests/unit/catch.hpp"
+
+int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }

@@ -5,11 +5,11 @@ namespace sfit::test {
 namespace {
 
 struct CloudyWorld : World {
-    TargetConfig& target = tools.config.targets.emplace_back(TargetConfig{"far", "ssh", {.core_hour = 1}});
+    TargetConfig& target = services.config.targets.emplace_back(TargetConfig{"far", "ssh", {.core_hour = 1}});
     int names = 0;
 
     explicit CloudyWorld(unsigned seed = 1) : World(seed) {
-        tools.config.monthly_budget = 100;
+        services.config.monthly_budget = 100;
         migration = {.allowed = true, .outputs = {"result"}};
     }
 
@@ -75,7 +75,7 @@ TEST_CASE("the choice flips between boosting and migrating as the waits and the 
 
     world.cluster.queue_wait = Minutes(60);
     CHECK(world.comes_to(true));
-    CHECK_THAT(world.log, Contains("here costs more than renting"));
+    CHECK_THAT(world.log, ContainsSubstring("here costs more than renting"));
 
     world.target.tariff.core_hour = 50;
     CHECK_FALSE(world.next_job_migrates());
@@ -110,7 +110,7 @@ TEST_CASE("a deadline is paid for only if the job would miss it here, and can ma
 TEST_CASE("the budget holds what is reserved as well as what is spent, and starts afresh each month") {
     CloudyWorld world;
     world.cluster.node_mebibytes = 100;
-    world.tools.config.monthly_budget = 0.38; // an attempt reserves 0.183, and costs 0.006
+    world.services.config.monthly_budget = 0.38; // an attempt reserves 0.183, and costs 0.006
     world.submit("many", {{120}, {120}, {120}});
     REQUIRE(world.run_to_the_end());
     CHECK(world.far.jobs.size() == 2);
@@ -125,8 +125,8 @@ TEST_CASE("a job that waits too long on its target is cancelled there") {
     world.far.queue_wait = Minutes(600);
     world.target.max_wait = Minutes(30);
     CHECK_FALSE(world.fate_of("stuck", {120}).second);
-    CHECK(world.far.jobs.at(0).record.state == "CANCELLED");
-    CHECK_THAT(world.log, Contains("the job waited there for 0:30:00"));
+    CHECK(world.far.jobs.at(0).record.state == JobState::cancelled);
+    CHECK_THAT(world.log, ContainsSubstring("the job waited there for 0:30:00"));
 }
 
 TEST_CASE("a pattern stays within the job's directory") {
@@ -141,10 +141,10 @@ TEST_CASE("a URL that would expose a secret, or name a metadata service, is refu
     CHECK(parse_url("https://Head:6820/api/").authority() == "head:6820");
     CHECK(parse_url("http://[::1]:80").is_loopback());
     for (const char* clear : {"http://head:6820", "http://127.0.0.1.example.org"})
-        CHECK_THROWS_WITH(parse_url(clear), Contains("in the clear"));
+        CHECK_THROWS_WITH(parse_url(clear), ContainsSubstring("in the clear"));
     for (const char* metadata :
          {"http://169.254.169.254", "https://[fd00:ec2::254]", "https://metadata.google.internal"})
-        CHECK_THROWS_WITH(parse_url(metadata), Contains("instance-metadata"));
+        CHECK_THROWS_WITH(parse_url(metadata), ContainsSubstring("instance-metadata"));
     CHECK_THROWS_WITH(parse_url("https://me:secret@head"), "expected a URL such as https://host:6820");
 }
 

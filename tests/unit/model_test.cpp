@@ -84,8 +84,8 @@ TEST_CASE("an augmentation gives the features of the same jobs on another scale"
                              repeated.history);
     };
     const NeedFeatures seen = augmented(features(1, 2), {.log_time = log_of(3), .log_cpus = log_of(4)});
-    CHECK_THAT(seen.pairs, Catch::Approx(features(3, 8).pairs).margin(1e-3F));
-    CHECK_THAT(seen.summary, Catch::Approx(features(3, 8).summary).margin(1e-3F));
+    CHECK_THAT(seen.pairs, Catch::Matchers::Approx(features(3, 8).pairs).margin(1e-3F));
+    CHECK_THAT(seen.summary, Catch::Matchers::Approx(features(3, 8).summary).margin(1e-3F));
 }
 
 TEST_CASE("a user's statistics tell steady needs from needs that double") {
@@ -147,14 +147,16 @@ TEST_CASE("a model of format 1 forecasts as it did") {
     for (const auto network : {&Model::pair, &Model::prior}) {
         const auto inputs = noise(static_cast<size_t>((opened.*network).layers.front().inputs), 4);
         const std::vector known(inputs.begin(), inputs.begin() + (old.*network).layers.front().inputs);
-        CHECK_THAT((opened.*network).evaluate(inputs), Catch::Approx((old.*network).evaluate(known)).margin(1e-4F));
+        CHECK_THAT((opened.*network).evaluate(inputs),
+                   Catch::Matchers::Approx((old.*network).evaluate(known)).margin(1e-4F));
     }
 }
 
 TEST_CASE("a damaged model is refused") {
     std::string text = model_text(shipped_model());
-    CHECK_THROWS_WITH(parse_model(text.substr(0, 500)), Contains("not a model"));
-    CHECK_THROWS_WITH(parse_model(text.replace(text.find("\"inputs\":"), 9, "\"inputs\":1")), Contains("wrong shape"));
+    CHECK_THROWS_WITH(parse_model(text.substr(0, 500)), ContainsSubstring("not a model"));
+    CHECK_THROWS_WITH(parse_model(text.replace(text.find("\"inputs\":"), 9, "\"inputs\":1")),
+                      ContainsSubstring("wrong shape"));
 }
 
 } // namespace sfit::test

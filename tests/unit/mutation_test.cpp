@@ -48,7 +48,7 @@ TEST_CASE("a dependency on millions of tasks is not spelled out") {
 TEST_CASE("a number that does not fit its member is refused") {
     for (const std::string number : {"1e38", "1.5", "4294967296", "null"})
         CHECK_THROWS_WITH(parse_model(R"({"format":1,"pair":{"layers":[{"inputs":)" + number + "}]}}"),
-                          Contains("out of range"));
+                          ContainsSubstring("out of range"));
 }
 
 TEST_CASE("what the fuzzer has found stays mended") {

@@ -35,7 +35,7 @@ struct TimedOut : RepeatedJob {
 
 TEST_CASE("at its partition's limit a job stops, unless it can move or use more cores") {
     TimedOut job;
-    CHECK(job.decide().reason == "no more time is allowed");
+    CHECK(job.decide().reason.kind == StopReason::at_ceiling);
     SECTION("more time, where there is room") {
         job.problem.partitions = {partition("day", Minutes(6000))};
         CHECK(job.decide().chosen.remedy == Remedy::more_time);

@@ -9,6 +9,7 @@ TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no jo
         World world(seed);
         FakeCluster& cluster = world.cluster;
         if (seed % 4 == 3) cluster.requeue_delay = Seconds(0);
+        if (seed % 5 == 4) cluster.epilog = Seconds(15);
         const auto need = [&] { return Mebibytes{std::array{50.0, 150.0, 150.0, 900.0}.at(cluster.random() % 4)}; };
         const std::string first = world.submit("prepare", {need()});
         const std::string array = world.submit("map", {need(), need(), need()}, first);
@@ -38,6 +39,27 @@ TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no jo
     CHECK(retried_in_place > 300);
 }
 
+TEST_CASE("where Slurm refuses new limits, the retry is a new job") {
+    World world(1);
+    world.cluster.refuses_updates = true;
+    CHECK(world.fate_of("assemble", {120}) == std::pair(1, true));
+    CHECK_THAT(world.log, ContainsSubstring("Slurm did not take the new limits"));
+    CHECK(world.cluster.violations.empty());
+}
+
+TEST_CASE("a job that is given a watched job's id is not retried") {
+    World world(1);
+    const std::string id = world.submit("ours", {{50}});
+    world.poll();
+    world.advance(Minutes(1));
+    world.cluster.lose_state();
+    REQUIRE(world.cluster.add_job("theirs", {{500}}, {100}) == id);
+    world.advance(Minutes(1));
+    REQUIRE(world.run_to_the_end());
+    CHECK(world.cluster.work_of("theirs", 0).starts == 1);
+    CHECK_THAT(world.log, ContainsSubstring("attempt 1 completed"));
+}
+
 TEST_CASE("a family that needs seven times its request comes to be rescued in one retry") {
     World world(1);
     const auto first = world.fate_of("assemble", {700});
@@ -50,7 +72,7 @@ TEST_CASE("a family that no boost helps stops being retried, and others still ar
     CHECK(world.fate_of("leaky", {1e9}).first >= 2);
     for (int job = 0; job < 2; ++job) world.fate_of("leaky", {1e9});
     CHECK(world.fate_of("leaky", {1e9}).first == 0);
-    CHECK_THAT(world.log, Contains("more memory has not helped jobs like it"));
+    CHECK_THAT(world.log, ContainsSubstring("more memory has not helped jobs like it"));
     CHECK(world.fate_of("sound", {150}).second);
 }
 

@@ -44,7 +44,7 @@ TEST_CASE("a writer that was paused and lost its lease commits nothing") {
         age(paths.writer_lease() + "/1", Lease::lifetime);
         REQUIRE(Lease::try_acquire(paths.writer_lease()));
     }),
-                      Contains("no longer holds the lease"));
+                      ContainsSubstring("no longer holds the lease"));
     CHECK_FALSE(store->value("key"));
 }
 
@@ -52,7 +52,7 @@ TEST_CASE("a history from a later release is refused and left as it is") {
     const TemporaryFolder folder;
     Store::open_to_write({folder.path})->database().execute_script("PRAGMA user_version = 99");
     const auto before = read_file(folder.path + "/history.sqlite", 1 << 20);
-    CHECK_THROWS_WITH(Store::open_to_write({folder.path}), Contains("format 99"));
+    CHECK_THROWS_WITH(Store::open_to_write({folder.path}), ContainsSubstring("format 99"));
     CHECK(read_file(folder.path + "/history.sqlite", 1 << 20) == before);
 }
 
@@ -89,7 +89,7 @@ TEST_CASE("state that others can write is not read") {
     const TemporaryFolder folder;
     replace_file(folder.path + "/file", "x");
     std::filesystem::permissions(folder.path + "/file", std::filesystem::perms::all);
-    CHECK_THROWS_WITH(read_private_file(folder.path + "/file", 9), Contains("others can write"));
+    CHECK_THROWS_WITH(read_private_file(folder.path + "/file", 9), ContainsSubstring("others can write"));
 }
 
 TEST_CASE("a command gets its words as they are, and is ended at its time-out") {
@@ -101,7 +101,8 @@ TEST_CASE("a command gets its words as they are, and is ended at its time-out") 
     CHECK((result.status == 3 && result.complaint() == "oops"));
     CHECK(run({.arguments = {"true"}, .input = "never read"}).succeeded());
     CHECK(run({.arguments = {"sleep", "600"}, .timeout = Seconds(1)}).timed_out);
-    CHECK_THROWS_WITH(run({.arguments = {"true"}, .directory = "/no/such/folder"}), Contains("cannot run true"));
+    CHECK_THROWS_WITH(run({.arguments = {"true"}, .directory = "/no/such/folder"}),
+                      ContainsSubstring("cannot run true"));
 }
 
 } // namespace sfit::test

@@ -98,8 +98,9 @@ TEST_CASE("workflow managers are known by their jobs' marks") {
 
 TEST_CASE("a mistake in a file of managers is named with its line") {
     CHECK_THROWS_WITH(parse_managers("[[manager]]\nname = 'a'\njobname = 'b'\n", "m.toml"),
-                      Contains("m.toml:3") && Contains("job_name"));
-    CHECK_THROWS_WITH(parse_managers("[[manager]]\nname = 'a'\n", "m.toml"), Contains("something to know its jobs by"));
+                      ContainsSubstring("m.toml:3") && ContainsSubstring("job_name"));
+    CHECK_THROWS_WITH(parse_managers("[[manager]]\nname = 'a'\n", "m.toml"),
+                      ContainsSubstring("something to know its jobs by"));
 }
 
 TEST_CASE("the job's id is found among a site's other output") {

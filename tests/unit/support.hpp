@@ -4,13 +4,11 @@
 #include "common/os/system.hpp"
 #include "common/state/records.hpp"
 
-#include <catch2/catch.hpp>
+#include "tests/unit/catch.hpp"
 
 #include <filesystem>
 
 namespace sfit::test {
-
-using Catch::Matchers::Contains;
 
 inline std::string source_file(const std::string& path) {
     return read_file(path_in(SFIT_SOURCE_FOLDER, path), 1 << 24).value();

@@ -1,3 +1,4 @@
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/store/run_table.hpp"
 #include "common/state/snapshot.hpp"

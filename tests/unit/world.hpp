@@ -14,16 +14,16 @@ struct World {
     TemporaryFolder folder;
     StatePaths paths{folder.path};
     FakeCluster cluster;
-    AgentServices tools{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
+    AgentServices services{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
     std::unique_ptr<Store> store = Store::open_to_write(paths);
     std::string log;
     MigrationSettings migration; ///< of the jobs submitted from now on
     FarSide far{cluster};
 
     explicit World(unsigned seed) : cluster(seed) {
-        tools.connections =
+        services.connections =
             std::make_shared<Connections>([this](const TargetConfig& /*config*/) { return far.connect(); });
-        tools.connections->wait_for_transfers();
+        services.connections->wait_for_transfers();
     }
 
     void advance(Seconds time) {
@@ -53,7 +53,7 @@ struct World {
 
     bool poll() {
         try {
-            return poll_once(*store, tools).has_work;
+            return poll_once(*store, services).has_work;
         } catch (const Killed&) {
             return true;
         }

@@ -42,16 +42,19 @@ std::string container_steps(const JobBundle& bundle) {
         fmt::arg("filters", shell_line(filters)));
 }
 
-std::string batch_state(const Json& job) {
+JobState batch_state(const Json& job) {
     const std::string status = text_at(job, "status");
     const std::string reason = text_at(job, "statusReason");
-    if (status != "FAILED") return status == "SUCCEEDED" ? "COMPLETED" : status == "RUNNING" ? "RUNNING" : "PENDING";
-    if (contains(text_at(job, "container/reason"), "OutOfMemory")) return "OUT_OF_MEMORY";
-    if (contains(reason, "duration exceeded timeout")) return "TIMEOUT";
-    if (reason.starts_with("Host EC2") || contains(reason, "Spot Task was interrupted")) return "NODE_FAIL";
+    if (status != "FAILED")
+        return status == "SUCCEEDED" ? JobState::completed
+               : status == "RUNNING" ? JobState::running
+                                     : JobState::pending;
+    if (contains(text_at(job, "container/reason"), "OutOfMemory")) return JobState::out_of_memory;
+    if (contains(reason, "duration exceeded timeout")) return JobState::timeout;
+    if (reason.starts_with("Host EC2") || contains(reason, "Spot Task was interrupted")) return JobState::node_fail;
     return reason == own_cancellation || member(job, "isTerminated") == true || member(job, "isCancelled") == true
-               ? "CANCELLED"
-               : "FAILED";
+               ? JobState::cancelled
+               : JobState::failed;
 }
 
 Json resources_of(const JobBundle& bundle) {
@@ -82,8 +85,7 @@ public:
             std::to_array<std::string_view>({"cpus-per-task", "ntasks", "ntasks-per-node", "nodes", "mincpus", "gpus",
                                              "gpus-per-node", "gpus-per-task", "cpus-per-gpu", "gres"});
         for (const auto& [name, value] : bundle.shape)
-            if (std::count(expressible.begin(), expressible.end(), name) == 0 ||
-                (name == "gres" && (!value.starts_with("gpu") || contains(value, ","))))
+            if (!holds(expressible, name) || (name == "gres" && (!value.starts_with("gpu") || contains(value, ","))))
                 throw Rejected("--{} has no counterpart in AWS Batch", name);
         if (bundle.placement.nodes > 1) throw Rejected("it runs only jobs of one node");
         if (!bundle.memory.size) throw Rejected("the job states no memory");
@@ -159,9 +161,9 @@ public:
         const std::string prefix = token + "/out/";
         for (const auto& object : files_.list(prefix)) {
             const std::string& name = object.first;
-            const bool wanted = folder_of(name) == control::folder ||
-                                std::any_of(outputs.begin(), outputs.end(),
-                                            [&](const std::string& pattern) { return matches_output(pattern, name); });
+            const bool wanted =
+                folder_of(name) == control::folder ||
+                std::ranges::any_of(outputs, [&](const std::string& pattern) { return matches_output(pattern, name); });
             // A key is any text, so it may be no path, or one that leads elsewhere.
             if (!wanted || contains(name, {"\0", 1}) || pattern_within("", name) != name) continue;
             const std::string path = path_in(folder, name);

@@ -8,8 +8,6 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
-#include <algorithm>
-
 namespace sfit {
 namespace {
 

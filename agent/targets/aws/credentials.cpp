@@ -23,7 +23,7 @@ void read_profile(std::map<std::string, std::string>& values, const char* path_v
         if (take_prefix(line, "[")) {
             const auto words = split_words(take_until(line, ']'));
             const std::string name = join({words.begin(), words.end()}, " ");
-            inside = std::count(section_names.begin(), section_names.end(), name) > 0;
+            inside = holds(section_names, name);
             nested = false;
             continue;
         }

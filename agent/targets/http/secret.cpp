@@ -29,7 +29,7 @@ std::string read_token(const TargetConfig& config) {
     take_prefix(token, byte_order_mark);
     take_prefix(token = trim(token), "export ");
     take_prefix(token, "SLURM_JWT=");
-    if (token.empty() || !std::all_of(token.begin(), token.end(), [](char c) { return c > ' ' && c <= '~'; }))
+    if (token.empty() || !std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; }))
         throw NotSent("there is no token in {}", source);
     return std::string(token);
 }

@@ -52,10 +52,9 @@ Json optional_number(std::int64_t number, int version) {
 }
 
 /// From 0.0.40 a state is a list: the base state, and then flags.
-std::string rest_state(const Json& state) {
-    if (state.is_string()) return state.get<std::string>();
-    if (std::find(state.begin(), state.end(), Json("COMPLETING")) != state.end()) return "COMPLETING";
-    return state.is_array() && !state.empty() ? text_at(state[0], "") : "";
+JobState rest_state(const Json& state) {
+    if (holds(state, Json("COMPLETING"))) return JobState::completing;
+    return job_state_named(text_at(state.is_array() && !state.empty() ? state[0] : state, ""));
 }
 
 } // namespace
@@ -79,8 +78,8 @@ Json shape_members(const JobBundle& bundle, int version) {
     Json members = Json::object();
     for (const auto& option : bundle.shape) {
         const std::string& value = option.second;
-        const auto* found = std::find_if(counterparts.begin(), counterparts.end(),
-                                         [&](const Counterpart& c) { return c.option == option.first; });
+        const auto* found =
+            std::ranges::find_if(counterparts, [&](const Counterpart& c) { return c.option == option.first; });
         const auto number = parse_integer(value);
         if (found == counterparts.end() || (found->form == Counterpart::count && !number))
             throw Rejected("--{} has no counterpart in slurmrestd", option.first);
@@ -143,13 +142,13 @@ Site read_rest_site(const Json& partitions, const Json& nodes) {
         const Json& flags = member(entry, "flags");
         Partition& partition = site.partitions.emplace_back(Partition{
             .name = text_at(entry, "name"),
-            .is_default = std::any_of(flags.begin(), flags.end(),
-                                      [](const Json& flag) { return lower_case(text_at(flag, "")) == "default"; }),
+            .is_default =
+                std::ranges::any_of(flags, [](const Json& flag) { return lower_case(text_at(flag, "")) == "default"; }),
             .max_time = Minutes(std::max(number_at(entry, "max_time_limit"), number_at(entry, "maximums/time")))});
         std::set<double> sizes;
         for (const Json& node : member(nodes, "nodes")) {
             const Json& names = member(node, "partitions");
-            if (std::find(names.begin(), names.end(), Json(partition.name)) == names.end()) continue;
+            if (!holds(names, Json(partition.name))) continue;
             sizes.insert(static_cast<double>(number_at(node, "real_memory")));
             partition.node_cpus = std::max(partition.node_cpus, static_cast<int>(number_at(node, "cpus")));
         }

@@ -3,7 +3,6 @@
 #include "agent/targets/http/secret.hpp"
 #include "agent/targets/slurm/rest_schema.hpp"
 #include "agent/targets/slurm/rsync_target.hpp"
-#include "common/os/system.hpp"
 
 namespace sfit {
 namespace {

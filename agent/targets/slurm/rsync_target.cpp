@@ -57,7 +57,7 @@ CommandResult RsyncTarget::run_there(const std::string& script) const {
     }
     constexpr std::array before_login{"ssh: connect to host", "Could not resolve hostname", "Permission denied (",
                                       "Host key verification failed", "kex_exchange_identification"};
-    if (std::any_of(before_login.begin(), before_login.end(), [&](auto text) { return contains(result.errors, text); }))
+    if (std::ranges::any_of(before_login, [&](auto text) { return contains(result.errors, text); }))
         throw NotSent("cannot log in to {}: {}", config_.host, result.complaint());
     throw NoAnswer("{} did not answer: {}", config_.host, result.complaint());
 }

@@ -5,7 +5,7 @@
 
 namespace sfit {
 
-/// A target whose files travel by rsync: over ssh, or to a mount of its file system.
+/// A target whose files are copied by rsync: over ssh, or to a mount of its file system.
 class RsyncTarget : public RemoteTarget {
 public:
     explicit RsyncTarget(TargetConfig config) : config_(std::move(config)) {}
@@ -21,7 +21,7 @@ protected:
     const TargetConfig& config() const { return config_; }
     /// The token's folder, as run_there() sees it.
     std::string folder_for(const std::string& token) const;
-    /// Runs a POSIX shell script on the host; without one, here. Throws Rebuffed if it certainly did not start.
+    /// Runs a POSIX shell script on the host; without one, here. Throws NotSent if it certainly did not start.
     CommandResult run_there(const std::string& script) const;
     /// Its output, or NoAnswer.
     std::string ask_there(const std::string& script) const;

@@ -71,7 +71,7 @@ public:
                         remote_name(token), format_utc(since - std::chrono::hours(1), "%FT%T"), regardless));
         Words ids;
         for (const std::string_view id : split_words(text))
-            if (all_digits(id) && std::count(ids.begin(), ids.end(), id) == 0) ids.emplace_back(id);
+            if (all_digits(id) && !holds(ids, id)) ids.emplace_back(id);
         return ids;
     }
 
@@ -87,7 +87,7 @@ public:
             if (take_until(line, '|') != id) continue;
             const auto instant = [&] { return Instant(Seconds(parse_integer(take_until(line, '|')).value_or(0))); };
             JobRecord& record = queued.emplace().record;
-            record.state = take_until(line, '|');
+            record.state = job_state_named(take_until(line, '|'));
             record.started = instant();
             record.ended = instant();
             queued->reason = line;
@@ -95,8 +95,8 @@ public:
         if (queued && !is_final(queued->record.state)) return queued;
         const std::string accounting = text.substr(std::min(divide + 3, text.size()));
         for (JobRecord& record : trim(accounting).empty() ? std::vector<JobRecord>{} : read_sacct_text(accounting))
-            if (is_final(record.state) && std::none_of(record.steps.begin(), record.steps.end(),
-                                                       [](auto& step) { return step.state == "RUNNING"; }))
+            if (is_final(record.state) &&
+                std::ranges::none_of(record.steps, [](auto& step) { return step.state == JobState::running; }))
                 return RemoteJob{std::move(record)};
         return queued;
     }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "common/config/paths.hpp"
+#include "policy/recovery/diagnosis.hpp"
+
+namespace sfit {
+
+/// The model that `sfit train` left, else the site's, else the shipped one.
+Model load_model(const std::optional<StatePaths>& paths);
+
+Model read_model(const std::string& path);
+
+/// The shipped log signatures, after the user's and the site's.
+std::vector<Signature> load_signatures();
+std::vector<Signature> parse_signatures(std::string_view toml, const std::string& file_name);
+
+} // namespace sfit

@@ -1,0 +1,89 @@
+#include "agent/output/reasons.hpp"
+
+#include "wrapper/notes.hpp"
+
+#include <fmt/core.h>
+
+namespace sfit {
+
+std::string describe(const StopReason& reason) {
+    using enum StopReason::Kind;
+    const std::string_view resource = name_of(reason.resource);
+    const std::string limit = format_amount(reason.resource, reason.limit);
+    const auto count = static_cast<std::int64_t>(reason.limit);
+    const auto dependency = split(reason.text, ':');
+    switch (reason.kind) {
+    case quoted: break;
+    case withdrawn: return "withdrawn with `sfit forget`";
+    case array_cancelled: return "its array was cancelled";
+    case stand_in_cancelled: return "its stand-in was cancelled";
+    case child_handles_failure:
+        return fmt::format("its {} child {} deals with failure", dependency[0], array_id(dependency.back()));
+    case incurable: return "more resources would not help";
+    case not_requeueable: return "it is marked as not to be requeued";
+    case too_old: return "it failed more than a week ago";
+    case submitted_again: return "you have submitted it again, as job " + reason.text;
+    case attempt_cap: return fmt::format("the cap of {} is reached", counted(count, "attempt"));
+    case core_hour_cap: return fmt::format("a retry would pass the cap of {:g} core-hours", reason.limit);
+    case limits_not_allowed: return "the cluster does not allow its limits";
+    case keeps_being_interrupted: return "it keeps being interrupted";
+    case fixed_limit: return fmt::format("its {} is not sfit's to change", resource);
+    case at_ceiling: return fmt::format("no more {} is allowed", resource);
+    case more_has_not_helped: return fmt::format("more {} has not helped jobs like it", resource);
+    case ceiling_too_low:
+        return fmt::format("no more {} is allowed than {}, which is unlikely to be enough", resource, limit);
+    case no_time_limit: return "the job has no time limit";
+    case no_memory_to_price: return "the job states no memory, so it cannot be priced";
+    case over_budget:
+        return fmt::format("it could cost {}, and {} is left of this month's budget", format_money(reason.price),
+                           format_money(reason.limit));
+    case over_target_cpus: return "it allows at most " + counted(count, "CPU");
+    case over_target_limit: return fmt::format("it allows at most {} of {}", limit, resource);
+    }
+    return reason.text;
+}
+
+std::string describe_limits(const SubmissionRecord& record, const Resources& limits) {
+    Words parts;
+    for (const Resource resource : {Resource::memory, Resource::time})
+        if (limits[resource] > 0) parts.push_back(format_limit(resource, limits[resource], record));
+    return parts.empty() ? "the site's default limits" : join(parts, " and ");
+}
+
+std::string describe_option(const SubmissionRecord& record, const Run& failed, const RetryOption& option) {
+    std::string text = describe_limits(record, option.limits);
+    if (option.cpus != failed.job.cpus) text += " on " + counted(option.cpus, "CPU");
+    if (option.billed_cpus > option.cpus) text += fmt::format(", for which Slurm gives it {} CPUs", option.billed_cpus);
+    return option.remedy == Remedy::other_partition ? text + " in partition " + option.partition : text;
+}
+
+std::string describe_decision(const SubmissionRecord& record, const Run& failed, const Decision& decision) {
+    constexpr std::array remedies{"more memory",       "more time", "more CPUs", "the same again",
+                                  "another partition", "migration", "stopping"};
+    std::string text = "expected cost to completion, in core-hours:";
+    for (const RetryOption& option : decision.weighed) {
+        text += fmt::format("\n{:.3g} for {}", option.expected_cost, remedies.at(static_cast<size_t>(option.remedy)));
+        if (option.remedy != Remedy::stop)
+            text +=
+                fmt::format(" ({}; {:.0f}% to finish)", describe_option(record, failed, option), 100 * option.chance);
+    }
+    return text;
+}
+
+std::string describe_quote(const SubmissionRecord& record, const Quote& quote) {
+    if (quote.declined) return "declines: " + describe(quote.declined);
+    return fmt::format("{} for at most {}; starts in about {}, and runs {:.0f}% of jobs",
+                       describe_limits(record, quote.option.limits), format_money(quote.price),
+                       format_duration(quote.stats.wait), 100 * quote.stats.success);
+}
+
+std::string describe_migration(MigrationChoice::Reason reason, Seconds wait_at_home) {
+    switch (reason) {
+    case MigrationChoice::no_retry_at_home: return "the cluster cannot finish it";
+    case MigrationChoice::deadline: return "it would probably miss its deadline here";
+    case MigrationChoice::cluster_too_small: return "it probably needs more than the cluster allows";
+    default: return fmt::format("waiting {} here costs more than renting", format_duration(wait_at_home));
+    }
+}
+
+} // namespace sfit

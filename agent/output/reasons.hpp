@@ -1,0 +1,25 @@
+#pragma once
+
+#include "policy/watch/submission_record.hpp"
+
+namespace sfit {
+
+// The words for what the policy has decided.
+
+std::string describe(const StopReason& reason);
+
+/// "200M and 0:10:00", in the job's own form of memory.
+std::string describe_limits(const SubmissionRecord& record, const Resources& limits);
+
+/// Its limits, and its CPUs and partition where they differ from the failed run's.
+std::string describe_option(const SubmissionRecord& record, const Run& failed, const RetryOption& option);
+
+/// A line for each option that was weighed.
+std::string describe_decision(const SubmissionRecord& record, const Run& failed, const Decision& decision);
+
+/// "400M and 0:10:00 for at most 0.02; starts in about 0:05:00, and runs 90% of jobs"
+std::string describe_quote(const SubmissionRecord& record, const Quote& quote);
+
+std::string describe_migration(MigrationChoice::Reason reason, Seconds wait_at_home);
+
+} // namespace sfit

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "agent/store/watch_table.hpp"
+#include "policy/watch/job_matching.hpp"
+
+namespace sfit {
+
+using Log = std::function<void(const std::string&)>;
+
+/// The open watches beside the queue as it was last read. It writes to the history, and cannot act on the cluster.
+struct WatchedJobs {
+    Store& store;
+    std::vector<Watch> watches;
+    std::function<Instant()> now;
+    Log log = [](const std::string& /*line*/) {};
+    Queue queue;
+    bool eventful = false; ///< something happened, so look again soon
+
+    const QueuedJob* entry(TaskRef ref) const { return job_of(queue, *ref.watch, *ref.task); }
+    bool is_pending(TaskRef ref) const { return entry(ref) != nullptr && entry(ref)->pending(); }
+    /// Its job, if that is still the failed attempt which was last decided on, and so can be requeued.
+    const QueuedJob* failed_entry(TaskRef ref) const;
+
+    template <typename... Phases> TaskRefs tasks_in() {
+        TaskRefs refs;
+        for (Watch& watch : watches)
+            for (Task& task : watch.tasks)
+                if (task.is<Phases...>()) refs.push_back({&watch, &task});
+        return refs;
+    }
+
+    /// Checks that the phase can follow, saves the task, and tells the news or how the task ended.
+    void transition(TaskRef ref, TaskPhase next, const std::string& news = "");
+    /// For a change within a phase.
+    void save(TaskRef ref, const std::string& news = "");
+    /// Adds an event for `sfit why`; lines after its first are details.
+    void tell(TaskRef ref, const std::string& text);
+    /// The same, for the whole submission.
+    void tell(const Watch& watch, const std::string& text);
+};
+
+} // namespace sfit

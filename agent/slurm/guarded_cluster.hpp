@@ -1,0 +1,39 @@
+#pragma once
+
+#include "agent/slurm/cluster.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+/// A cluster on which no action is taken unless `guard` returns. The agent's guard checks that it holds the lease.
+class GuardedCluster final : public Cluster {
+public:
+    GuardedCluster(Cluster& cluster, std::function<void()> guard) : cluster_(cluster), guard_(std::move(guard)) {}
+
+    Site site() override { return cluster_.site(); }
+    Queue queue() override { return cluster_.queue(); }
+    std::vector<JobRecord> attempts_of(const Words& ids, bool sluid) override {
+        return cluster_.attempts_of(ids, sluid);
+    }
+    std::vector<JobRecord> attempts_between(Instant from, Instant until) override {
+        return cluster_.attempts_between(from, until);
+    }
+    Reply requeue(const Words& ids, bool hold) override { return guarded().requeue(ids, hold); }
+    Reply update(const Words& ids, const JobUpdate& update) override { return guarded().update(ids, update); }
+    Reply release(const Words& ids) override { return guarded().release(ids); }
+    Reply cancel(const Words& ids) override { return guarded().cancel(ids); }
+    Reply submit(const SavedJob& job, const Words& overrides) override { return guarded().submit(job, overrides); }
+    Instant now() override { return cluster_.now(); }
+
+private:
+    Cluster& guarded() {
+        guard_();
+        return cluster_;
+    }
+
+    Cluster& cluster_;
+    std::function<void()> guard_;
+};
+
+} // namespace sfit

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "policy/base/units.hpp"
+
+namespace sfit {
+
+/// Why a job gets no retry, or no quote from a target; false if nothing stops it. agent/output/reasons.cpp has the
+/// words.
+struct StopReason {
+    /// The numbers are stored.
+    enum Kind {
+        quoted, ///< `text` has the words of a target, a signature or an earlier release
+        withdrawn,
+        array_cancelled,
+        stand_in_cancelled,
+        child_handles_failure, ///< `text` is the child's dependency, as TYPE:CHILD
+        incurable,
+        not_requeueable,
+        too_old,
+        submitted_again, ///< as the job that `text` names
+        attempt_cap,
+        core_hour_cap,
+        limits_not_allowed,
+        keeps_being_interrupted,
+        fixed_limit,
+        at_ceiling,
+        more_has_not_helped,
+        ceiling_too_low,
+        no_time_limit,
+        no_memory_to_price,
+        over_budget,
+        over_target_cpus,
+        over_target_limit,
+    };
+    Kind kind = quoted;
+    std::string text;
+    double limit = 0; ///< the cap, the ceiling or the budget that stands in the way
+    Resource resource = Resource::time;
+    double price = 0;
+
+    explicit operator bool() const { return kind != quoted || !text.empty(); }
+};
+
+} // namespace sfit

@@ -1,0 +1,60 @@
+#include "policy/sizing/request_bounds.hpp"
+
+namespace sfit {
+
+double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured) {
+    double unseen = 0; // of the latest like job that the wrapper did not see, which may have stated its limit
+    for (const SimilarJob& similar : history.similar_jobs(job)) {
+        const Job& past = similar.past->job;
+        const bool same_place = site.has_filter || job.partition.empty() || past.partition == job.partition;
+        if (similar.similarity < family_similarity || past.cpus != job.cpus || !same_place) continue;
+        if (past.unstated[resource]) return past.request[resource];
+        if (past.identity.invocation == 0 && unseen == 0) unseen = past.request[resource];
+    }
+    return site.has_filter || site.partitions.empty() ? unseen : configured;
+}
+
+PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,
+                                         const Exemptions& exemptions, bool watched) {
+    constexpr Seconds time_to_start = Minutes(5);
+    // Room for the script's shell, and for what a runtime needs beside the size that it is given.
+    constexpr Mebibytes least_memory_per_node{64};
+    constexpr double runtime_overhead = 1.15;
+    Ceilings ceilings = ceilings_for(site, demand);
+    if (site.has_filter && demand.placement.partitions.empty()) {
+        // The filter may choose the partition by the limits, as it seems to have for this job before.
+        Demand routed = demand;
+        for (const SimilarJob& similar : history.similar_jobs(job)) {
+            const PastJob& past = *similar.past;
+            routed.placement.partitions = past.partition.empty() ? past.job.partition : past.partition;
+            if (similar.is_repeat && past.job.identity.invocation != 0 &&
+                !partitions_of(site, routed.placement).empty())
+                ceilings.combine(ceilings_for(site, routed), true);
+        }
+    }
+    keep_below_observed(ceilings, site, demand, job.submitted, false);
+    if (const auto start =
+            reservation_between(site, demand.placement, job.submitted, job.request.time, std::chrono::years(1), true))
+        ceilings.bounds.time.tighten(
+            static_cast<double>(std::max(job.request.time, *start - job.submitted - time_to_start).count()));
+    const Mebibytes stated =
+        (exemptions.stated_memory * runtime_overhead + least_memory_per_node) * demand.placement.nodes;
+    ceilings.bounds.memory.floor = std::max(ceilings.bounds.memory.floor, stated.count);
+    for (const Resource resource : all_resources) {
+        Bounds& bounds = ceilings.bounds[resource];
+        if (site.cluster.empty() || (!watched && site.refuses_updates_until > job.submitted)) {
+            // A limit that the user has had before is the only one known not to pend for ever.
+            double proven = job.request[resource];
+            for (const PastJob& past : history.jobs())
+                if (job.partition.empty() || past.job.partition == job.partition)
+                    proven = std::max(proven, past.observed[resource].granted);
+            bounds.tighten(proven);
+        }
+        bounds.fixed = !exemptions.no_change[resource].empty();
+        if (!exemptions.no_cut[resource].empty()) bounds.floor = job.request[resource];
+        if (!exemptions.no_raise[resource].empty()) bounds.ceiling = job.request[resource];
+    }
+    return ceilings.bounds;
+}
+
+} // namespace sfit

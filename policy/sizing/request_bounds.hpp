@@ -1,0 +1,32 @@
+#pragma once
+
+#include "policy/base/units.hpp"
+#include "policy/history/history.hpp"
+#include "policy/slurm/ceilings.hpp"
+
+namespace sfit {
+
+/// The most memory that a job's commands say they will use on a node with these CPUs and this request. A size
+/// may be meant for each thread or for all, and a bare number in any unit, so the largest reading that the
+/// request covers counts. Nothing if a command takes its size from something that cannot be read here.
+std::optional<Mebibytes> stated_memory(std::string_view commands, int cpus, Mebibytes request);
+
+/// What the submission itself forbids. Each text is a reason, and is empty where nothing is forbidden.
+struct Exemptions {
+    PerResource<std::string> no_change;
+    PerResource<std::string> no_raise;
+    PerResource<std::string> no_cut;
+    Mebibytes stated_memory; ///< by its commands; a node's memory is never cut below it
+    std::string no_retry;
+};
+
+/// What a job that leaves this limit unstated will get; zero if that is not known. A filter may supply any
+/// default, so what like jobs were given outranks the `configured` one.
+double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured);
+
+/// All that bounds the wrapper's change to a job. An unwatched one cannot be submitted again, so it is raised
+/// with care where a change that blocks it might not be undone.
+PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,
+                                         const Exemptions& exemptions, bool watched);
+
+} // namespace sfit

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "policy/slurm/site.hpp"
+
+#include <map>
+
+namespace sfit {
+
+/// One of the user's jobs, or array tasks, that the controller still holds.
+struct QueuedJob {
+    std::string id;
+    std::string raw_id;
+    JobState state = JobState::none;
+    std::string reason;
+    std::string dependency;
+    std::string partition;
+    std::string qos;
+    std::string host;
+    std::string name;
+    std::string directory;
+    std::string comment;
+    int restarts = 0;
+    int wait_status = 0;
+    bool requeueable = true;
+    Instant submitted;
+    Instant started;
+    Instant ended;
+    Seconds time_limit{0};
+    Mebibytes memory; ///< per node or per CPU, as it was asked for
+    Mebibytes total_memory;
+    int cpus = 1;
+    int nodes = 1;
+    std::string account;
+
+    bool pending() const { return state == JobState::pending; }
+    bool held_by_user() const {
+        return reason == "JobHeldUser" || contains(reason, "requeued in held state") ||
+               contains(reason, "requeued_in_held_state");
+    }
+    bool has_ended() const { return job_has_ended(state); }
+    bool live() const { return !has_ended() && state != JobState::completing; }
+};
+using Queue = std::map<std::string, QueuedJob, std::less<>>;
+
+/// New settings for pending jobs; those left empty stay as they are.
+struct JobUpdate {
+    std::optional<MemoryLimit> memory;
+    std::optional<Seconds> time;
+    std::optional<std::string> partition;
+    std::optional<std::string> qos;
+    std::optional<std::string> dependency;
+    std::optional<Placement> cpus; ///< to take back those that Slurm added for its memory
+    bool start_soon = false;
+
+    /// As scontrol's arguments.
+    Words arguments() const;
+    bool empty() const { return arguments().empty(); }
+};
+
+} // namespace sfit

@@ -1,0 +1,45 @@
+#include "policy/watch/dependency_repair.hpp"
+
+#include <span>
+
+namespace sfit {
+
+std::pair<Repair, Dependency> repair_dependency(const Dependency& old,
+                                                const std::function<TermRepair(const Dependency::Term&)>& repair_of) {
+    constexpr size_t most_terms = 2000;
+    Dependency fresh{.any_of = old.any_of};
+    std::map<Repair, size_t> count;
+    bool met = false;
+    for (const auto& term : old.terms) {
+        const auto [repair, attempts] = repair_of(term);
+        // "Any of" cannot hold "all of these tasks".
+        ++count[old.any_of && attempts.size() > 1 ? Repair::wait : repair];
+        if (repair == Repair::none) fresh.terms.push_back(term);
+        met = met || (repair == Repair::replace && old.any_of && attempts.empty());
+        for (const std::string& id : attempts) fresh.terms.push_back({"afterok", id});
+    }
+    if (met) return {Repair::replace, {}};
+    if (const size_t failed = count[Repair::never_satisfied]; failed > 0 && (!old.any_of || failed == old.terms.size()))
+        return {Repair::never_satisfied, {}};
+    const bool ready = count[Repair::replace] > 0 && count[Repair::wait] == 0 && fresh.terms.size() <= most_terms;
+    return {ready ? Repair::replace : Repair::wait, fresh};
+}
+
+TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Queue& queue) {
+    const Task* only = number ? parent.find(*number) : nullptr;
+    TermRepair term{Repair::replace};
+    for (const Task& task : only != nullptr ? std::span(only, 1) : std::span<const Task>(parent.tasks)) {
+        if (task.is<Completed>()) continue;
+        // Slurm takes an id that it has forgotten as met, so only a live job may be named.
+        const QueuedJob* job = job_of(queue, parent, task);
+        if (job != nullptr && job->live() && task.is<Watching, Forgotten>())
+            term.attempts.push_back(task.slurm_id);
+        else if (task.ended())
+            return {Repair::never_satisfied};
+        else
+            term.repair = Repair::wait;
+    }
+    return term;
+}
+
+} // namespace sfit

@@ -1,0 +1,24 @@
+// Slurm reuses ids, so a job is its id and its submit time. These functions tell which of Slurm's jobs are a task's.
+#pragma once
+
+#include "policy/watch/watch.hpp"
+
+namespace sfit {
+
+/// The task's job in the queue, unless its id now belongs to another job.
+const QueuedJob* job_of(const Queue& queue, const Watch& watch, const Task& task);
+
+/// A task that is neither pending nor running.
+struct StoppedTask {
+    TaskRef ref;
+    const QueuedJob* queued = nullptr;
+    std::optional<JobRecord> attempt; ///< its latest, if accounting has it
+};
+
+/// Gives each task its attempt from among the records. `numbers_logs` says that a log's name may count restarts.
+void match_attempts(std::vector<StoppedTask>& tasks, const std::vector<JobRecord>& records, bool numbers_logs);
+
+/// The submission's pending jobs that have not run yet.
+std::vector<const QueuedJob*> first_attempts(const Queue& queue, const SubmissionRecord& record);
+
+} // namespace sfit

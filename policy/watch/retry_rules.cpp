@@ -1,0 +1,183 @@
+#include "policy/watch/retry_rules.hpp"
+
+#include "policy/slurm/pending_reason.hpp"
+#include "policy/slurm/task_set.hpp"
+
+namespace sfit {
+
+StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now,
+                               const std::function<std::vector<SubmissionRecord>()>& later) {
+    const Diagnosis& diagnosis = failure.diagnosis;
+    const TaskRef ref = failure.ref;
+    const QueuedJob* queued = failure.queued;
+    if (!diagnosis.retryable)
+        return {diagnosis.advice.empty() ? StopReason::incurable : StopReason::quoted, diagnosis.advice};
+    if (ref.task->no_retry) return ref.task->no_retry;
+    if (queued != nullptr && !queued->requeueable && ref.task->was_requeueable) return {StopReason::not_requeueable};
+    // A failure that sat unseen for this long is no longer one that its owner expects to see rerun.
+    if (now - failure.run.ended > std::chrono::days(7)) return {StopReason::too_old};
+    for (const SubmissionRecord& other : later()) {
+        if (other.job.identity.invocation != ref.watch->record.job.identity.invocation) continue;
+        const auto tasks = parse_task_set(other.array).value_or(std::vector{-1});
+        if (std::binary_search(tasks.begin(), tasks.end(), ref.task->number))
+            return {StopReason::submitted_again, other.job_id};
+    }
+    return {};
+}
+
+RetryProblem retry_problem(const EndedAttempt& failure, const Site& site, const Words& paid, Instant now) {
+    const Run& run = failure.run;
+    const QueuedJob* queued = failure.queued;
+    const SubmissionRecord& record = failure.ref.watch->record;
+    const Task& task = *failure.ref.task;
+    Demand demand = record.demand(run.granted);
+    demand.request = run.job.request.memory;
+    Placement& placement = demand.placement;
+    if (queued != nullptr && !queued->qos.empty()) placement.qos = queued->qos;
+    if (queued != nullptr && !queued->account.empty()) placement.account = queued->account;
+    const MemoryLimit memory = record.memory_option(run.granted);
+
+    RetryProblem problem{.failed = run, .retry_core_hours = task.retry_core_hours, .caps = record.caps};
+    problem.failed.attempt = task.attempt;
+    problem.ran_elsewhere = !task.target.empty();
+    // A requeued job may start in any of its partitions again.
+    const bool as_submitted = problem.ran_elsewhere || (task.partition.empty() && contains(placement.partitions, ","));
+    Words names{as_submitted ? placement.partitions : run.job.partition};
+    if (const auto usual = partitions_of(site, placement); names[0].empty() && !usual.empty())
+        names[0] = usual[0]->name;
+    for (const std::string& name : record.caps.partitions)
+        if (name != names[0] && !holds(paid, name)) names.push_back(name);
+    for (const std::string& name : names) {
+        placement.partitions = name;
+        if (!problem.partitions.empty() && !site.partitions.empty() && partitions_of(site, placement).empty()) continue;
+        Ceilings ceilings = ceilings_for(site, demand);
+        if (problem.partitions.empty() && task.partition.empty())
+            keep_below_observed(ceilings, site, record.demand(run.granted), now, true);
+        for (const Resource resource : all_resources) ceilings.bounds[resource].fixed = record.fixed[resource];
+        // Memory that is given per CPU grows with them.
+        if (memory.form == MemoryForm::per_cpu && memory.size)
+            ceilings.cpus = static_cast<int>(std::min<double>(
+                ceilings.cpus, std::max(1.0 * placement.cpus, ceilings.bounds.memory.ceiling / memory.size.count)));
+        problem.partitions.push_back({name, ceilings.bounds, ceilings.cpus, ceilings.added_cpus});
+    }
+    if (record.scales_with_cpus) problem.most_cpus = static_cast<int>(record.job.cpus * record.caps.cpu_boost);
+    return problem;
+}
+
+std::optional<RetryProblem> problem_if_routed(const EndedAttempt& failure, const Site& site, const Words& paid,
+                                              Instant now) {
+    const SubmissionRecord& record = failure.ref.watch->record;
+    const Task& task = *failure.ref.task;
+    const auto resource = exhausted(failure.run.ending);
+    const bool was_routed = std::ranges::none_of(partitions_of(site, record.placement), [&](const Partition* p) {
+        return p->name == failure.run.job.partition;
+    });
+    // A job that may migrate has a surer way out than a guess.
+    const bool may_be_routed = was_routed || (record.placement.partitions.empty() && !record.migration.allowed);
+    if (!site.has_filter || !resource || !may_be_routed || !task.partition.empty() || !task.target.empty())
+        return std::nullopt;
+    RetryProblem problem = retry_problem(failure, site, paid, now);
+    Demand demand = record.demand(failure.run.granted);
+    double& ceiling = problem.partitions[0].bounds[*resource].ceiling;
+    for (const Partition& partition : site.partitions) {
+        demand.placement.partitions = partition.name;
+        Ceilings ceilings = ceilings_for(site, demand);
+        keep_below_observed(ceilings, site, record.demand(failure.run.granted), now, true);
+        if (!holds(paid, partition.name)) ceiling = std::max(ceiling, ceilings.bounds[*resource].ceiling);
+    }
+    return problem;
+}
+
+TaskPhase retry_phase(TaskRef ref, const QueuedJob* queued, const Resources& limits) {
+    // scontrol cannot change --mem-per-gpu.
+    const bool can_update =
+        ref.watch->record.memory_form != MemoryForm::per_gpu || limits.memory == ref.task->limits.memory;
+    return queued != nullptr && queued->requeueable && can_update ? TaskPhase(Requeueing{}) : Resubmitting{};
+}
+
+TaskPhase plan_retry(const EndedAttempt& failure, const RetryOption& option, bool routed) {
+    Task& task = *failure.ref.task;
+    // scontrol cannot change the CPU count in the job's environment.
+    const bool more_cpus = option.cpus != failure.run.job.cpus;
+    const bool keeps_job = !more_cpus && !routed &&
+                           (option.billed_cpus <= option.cpus || option.limits.memory == failure.run.granted.memory);
+    TaskPhase phase = retry_phase(failure.ref, keeps_job ? failure.queued : nullptr, option.limits);
+    task.attempt += 1;
+    task.outgrown = failure.run.granted;
+    task.limits = option.limits;
+    if (more_cpus) task.cpus = option.cpus;
+    if (option.remedy == Remedy::other_partition || !task.target.empty()) task.partition = option.partition;
+    task.target.clear();
+    task.retry_core_hours += charged_core_hours(failure.run, option);
+    return phase;
+}
+
+std::optional<Resources> limits_after_refusal(const SubmissionRecord& record, const Task& task, const Site& site) {
+    Demand demand = record.demand(task.limits);
+    if (!task.partition.empty()) demand.placement.partitions = task.partition;
+    PerResource<Bounds> bounds = ceilings_for(site, demand).bounds;
+    // A filter that would have routed a smaller job is not bound by this partition.
+    for (const Resource resource : all_resources)
+        if (site.has_filter && bounds[resource].ceiling <= task.outgrown[resource])
+            bounds[resource].ceiling = task.limits[resource];
+    return step_down(task.limits, task.outgrown, bounds);
+}
+
+Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const Site& site) {
+    const bool may_block = !site.limits_known || site.partitions.empty() || site.has_filter;
+    const SubmissionRecord& record = watch.record;
+    PerResource<std::vector<double>> raised;
+    size_t ended = 0;
+    for (const Task& task : watch.tasks) {
+        ended += task.attempt > 1 || task.ended() ? 1U : 0U;
+        // What was granted in another place may be more than this one has.
+        if (task.attempt == 1 || !task.partition.empty() || !task.trip.empty()) continue;
+        // Where some limit cannot be read, only a retry that has started shows that Slurm allows as much.
+        const QueuedJob* job = task.is<Watching>() ? job_of(queue, watch, task) : nullptr;
+        const bool started = task.is<Completed>() || (job != nullptr && !job->pending());
+        if (!started && (task.is<Failed>() || may_block)) continue;
+        for (const Resource resource : all_resources) {
+            const double first = record.granted[resource] > 0 ? record.granted[resource] : record.job.request[resource];
+            if (task.limits[resource] > first && first > 0) raised[resource].push_back(task.limits[resource]);
+        }
+    }
+    Resources limits;
+    for (const Resource resource : all_resources) {
+        auto& amounts = raised[resource];
+        std::ranges::sort(amounts);
+        if (amounts.size() >= 2 && amounts.size() * 10 >= ended) limits.set(resource, amounts[amounts.size() / 2]);
+    }
+    return limits;
+}
+
+std::vector<Watch*> cancelled_arrays(const std::vector<StoppedTask>& stopped, const Queue& queue) {
+    // Slurm does not say whether scancel named the array or some of its tasks. If nothing ran on
+    // after the cancellation, it is taken to be the array.
+    struct Ends {
+        std::optional<Instant> cancelled;
+        Instant otherwise;
+    };
+    std::map<std::pair<Watch*, std::string_view>, Ends> arrays;
+    for (const auto& [ref, queued, attempt] : stopped) {
+        if (ref.task->number < 0 || (queued == nullptr && !attempt)) continue;
+        Ends& ends = arrays[{ref.watch, array_id(ref.task->slurm_id)}];
+        const Instant ended = queued != nullptr ? queued->ended : attempt->ended;
+        if ((queued != nullptr ? queued->state : attempt->state) == JobState::cancelled)
+            ends.cancelled = std::max(ends.cancelled.value_or(ended), ended);
+        else
+            ends.otherwise = std::max(ends.otherwise, ended);
+    }
+    std::vector<Watch*> cancelled;
+    for (const auto& [array, ends] : arrays) {
+        const auto goes_on = [&queue, own = array](const Task& task) {
+            const QueuedJob* job = array_id(task.slurm_id) == own.second ? job_of(queue, *own.first, task) : nullptr;
+            return job != nullptr && job->live();
+        };
+        if (ends.cancelled && ends.otherwise <= *ends.cancelled + Seconds(2) &&
+            std::ranges::none_of(array.first->tasks, goes_on))
+            cancelled.push_back(array.first);
+    }
+    return cancelled;
+}
+
+} // namespace sfit

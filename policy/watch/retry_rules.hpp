@@ -1,0 +1,55 @@
+// Whether a failed task may be retried, where, and by what means; and what an array's failures mean for its other
+// tasks.
+#pragma once
+
+#include "policy/recovery/diagnosis.hpp"
+#include "policy/watch/job_matching.hpp"
+
+#include <functional>
+
+namespace sfit {
+
+struct EndedAttempt {
+    TaskRef ref;
+    const QueuedJob* queued; ///< its job at home; null once the controller has forgotten that
+    Run run;
+    Diagnosis diagnosis;
+    bool ran = true;         ///< so that the history can learn from it
+    std::string target;      ///< if it ran on a remote one
+    std::string undelivered; ///< why its results could not be brought from there
+};
+
+/// Why the job must not be retried, whatever a retry would cost. `later` fetches the submissions of the same name
+/// that were made after it failed.
+StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now,
+                               const std::function<std::vector<SubmissionRecord>()>& later);
+
+/// The failure, and the partitions at home where it could be retried. The `paid` ones are used only through a quote.
+RetryProblem retry_problem(const EndedAttempt& failure, const Site& site, const Words& paid, Instant now);
+
+/// For a job that has outgrown its partition, where a filter may choose the partition by the limits: the problem with
+/// as much as any partition allows, for a new submission on which Slurm will have the last word.
+std::optional<RetryProblem> problem_if_routed(const EndedAttempt& failure, const Site& site, const Words& paid,
+                                              Instant now);
+
+/// Requeueing if scontrol can give these limits to the job, which is `queued` unless it is to be a new one anyway.
+TaskPhase retry_phase(TaskRef ref, const QueuedJob* queued, const Resources& limits);
+
+/// Gives the task its next attempt, and returns the phase that makes it. A `routed` retry is left to the filter.
+TaskPhase plan_retry(const EndedAttempt& failure, const RetryOption& option, bool routed);
+
+/// Without the usual delay, a requeued job could start before it has its new limits.
+inline bool needs_hold(const SubmissionRecord& record, const Site& site) {
+    return record.expedited || site.requeue_delay < Minutes(1);
+}
+
+/// Lower limits for a new job that Slurm has refused, since it may have refused only the size of the boost.
+std::optional<Resources> limits_after_refusal(const SubmissionRecord& record, const Task& task, const Site& site);
+
+/// The limits that enough of an array's tasks have been retried with for the pending ones to get them too; else zero.
+Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const Site& site);
+
+/// The arrays that their owner has cancelled as a whole.
+std::vector<Watch*> cancelled_arrays(const std::vector<StoppedTask>& stopped, const Queue& queue);
+
+} // namespace sfit

@@ -1,0 +1,110 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+#include "policy/recovery/stop_reason.hpp"
+
+#include <variant>
+
+namespace sfit {
+
+template <typename... Phases> bool is_in(const auto& phase) { return (std::holds_alternative<Phases>(phase) || ...); }
+
+/// An attempt is pending or running, or its end is not known yet.
+struct Watching {
+    Instant missing_since;        ///< from the queue
+    bool update_answered = false; ///< the one to Task::early_raise
+};
+/// A retry in place has been decided.
+struct Requeueing {
+    Resources blocked; ///< what its pending job has, and cannot start with
+    bool held = false; ///< by sfit, until its new limits are in place
+    bool update_answered = false;
+    std::string refusal; ///< of that update
+    Instant missing_since;
+};
+/// Its pending job is to be cancelled, and a new one submitted.
+struct Replacing {};
+/// A retry as a new job has been decided.
+struct Resubmitting {
+    std::string mark; ///< in the comment of the new job, once that may exist
+    Instant missing_since;
+};
+/// The new job exists, held.
+struct Releasing {};
+/// It is on a trip to a remote target.
+struct Away {};
+
+struct Ended {
+    std::string summary;
+    bool notice_due = false; ///< the notify command has yet to hear of it
+};
+struct Completed : Ended {
+    bool step_killed = false; ///< for memory
+};
+struct Failed : Ended {
+    bool may_migrate = false; ///< `sfit migrate` could still move it
+};
+struct Cancelled : Ended {};
+/// It is no longer watched, and how it ends is not known.
+struct Forgotten : Ended {};
+
+/// The order is stored.
+using TaskPhase = std::variant<Watching, Requeueing, Resubmitting, Releasing, Completed, Failed, Cancelled, Forgotten,
+                               Away, Replacing>;
+
+/// The held job that a task's children wait for while it is away.
+struct StandIn {
+    std::string id;
+    Instant sent; ///< when one was last submitted, which may not show in the queue yet
+    bool refused = false;
+};
+
+/// A watched job, or one task of a watched array. What only one phase needs is in that phase.
+struct Task {
+    int number = -1; ///< its array index
+    std::string slurm_id;
+    TaskPhase phase; ///< only enter() changes it
+    int attempt = 1;
+
+    // Slurm reuses ids, and sets Submit anew at each requeue, so these tell jobs and attempts apart.
+    Instant first_submit; ///< of the first attempt under slurm_id; by our own clock until `seen`
+    bool seen = false;
+    Instant handled_submit; ///< of the last attempt that has been decided on
+
+    Resources limits;      ///< of the present attempt, or of the one decided
+    Resources outgrown;    ///< of the failed attempt that the present one follows
+    Resources early_raise; ///< what the array's other tasks needed, and Slurm is asked to give it before it starts
+    int cpus = 0;          ///< if a retry has changed them
+    std::string partition; ///< likewise
+    double retry_core_hours = 0;
+    StopReason no_retry;
+    Words logs;                  ///< of the failed attempt, until they are set aside
+    bool was_requeueable = true; ///< when it was first seen; if not, that was the site's doing and not its owner's
+    bool cannot_hold = false;    ///< the site refuses to release a job
+
+    std::string target; ///< of the present attempt, unless that is at home
+    std::string trip;   ///< the token of the latest
+    StandIn stand_in;
+    Words home_logs; ///< where a remote attempt's logs go
+    Words failed_targets;
+    int lost_submissions = 0;
+    std::optional<std::string> sent_by_hand_to; ///< a target's name, or empty for any; it stands for the opt-in
+
+    /// False, with nothing changed, if `next` cannot follow the present phase.
+    [[nodiscard]] bool enter(TaskPhase next);
+
+    template <typename... Phases> bool is() const { return is_in<Phases...>(phase); }
+    template <typename Phase> Phase& as() { return std::get<Phase>(phase); }
+    /// Null until it has ended.
+    Ended* ended();
+    const Ended* ended() const { return const_cast<Task*>(this)->ended(); }
+    /// It has ended, and nothing more is owed for it.
+    bool is_done() const { return ended() != nullptr && !ended()->notice_due; }
+    bool step_killed() const { return is<Completed>() && std::get<Completed>(phase).step_killed; }
+    bool may_migrate() const { return is<Failed>() && std::get<Failed>(phase).may_migrate; }
+    bool needs_stand_in() const { return is<Away, Resubmitting>(); }
+    /// As `sfit status` gives it.
+    std::string_view state_name() const;
+};
+
+} // namespace sfit

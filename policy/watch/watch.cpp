@@ -1,0 +1,62 @@
+#include "policy/watch/watch.hpp"
+
+#include "policy/slurm/task_set.hpp"
+
+#include <algorithm>
+
+namespace sfit {
+namespace {
+
+std::string task_id(const std::string& job_id, int number) {
+    return number < 0 ? job_id : job_id + "_" + std::to_string(number);
+}
+
+} // namespace
+
+std::string Watch::id_of(const Task& task) const { return task_id(record.job_id, task.number); }
+
+Task* Watch::find(int number) {
+    const auto found = std::ranges::lower_bound(tasks, number, {}, &Task::number);
+    return found != tasks.end() && found->number == number ? &*found : nullptr;
+}
+
+bool Watch::retried() const {
+    return std::ranges::any_of(tasks, [&](const Task& task) {
+        return task.attempt > 1 || !task.trip.empty() || (!task.slurm_id.empty() && task.slurm_id != id_of(task));
+    });
+}
+
+void note_retries(History& history, const std::vector<Watch>& watches) {
+    for (const Watch& watch : watches)
+        for (const Task& task : watch.tasks)
+            if (task.attempt > 1 && !task.ended()) history.note_retry(watch.id_of(task), task.limits);
+}
+
+void complete_request(SubmissionRecord& record, const Site& site) {
+    Resources& request = record.job.request;
+    if (request.time == Seconds(0) && !record.fixed.time)
+        request.time = default_time(site, record.placement).value_or(Seconds(0));
+    const auto memory = default_memory(site, record.placement);
+    if (request.memory || record.fixed.memory || !memory || record.memory_form == MemoryForm::per_gpu) return;
+    record.memory_form = memory->form;
+    request.memory = memory->size * record.placement.units(memory->form);
+}
+
+Words slurm_ids(const TaskRefs& refs) {
+    Words ids;
+    for (const TaskRef ref : refs) ids.push_back(ref.task->slurm_id);
+    return ids;
+}
+
+std::vector<Task> tasks_of(const SubmissionRecord& record) {
+    std::vector<Task> tasks;
+    if (!record.watched) return tasks;
+    for (const int number : parse_task_set(record.array).value_or(std::vector{-1}))
+        tasks.push_back({.number = number,
+                         .slurm_id = record.job_id.empty() ? "" : task_id(record.job_id, number),
+                         .first_submit = record.job.submitted,
+                         .limits = record.granted});
+    return tasks;
+}
+
+} // namespace sfit

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "policy/slurm/queue.hpp"
+#include "policy/watch/submission_record.hpp"
+#include "policy/watch/task.hpp"
+
+namespace sfit {
+
+/// A submission, and its tasks if it is watched.
+struct Watch {
+    SubmissionRecord record;
+    std::vector<Task> tasks; ///< by number
+    bool open = false;       ///< the agent has work on it
+    Instant changed;
+
+    /// The id under which the user knows the task, whatever Slurm calls its present attempt.
+    std::string id_of(const Task& task) const;
+    Task* find(int number);
+    bool retried() const;
+    bool may_migrate() const { return std::ranges::any_of(tasks, &Task::may_migrate); }
+};
+
+std::vector<Task> tasks_of(const SubmissionRecord& record);
+
+/// Tells the history of the retries that are under way.
+void note_retries(History& history, const std::vector<Watch>& watches);
+
+/// Fills in the limits that the user left to the site, if the wrapper did not know the site yet.
+void complete_request(SubmissionRecord& record, const Site& site);
+
+struct TaskRef {
+    Watch* watch;
+    Task* task;
+};
+using TaskRefs = std::vector<TaskRef>;
+
+Words slurm_ids(const TaskRefs& refs);
+
+} // namespace sfit
