@@ -40,7 +40,8 @@ or be too few; it never changes those.
 	at once, and a kill stops them until six more runs complete.
 
 A limit that you leave unstated is taken to be the site's default or, where a submit
-filter may supply one, what jobs like it were granted. Memory changes in the form
+filter may supply one, what the last job like it was granted. While that is not known,
+the limit is left alone. Memory changes in the form
 that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*.
 
 # SITE LIMITS

@@ -2,7 +2,6 @@
 
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
-#include "policy/sizing/request_bounds.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/managers.hpp"
@@ -63,8 +62,8 @@ Exemptions exemptions_of(const Submission& submission, const Words& environment,
         exemptions.no_change.memory = "it asks for all of a node's memory";
     if (submission.time == Seconds(0)) exemptions.no_change.time = "it asks for unlimited time";
     if (resubmits_itself(submission, commands)) exemptions.no_change.time = exemptions.no_retry = "it resubmits itself";
-    const auto terms = parse_dependency(submission.get("dependency")).terms;
-    if (std::ranges::any_of(terms, [](const auto& term) { return term.type == "singleton"; }))
+    if (std::ranges::count(parse_dependency(submission.get("dependency")).terms, "singleton", &Dependency::Term::type) >
+        0)
         exemptions.no_retry = "it is in a singleton chain, whose next job starts when it fails";
 
     std::string sized = commands + join(submission.command_line.operands, " ") + '\n' +

@@ -1,7 +1,6 @@
 #include "wrapper/submission.hpp"
 
 #include "common/os/files.hpp"
-#include "wrapper/directives.hpp"
 #include "wrapper/stand_aside.hpp"
 
 #include <fmt/core.h>

@@ -103,12 +103,8 @@ SacctTable::Fit SacctTable::split_fixed(std::string_view line) {
 
 void SacctTable::rejoin(size_t first, size_t count) {
     const std::string_view last = cells_[first + count];
-    const bool from_line = [&] {
-        for (size_t i = first; i < first + count; ++i)
-            if (cells_[i].data() + cells_[i].size() + 1 != cells_[i + 1].data()) return false;
-        return true;
-    }();
-    if (!from_line) return;
+    for (size_t i = first; i < first + count; ++i)
+        if (cells_[i].data() + cells_[i].size() + 1 != cells_[i + 1].data()) return; // it was quoted
     cells_[first] = {cells_[first].data(), last.data() + last.size()};
     const auto next = cells_.begin() + static_cast<std::ptrdiff_t>(first) + 1;
     cells_.erase(next, next + static_cast<std::ptrdiff_t>(count));

@@ -91,7 +91,7 @@ int doctor_command(bool json) {
         for (const auto& [why, count] : asides)
             print_wrapped(fmt::format("{:>7}  {:<20}{}", count, why, explain_aside(why)), 29);
     }
-    return std::ranges::any_of(findings, [](const Finding& f) { return f.level == Finding::fault; }) ? 1 : 0;
+    return std::ranges::count(findings, Finding::fault, &Finding::level) > 0 ? 1 : 0;
 }
 
 } // namespace sfit

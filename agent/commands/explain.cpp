@@ -149,10 +149,7 @@ int explain_command(const ExplainOptions& options) {
     } catch (const StandAside& aside) {
         plan = plan_to_stand_aside(aside);
     }
-    if (options.json)
-        print_json(plan_json(submission, plan));
-    else
-        print_plan(plan);
+    options.json ? print_json(plan_json(submission, plan)) : print_plan(plan);
     const bool mistaken =
         plan.aside && (plan.aside->reason == reason::bad_settings || plan.aside->reason == reason::unreadable_input);
     if (mistaken && options.json) warn(plan.aside->detail);

@@ -3,7 +3,7 @@
 #include "agent/learning/data_files.hpp"
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
-#include "agent/learning/state_folder.hpp"
+#include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
 #include "agent/store/pruning.hpp"

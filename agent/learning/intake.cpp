@@ -104,8 +104,7 @@ void drain_spool(Store& store) {
 std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths) { return read_spool(paths, ".watch"); }
 
 bool spool_needs_agent(const StatePaths& paths) {
-    const Words names = list_folder(paths.spool());
-    return std::ranges::any_of(names, [](const std::string& name) { return name.ends_with(".watch"); });
+    return std::ranges::any_of(list_folder(paths.spool()), [](const auto& name) { return name.ends_with(".watch"); });
 }
 
 std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {

@@ -1,4 +1,4 @@
-#include "agent/learning/site_cache.hpp"
+#include "agent/learning/publish.hpp"
 
 namespace sfit {
 

@@ -1,4 +1,4 @@
-#include "agent/learning/state_folder.hpp"
+#include "agent/learning/sync.hpp"
 
 #include "agent/slurm/site_query.hpp"
 #include "common/os/files.hpp"

@@ -30,6 +30,23 @@ std::string shortened(std::string text, size_t width) {
     return text + "~";
 }
 
+std::optional<size_t> terminal_width() {
+    if (isatty(STDOUT_FILENO) == 0) return std::nullopt;
+    winsize size{};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    const std::int64_t columns = parse_integer(variable_or_empty("COLUMNS")).value_or(size.ws_col);
+    return columns > 0 ? static_cast<size_t>(columns) : 80;
+}
+
+/// The text must be printable.
+std::string tinted(const std::string& text, Tone tone) {
+    static const bool coloured =
+        isatty(STDOUT_FILENO) != 0 && variable_or_empty("NO_COLOR").empty() && variable_or_empty("TERM") != "dumb";
+    constexpr std::array codes{0, 1, 2, 32, 33, 31};
+    if (!coloured || tone == Tone::plain || text.empty()) return text;
+    return fmt::format("\033[{}m{}\033[0m", codes.at(static_cast<size_t>(tone)), text);
+}
+
 /// Zero for a column that is left out.
 std::vector<size_t> fit_widths(const std::vector<TableColumn>& columns, std::vector<size_t> widths, size_t room) {
     const auto too_wide = [&] {
@@ -76,22 +93,6 @@ void print_lines(const std::vector<TableColumn>& columns, const std::vector<Tabl
 }
 
 } // namespace
-
-std::optional<size_t> terminal_width() {
-    if (isatty(STDOUT_FILENO) == 0) return std::nullopt;
-    winsize size{};
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    const std::int64_t columns = parse_integer(variable_or_empty("COLUMNS")).value_or(size.ws_col);
-    return columns > 0 ? static_cast<size_t>(columns) : 80;
-}
-
-std::string tinted(const std::string& text, Tone tone) {
-    static const bool coloured =
-        isatty(STDOUT_FILENO) != 0 && variable_or_empty("NO_COLOR").empty() && variable_or_empty("TERM") != "dumb";
-    constexpr std::array codes{0, 1, 2, 32, 33, 31};
-    if (!coloured || tone == Tone::plain || text.empty()) return text;
-    return fmt::format("\033[{}m{}\033[0m", codes.at(static_cast<size_t>(tone)), text);
-}
 
 void print_wrapped(const std::string& text, size_t indent, Tone tone) {
     const size_t room = terminal_width().value_or(std::string::npos);

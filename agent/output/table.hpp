@@ -6,12 +6,6 @@ namespace sfit {
 
 enum class Tone { plain, heading, faint, good, poor, bad };
 
-/// The text in its colour, if standard output is a terminal and NO_COLOR is not set. It must be printable.
-std::string tinted(const std::string& text, Tone tone);
-
-/// Nothing unless standard output is a terminal.
-std::optional<size_t> terminal_width();
-
 /// Prints the text on as many lines as the terminal needs, the later ones indented.
 void print_wrapped(const std::string& text, size_t indent = 0, Tone tone = Tone::plain);
 

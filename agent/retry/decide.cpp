@@ -1,7 +1,6 @@
 #include "agent/retry/decide.hpp"
 
 #include "agent/output/reasons.hpp"
-#include "agent/retry/open_trips.hpp"
 #include "agent/store/run_table.hpp"
 
 namespace sfit {

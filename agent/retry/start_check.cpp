@@ -188,7 +188,8 @@ private:
             ref, Requeueing{blocked},
             fmt::format("Slurm would never start it ({}), so it gets {}", job.reason, describe_limits(record, *lower)));
         if (task.limits.memory != blocked.memory &&
-            (record.memory_form == MemoryForm::per_gpu || job.cpus > std::max(record.placement.cpus, task.cpus)))
+            (record.memory_form == MemoryForm::per_gpu ||
+             job.has_more_cpus_than(std::max(record.placement.cpus, task.cpus))))
             replace_job(jobs_, ref, "it cannot be changed in the queue");
         return true;
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/retry/decide.hpp"
-#include "agent/retry/watched_jobs.hpp"
 #include "agent/slurm/cluster.hpp"
 
 #include <set>
@@ -50,10 +49,8 @@ void release_or_replace(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& hel
 /// Sets the failed attempt's logs aside. If that fails, ends the task and returns false.
 bool keep_logs(WatchedJobs& jobs, TaskRef ref);
 
-/// Carries out the retries as new jobs that have been decided.
-///
-/// The new job is submitted held, with a mark in its comment, and released only once its id is
-/// on disk. So a job whose submission went unanswered never runs: it is adopted, or cancelled.
+/// Carries out the retries as new jobs. Each is submitted held, with a mark in its comment, and released only once
+/// its id is on disk. So a job whose submission went unanswered never runs: it is adopted, or cancelled.
 void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site);
 
 /// Gives an array's pending tasks the limits that its other tasks turned out to need.

@@ -1,6 +1,6 @@
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
-#include "agent/learning/state_folder.hpp"
+#include "agent/learning/sync.hpp"
 #include "agent/setup/checkup.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/files.hpp"

@@ -57,13 +57,13 @@ Limits parse_limits(std::string_view row) {
 Qos parse_qos(std::string_view row) {
     Qos qos{.name = std::string(take_until(row, '|'))};
     const auto flags = split(take_until(row, '|'), ',');
-    const auto has = [&](std::string_view flag) { return holds(flags, flag); };
-    qos.over_partition_qos = has("OverPartQOS");
-    qos.over_partition_time = has("PartitionTimeLimit");
+    qos.over_partition_qos = holds(flags, "OverPartQOS");
+    qos.over_partition_time = holds(flags, "PartitionTimeLimit");
     qos.usage_factor = parse_number(take_until(row, '|')).value_or(1);
     qos.limits = parse_limits(row);
     // These are percentages of a partition.
-    if (has("Relative")) std::erase_if(qos.limits, [](const Limit& limit) { return limit.kind != Limit::Kind::wall; });
+    if (holds(flags, "Relative"))
+        std::erase_if(qos.limits, [](const Limit& limit) { return limit.kind != Limit::Kind::wall; });
     return qos;
 }
 

@@ -25,7 +25,7 @@ constexpr char row_end = '\x1e';
 constexpr std::array queue_fields{"JobArrayID", "JobID",      "State",      "Reason",    "Dependency", "Partition",
                                   "QOS",        "BatchHost",  "Name",       "WorkDir",   "Comment",    "RestartCnt",
                                   "exit_code",  "Requeue",    "SubmitTime", "StartTime", "EndTime",    "TimeLimit",
-                                  "MinMemory",  "tres-alloc", "NumCPUs",    "NumNodes",  "Account"};
+                                  "MinMemory",  "tres-alloc", "NumCPUs",    "NumNodes",  "Account",    "MinCPUs"};
 
 /// Up to 22.05 squeue prints the status as wait() gives it, and since then as CODE:SIGNAL.
 int wait_status_of(std::string_view text) {
@@ -71,7 +71,8 @@ QueuedJob parse_queued(std::string_view row) {
             .total_memory = size(tres_value(text(), "mem")),
             .cpus = count(),
             .nodes = count(),
-            .account = name()};
+            .account = name(),
+            .node_cpus = count()};
 }
 
 Words sacct_command(const Words& selection, bool with_sluid = false) {

@@ -1,6 +1,5 @@
 #include "common/config/config_keys.hpp"
 
-#include "common/os/dates.hpp"
 #include "common/os/error.hpp"
 #include "common/os/system.hpp"
 #include "policy/history/similarity.hpp"

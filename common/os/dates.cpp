@@ -1,4 +1,4 @@
-#include "common/os/dates.hpp"
+#include "common/os/system.hpp"
 
 #include "policy/base/text.hpp"
 

@@ -109,9 +109,7 @@ PerResource<RepeatNeeds> History::repeat_needs(const JobKey& own) const {
     int wanted = 5;
     for (size_t at = job_keys_.size(); wanted > 0 && at-- > 0 && at + recent >= job_keys_.size();) {
         const JobKey& key = job_keys_[at];
-        if (key.family != own.family || key.time_key != own.time_key || key.size_key != own.size_key ||
-            key.ended >= own.submitted)
-            continue;
+        if (!key.repeats(own) || key.ended >= own.submitted) continue;
         bool telling = false;
         for (const Resource resource : all_resources) {
             const Evidence& need = jobs_[at].observed[resource].need;
@@ -147,10 +145,8 @@ void History::compact() {
         jobs.push_back(std::move(jobs_[at]));
         job_keys.push_back(key);
     }
-    std::ranges::reverse(jobs);
-    std::ranges::reverse(job_keys);
-    jobs_ = std::move(jobs);
-    job_keys_ = std::move(job_keys);
+    jobs_.assign(std::move_iterator(jobs.rbegin()), std::move_iterator(jobs.rend()));
+    job_keys_.assign(job_keys.rbegin(), job_keys.rend());
 }
 
 std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
@@ -191,7 +187,7 @@ const PastJob* History::latest_memory_kill(const Job& job) const {
     const JobKey own = job_key_of(job);
     for (size_t at = job_keys_.size(); at-- > 0;) {
         const JobKey& key = job_keys_[at];
-        if (key.family != own.family || key.size_key != own.size_key || key.time_key != own.time_key) continue;
+        if (!key.repeats(own)) continue;
         if (key.ending == Ending::out_of_memory) return &jobs_[at];
         if (jobs_[at].observed.memory.need.upper <= job.request.memory.count) break;
     }

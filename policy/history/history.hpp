@@ -42,13 +42,17 @@ struct JobKey {
     int completed_runs = 0;
     std::array<std::uint16_t, 3> name_clusters{};
     std::uint16_t killed_by_cut = 0;
+
+    bool repeats(const JobKey& o) const {
+        return family == o.family && time_key == o.time_key && size_key == o.size_key;
+    }
 };
 JobKey job_key_of(const Job& job);
 
 struct SimilarJob {
     const PastJob* past; ///< valid until the history changes
     float similarity;
-    bool is_repeat; ///< of the family, with the same request and CPUs
+    bool is_repeat; ///< a repeat is of the family, with the same request and CPUs
 };
 
 /// One user's ended jobs, bounded in size.

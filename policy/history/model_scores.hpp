@@ -2,8 +2,6 @@
 
 #include "policy/history/user_stats.hpp"
 
-#include <cstdint>
-
 namespace sfit {
 
 /// The models that compete to forecast a user's outcomes.

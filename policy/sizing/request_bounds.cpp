@@ -3,7 +3,8 @@
 namespace sfit {
 
 double unstated_limit(const Site& site, const History& history, const Job& job, Resource resource, double configured) {
-    double unseen = 0; // of the latest like job that the wrapper did not see, which may have stated its limit
+    // A job that the wrapper did not see may have stated its limit, so it can only confirm the configured one.
+    double unseen = 0;
     for (const SimilarJob& similar : history.similar_jobs(job)) {
         const Job& past = similar.past->job;
         const bool same_place = site.has_filter || job.partition.empty() || past.partition == job.partition;
@@ -11,7 +12,7 @@ double unstated_limit(const Site& site, const History& history, const Job& job, 
         if (past.unstated[resource]) return past.request[resource];
         if (past.identity.invocation == 0 && unseen == 0) unseen = past.request[resource];
     }
-    return site.has_filter || site.partitions.empty() ? unseen : configured;
+    return site.has_filter && unseen != configured ? 0 : configured;
 }
 
 PerResource<Bounds> bounds_at_submission(const Site& site, const History& history, const Job& job, const Demand& demand,

@@ -5,8 +5,6 @@
 #include "policy/forecast/outcome.hpp"
 #include "policy/sizing/simple_forecasts.hpp"
 
-#include <limits>
-
 namespace sfit {
 
 enum class Mode { advise, protect, fit };

@@ -34,13 +34,15 @@ Cause cause_of(std::string_view reason) {
 }
 
 /// The resources of which a change can bring the reason about. More memory can take more CPUs, nodes and billing.
-PerResource<bool> concerned(std::string_view reason, Cause cause) {
+PerResource<bool> concerned(const ChangedJob& job, Cause cause) {
+    const std::string& reason = job.reason;
     if (reason == "PartitionConfig") return {true, true};
     const bool counts_minutes = mentions(reason, {"Minutes", "Mins"});
     return {.time = counts_minutes || mentions(reason, {"TimeLimit"}) ||
                     (cause == Cause::job_limit && contains(reason, "Wall")),
             .memory =
                 mentions(reason, {"Mem", "Billing", "ResourceLimit", "BadConstraints"}) ||
+                (job.added_cpus && mentions(reason, {"Cpu", "CPU"})) ||
                 (cause == Cause::job_limit && !counts_minutes && mentions(reason, {"Cpu", "NodePerJob", "NodeLimit"}))};
 }
 
@@ -104,7 +106,7 @@ private:
         if (listed && !over && (job_.has_start || (all_limits_known(site_, placement) && !placement.picks_nodes)))
             return {};
         const bool too_little = job_.reason.starts_with("QOSMin");
-        const PerResource<bool> named = concerned(job_.reason, cause_);
+        const PerResource<bool> named = concerned(job_, cause_);
         Blockage blockage{.certain =
                               (never_starts(job_.reason) || over) && cause_ == Cause::job_limit && (!listed || over),
                           .lasts = week};
@@ -119,7 +121,7 @@ private:
 
     Blockage by_shared_limit() const {
         const std::string& reason = job_.reason;
-        const PerResource<bool> named = concerned(reason, cause_);
+        const PerResource<bool> named = concerned(job_, cause_);
         // Billing is weighed in ways that sfit does not read, and used minutes do not come back.
         const bool modelled = all_limits_known(site_, job_.demand.placement) && !contains(reason, "Billing") &&
                               !(contains(reason, "Minutes") && !contains(reason, "RunMin"));

@@ -17,10 +17,11 @@ bool may_be_blocked(std::string_view reason);
 /// A pending job whose limits sfit has changed.
 struct ChangedJob {
     std::string reason;
-    Demand demand;          ///< as Slurm has the job now
-    Resources before;       ///< the limits that it had before the change
-    bool moved = false;     ///< Slurm has it in another partition or QOS than it asked for
-    bool has_start = false; ///< Slurm has planned when it will start
+    Demand demand;           ///< as Slurm has the job now
+    Resources before;        ///< the limits that it had before the change
+    bool moved = false;      ///< Slurm has it in another partition or QOS than it asked for
+    bool has_start = false;  ///< Slurm has planned when it will start
+    bool added_cpus = false; ///< it has more than it asked for, as more memory can bring about
     /// The largest limits among its owner's running jobs in the same account and QOS; nothing if none runs.
     std::optional<Resources> running;
 };

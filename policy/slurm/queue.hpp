@@ -31,6 +31,7 @@ struct QueuedJob {
     int cpus = 1;
     int nodes = 1;
     std::string account;
+    int node_cpus = 1; ///< the least on a node; those that Slurm adds past MaxMemPerCPU may show only here
 
     bool pending() const { return state == JobState::pending; }
     bool held_by_user() const {
@@ -38,6 +39,7 @@ struct QueuedJob {
                contains(reason, "requeued_in_held_state");
     }
     bool has_ended() const { return job_has_ended(state); }
+    bool has_more_cpus_than(int asked) const { return std::max(cpus, node_cpus) > asked; }
     bool live() const { return !has_ended() && state != JobState::completing; }
 };
 using Queue = std::map<std::string, QueuedJob, std::less<>>;

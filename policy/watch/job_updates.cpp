@@ -23,6 +23,10 @@ Words JobUpdate::arguments() const {
 }
 
 Resources limits_of(const SubmissionRecord& record, const QueuedJob& job) {
+    // Past MaxMemPerCPU, Slurm spreads the total over more CPUs, and rounds up for each.
+    const double excess = job.total_memory.count - record.granted.memory.count;
+    if (job.restarts == 0 && record.changed(Resource::memory) && std::abs(excess) <= std::max(job.cpus, job.node_cpus))
+        return {job.time_limit, record.granted.memory};
     const bool per_cpu = record.memory_form == MemoryForm::per_cpu;
     const auto total_is_for = [&](int units) { return job.total_memory == job.memory * units; };
     // squeue does not name the form, which a filter may have changed; the total tells. A requeued job keeps the
@@ -47,7 +51,7 @@ JobUpdate update_to(const SubmissionRecord& record, const Resources& limits, Per
     JobUpdate update;
     if (chosen.time) update.time = limits.time;
     if (chosen.memory) update.memory = record.memory_option(limits);
-    if (chosen.memory && limits.memory < job.total_memory && job.cpus > record.placement.cpus &&
+    if (chosen.memory && limits.memory < job.total_memory && job.has_more_cpus_than(record.placement.cpus) &&
         !record.placement.exclusive)
         update.cpus = record.placement;
     return update;

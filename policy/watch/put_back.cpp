@@ -5,11 +5,7 @@ namespace {
 
 /// Whether the job has the limit that the wrapper gave it. One that its owner has set since is theirs.
 bool has_change(const SubmissionRecord& record, const QueuedJob& job, Resource resource) {
-    if (!record.changed(resource)) return false;
-    // Slurm rounds memory up for each CPU that it adds.
-    const double slack = resource == Resource::time ? 0 : job.cpus;
-    return std::abs(limits_of(record, job)[resource] - record.granted[resource]) <= slack ||
-           (resource == Resource::memory && std::abs(job.total_memory.count - record.granted.memory.count) <= slack);
+    return record.changed(resource) && limits_of(record, job)[resource] == record.granted[resource];
 }
 
 /// The partitions and the QOS that the job would have had from no filter; each is empty if it is not known.
@@ -49,6 +45,7 @@ ChangedJob changed_job(const Site& site, const SubmissionRecord& record, const Q
                        const std::vector<const QueuedJob*>& running, Instant now) {
     ChangedJob changed{job.reason, demand_of(record, job), before, !move_back(site, record, job).empty(),
                        job.started > now};
+    changed.added_cpus = job.has_more_cpus_than(record.placement.cpus);
     for (const QueuedJob* other : running) {
         if (other->account != job.account || other->qos != job.qos) continue;
         const Resources most = changed.running.value_or(Resources{});

@@ -9,11 +9,11 @@ StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now,
                                const std::function<std::vector<SubmissionRecord>()>& later) {
     const Diagnosis& diagnosis = failure.diagnosis;
     const TaskRef ref = failure.ref;
-    const QueuedJob* queued = failure.queued;
     if (!diagnosis.retryable)
         return {diagnosis.advice.empty() ? StopReason::incurable : StopReason::quoted, diagnosis.advice};
     if (ref.task->no_retry) return ref.task->no_retry;
-    if (queued != nullptr && !queued->requeueable && ref.task->was_requeueable) return {StopReason::not_requeueable};
+    if (failure.queued && !failure.queued->requeueable && ref.task->was_requeueable)
+        return {StopReason::not_requeueable};
     // A failure that sat unseen for this long is no longer one that its owner expects to see rerun.
     if (now - failure.run.ended > std::chrono::days(7)) return {StopReason::too_old};
     for (const SubmissionRecord& other : later()) {

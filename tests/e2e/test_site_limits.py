@@ -70,6 +70,20 @@ def test_blocked_raise_is_put_back_however_the_job_was_submitted(strict, where):
     assert strict.read("runs") == "\n" * (3 if where == "array" else 1)
 
 
+@pytest.mark.parametrize("shape", ["-c1 --mem-per-cpu=60", "-n2 --mem-per-cpu=30", "--mem=60"])
+def test_raise_that_takes_cpus_past_a_hidden_limit_is_put_back(strict, shape):
+    cpus = 2 if "-n2" in shape else 1
+    account = strict.name
+    strict.testbed.administer("sacctmgr", "-i", "add", "account", account, "QOS=normal", f"GrpTRES=cpu={cpus}")
+    strict.testbed.administer("sacctmgr", "-i", "add", "user", "nobody", f"Account={account}")
+    strict.shim("sacctmgr", REFUSE)
+    strict.shim("scontrol", f'[[ $* != *" partition" ]] || {{ {REFUSE}; }}; exec $real "$@"')
+    strict.teach(used_mb=150, cpus=cpus)
+    job = strict.submit(strict.script("echo >> runs", f"{shape} -t 3 -p percpu -A {account}"))
+    strict.wait_for_state(job, "COMPLETED", seconds=60)
+    assert strict.read("runs") == "\n" and re.search("could not start .* is put back", strict.why(job))
+
+
 def test_job_that_only_waits_its_turn_keeps_its_raise(strict):
     account = strict.name
     strict.testbed.administer("sacctmgr", "-i", "add", "account", account, "QOS=normal", "GrpTRES=mem=2500")

@@ -1,5 +1,5 @@
 #include "common/config/config.hpp"
-#include "common/os/dates.hpp"
+#include "common/os/system.hpp"
 #include "tests/unit/support.hpp"
 
 namespace sfit::test {

@@ -1,4 +1,4 @@
-#include "agent/targets/http/url.hpp"
+#include "agent/targets/http/client.hpp"
 #include "tests/unit/world.hpp"
 
 namespace sfit::test {

@@ -222,4 +222,12 @@ TEST_CASE("an unstated limit is what like jobs were granted") {
     CHECK(unstated_limit({.has_filter = true}, repeated.history, repeated.job, Resource::memory, 4000) == 120000);
 }
 
+TEST_CASE("a limit that a past job may have stated is not taken for a filter's default") {
+    RepeatedJob repeated;
+    repeated.job.identity = {"align"};
+    repeated.complete(3, {Minutes(20), {2900}});
+    CHECK(unstated_limit({.has_filter = true}, repeated.history, repeated.job, Resource::memory, 100) == 0);
+    CHECK(unstated_limit({.has_filter = true}, repeated.history, repeated.job, Resource::memory, 8000) == 8000);
+}
+
 } // namespace sfit::test

@@ -1,5 +1,5 @@
 #include "agent/setup/checkup.hpp"
-#include "common/os/dates.hpp"
+#include "common/os/system.hpp"
 #include "policy/studies/submit_features.hpp"
 #include "policy/studies/usage.hpp"
 #include "tests/unit/support.hpp"

@@ -1,10 +1,10 @@
 #include "agent/targets/aws/client.hpp"
 
 #include "agent/targets/http/loose_json.hpp"
-#include "agent/targets/http/secret.hpp"
 #include "agent/targets/target.hpp"
 #include "common/os/system.hpp"
 
+#include <boost/algorithm/hex.hpp>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
@@ -15,11 +15,7 @@ using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
-std::string hex_of(std::string_view bytes) {
-    std::string text;
-    for (const char byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-    return text;
-}
+std::string hex_of(const std::string& bytes) { return boost::algorithm::hex_lower(bytes); }
 
 std::string hmac(std::string_view key, std::string_view message) {
     Digest digest{};

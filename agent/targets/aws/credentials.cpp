@@ -1,7 +1,7 @@
 #include "agent/targets/aws/credentials.hpp"
 
+#include "agent/targets/http/client.hpp"
 #include "agent/targets/http/loose_json.hpp"
-#include "agent/targets/http/secret.hpp"
 #include "agent/targets/target.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"

@@ -1,11 +1,35 @@
 #pragma once
 
-#include "agent/targets/http/url.hpp"
+#include "common/config/target_config.hpp"
 
 #include <map>
 #include <memory>
+#include <string>
+#include <string_view>
 
 namespace sfit {
+
+struct Url {
+    bool secure = true;
+    std::string host; ///< an IPv6 address is without its brackets
+    int port = 443;
+    std::string path; ///< without a last slash
+
+    /// As in a Host header.
+    std::string authority() const;
+    bool is_loopback() const;
+};
+
+/// An Error if a secret must not be sent there: in the clear to another machine, or to an instance-metadata address.
+Url parse_url(std::string_view text);
+
+/// Whether the name, or the address as inet_ntop() prints it, is link-local or a cloud's metadata service.
+bool is_metadata_host(std::string_view host);
+
+/// Escapes all but RFC 3986's unreserved characters and those in `kept`.
+std::string percent_encode(std::string_view text, std::string_view kept = "");
+/// A plus stands for a space.
+std::string percent_decode(std::string_view text);
 
 struct HttpRequest {
     std::string method = "GET";
@@ -41,5 +65,14 @@ private:
     Url url_;
     std::unique_ptr<Connection> connection_;
 };
+
+/// What a command that hands out a secret prints. Its errors are not passed on, since they may hold the secret.
+std::string secret_from_command(const Words& command);
+
+/// The target's JWT, from its file, variable or command. Throws Rebuffed.
+std::string read_token(const TargetConfig& config);
+
+/// A server's words, fit for a log: short, printable, and without the secrets that it may have echoed.
+std::string scrubbed(std::string text, const Words& secrets);
 
 } // namespace sfit

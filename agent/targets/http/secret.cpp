@@ -1,4 +1,4 @@
-#include "agent/targets/http/secret.hpp"
+#include "agent/targets/http/client.hpp"
 
 #include "agent/targets/target.hpp"
 #include "common/os/files.hpp"

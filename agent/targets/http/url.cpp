@@ -1,4 +1,4 @@
-#include "agent/targets/http/url.hpp"
+#include "agent/targets/http/client.hpp"
 
 #include "common/os/error.hpp"
 #include "policy/base/text.hpp"

@@ -1,6 +1,5 @@
 #include "agent/targets/http/client.hpp"
 #include "agent/targets/http/loose_json.hpp"
-#include "agent/targets/http/secret.hpp"
 #include "agent/targets/slurm/rest_schema.hpp"
 #include "agent/targets/slurm/rsync_target.hpp"
 
