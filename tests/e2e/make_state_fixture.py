@@ -1,6 +1,6 @@
 """Writes a state folder of this build's format, for later releases to open:
 
-    tests/testbed/with-testbed python3 -B tests/e2e/make_state_fixture.py tests/data/state/format-N.tar.gz
+    tests/testbed/with-testbed /usr/bin/python3 -B tests/e2e/make_state_fixture.py tests/data/state/format-N.tar.gz
 """
 import json
 import sqlite3
@@ -23,7 +23,8 @@ user.submit("-H", "-J", "nf-aside_(1)", "--wrap", "true")
 wait_for(lambda: not user.processes(), "the agent to leave")
 inside_job = {"SLURM_JOB_ID": "1", "TZ": "UTC"}
 stories = {job: user.out("sfit", "why", job, env=inside_job) for job in jobs}
-user.submit(user.script("true", "-H -J spooled", retry=True), env=inside_job)
+user.submit(user.script("true", "-H -J spooled", retry=True), env=inside_job | {"SFIT_MODE": "advise"})
+wait_for(lambda: not user.processes(), "the last writer to leave")
 expected = {
     "status": json.loads(user.out("sfit", "status", "--json", "--all", env=inside_job)),
     "why": stories,

@@ -2,9 +2,9 @@
 
 #include "agent/accounting/sacct_reader.hpp"
 #include "agent/accounting/swf_reader.hpp"
-#include "common/os/dates.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
+#include "common/os/system.hpp"
 #include "common/state/records.hpp"
 #include "common/state/snapshot.hpp"
 #include "policy/recovery/diagnosis.hpp"
