@@ -36,8 +36,9 @@ or be too few; it never changes those.
 	Also cut a limit that is far too high. Cuts aim to kill at most 1% of all your
 	jobs and work; the risk for one job can be much higher, and *sfit explain* shows
 	it. So use this mode with retries. A job is cut only after two runs like it have
-	completed (one, once you have completed ten jobs), only a few cuts are in flight
-	at once, and a kill stops them until six more runs complete.
+	completed, or after one once you have completed ten jobs. Only a few like jobs
+	are in the queue with a cut at once. If a cut kills one, they are not cut again
+	until six more have completed.
 
 A limit that you leave unstated is taken to be the site's default or, where a submit
 filter may supply one, what the last job like it was granted. While that is not known,
@@ -69,7 +70,7 @@ retries the job with more if it runs out of memory or time. See *sfit*(1).
 
 # WHAT IT LEAVES ALONE
 
-The whole submission:
+The wrapper stands aside, and passes the submission to sbatch unchanged, for:
 
 - jobs of Snakemake, Nextflow, submitit, dask-jobqueue, Parsl, Cromwell, Toil,
   clustermq, batchtools, AiiDA, Canu, JupyterHub and Open OnDemand, which look after
@@ -82,12 +83,12 @@ The whole submission:
 - any job while the settings have a mistake, or sfit's files take more than a
   second to answer.
 
-Memory, under *--mem=0* or *--mem-update*. A job that gets whole nodes, by *--exclusive*
+Memory is left alone under *--mem=0* or *--mem-update*. A job that gets whole nodes, by *--exclusive*
 or by its partition, is raised only if it states a size, and is never cut. Nor is a job
 whose *srun* lines ask for memory. No job is cut below a size that its commands state,
 such as *-Xmx8g*, *%MEM=48GB* or *sort -m 6G* for each thread.
 
-Time, under *--signal*, *--time-min*, *--deadline* or *--time=0*, and if the script
+Time is left alone under *--signal*, *--time-min*, *--deadline* or *--time=0*, and if the script
 resubmits itself. It is not raised inside a reservation.
 
 # SCRIPT DIRECTIVES

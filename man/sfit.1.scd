@@ -12,7 +12,11 @@ sfit - learn from Slurm jobs, and retry those that run out of memory or time
 
 *sfit* keeps the history from which *sfit-sbatch*(1) forecasts, and runs the agent
 that watches opted-in jobs. Both start by themselves after a submission; the
-commands are for looking and steering. Each takes *--help*.
+commands let you see and change what they do. Each takes *--help*.
+
+A _family_ is a group of jobs that are so alike, by script or by name, that they
+are expected to need the same. A _raise_ or a _cut_ is a limit that sfit sets above
+or below your request. A job is _watched_ if it has opted in to retries.
 
 # COMMANDS
 
@@ -38,9 +42,10 @@ its failures by cause, and a header that would suit it; then the jobs rescued, t
 reservations saved, and the kill rate beside its budget. It syncs first, unless it is
 given a _LOG_.
 
-Asked and used are medians, use is that of completed jobs, and a failure is counted
-by a job's first attempt. The header has a fifth more than any of these jobs
-needed, and half as much again as any limit that killed one. The table shows *--top* 25 families, drops columns to fit the terminal, and is
+What a family asked for and used are medians, and only completed jobs count toward
+the use. A failure is counted by a job's first attempt. The suggested header has 20%
+more than any of these jobs needed, and 50% more than any limit that killed one.
+The table shows the *--top* 25 families, drops columns to fit the terminal, and is
 plain in a pipe or under *NO_COLOR*. The other forms have every family; *--html* writes
 one page with plots that needs no network.
 
@@ -120,8 +125,8 @@ jobs' names.
 
 Refine the model on the older four fifths of your history, of a log, or with
 *--all-users* of the whole cluster's accounting. The result is kept only if it
-does better on the latest fifth. It takes 200 jobs or more, a burst counting as
-few. An administrator installs one for a site with
+does better on the latest fifth. It takes 200 jobs or more, and a burst of like jobs
+counts as only a few. An administrator installs one for a site with
 *--output /etc/sfit/model.json*. To undo it, delete _model.json_ from the state
 folder.
 
@@ -140,9 +145,9 @@ under *stood_aside*, each reason for which the wrapper did.
 
 ## sfit why JOB
 
-Tell the story of a job (*123*) or an array task (*123_4*): what changed at
-submission and whether that was put back, how each attempt ended and on what evidence, the options that were
-weighed with their expected costs, and why the agent stopped. Tasks to which the same
+Show what happened to a job (*123*) or an array task (*123_4*). That is what changed
+at submission and whether it was put back, how each attempt ended and on what
+evidence, the options that were weighed, and why the agent stopped. Tasks to which the same
 thing happened share a line, which has the time of the first.
 
 ## sfit forget JOB...
@@ -208,10 +213,11 @@ and its *afterok* children wait for them. _share/doc/sfit/migration.md_ has the 
 
 # ARRAYS AND DEPENDENTS
 
-Only an array's failed tasks run again, under the same throttle. Once two tasks,
-and a tenth of those ended, have needed more, the pending ones get it too. Nothing
-is retried in an array that you cancel. A forgotten array is not submitted anew
-if its script uses *SLURM_ARRAY_JOB_ID*, which would change.
+Only an array's failed tasks run again, under the same throttle. If at least two
+tasks have needed more, and they are a tenth of those that have ended, the pending
+tasks get more too. Nothing
+is retried in an array that you cancel. An array that the controller has forgotten is not
+submitted again if its script uses *SLURM_ARRAY_JOB_ID*, which would change.
 
 *afterok* and *aftercorr* children run once, after the last attempt has succeeded,
 and may name the job's first id. If the agent gives up, they end as they would have

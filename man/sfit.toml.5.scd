@@ -82,7 +82,7 @@ A job keeps the caps that it was submitted with.
 	What you would pay to spare a failed job an hour in the queue.
 
 *variables* = [] (*#SFIT variables=A,B*)
-	The variables that travel.
+	The environment variables that are sent with a job.
 
 These belong to one job, and have no key:
 
@@ -121,7 +121,7 @@ For *ssh* and *slurmrestd*:
 	The ssh destination, and the command with any options.
 
 *directory*
-	The far folder for jobs' files. For *ssh* it is _sfit-jobs_ in the far home by
+	The folder on the target for jobs' files. For *ssh* it is _sfit-jobs_ in the home there by
 	default; *slurmrestd* needs an absolute one.
 
 For *slurmrestd*:
