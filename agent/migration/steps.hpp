@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/retry/decide.hpp"
-#include "agent/retry/open_trips.hpp"
 #include "agent/targets/downloads.hpp"
 
 namespace sfit {

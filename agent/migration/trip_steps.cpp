@@ -184,9 +184,9 @@ private:
     bool fetch_files(const Words& outputs) {
         jobs_.eventful = true;
         return connections_.transfer(trip_.token, config_,
-                                     [token = trip_.token, outputs, site = downloads()](RemoteTarget& far) {
-                                         site.prepare();
-                                         far.fetch(token, outputs, site.files(), site.scratch());
+                                     [token = trip_.token, outputs, folder = downloads()](RemoteTarget& far) {
+                                         folder.prepare();
+                                         far.fetch(token, outputs, folder.files(), folder.scratch());
                                      });
     }
 
@@ -276,7 +276,7 @@ private:
         return false;
     }
 
-    /// An attempt in a paid partition is settled when it is reviewed; this is for one that never is.
+    /// An attempt in a paid partition is settled when it is diagnosed; this is for one that never is.
     bool settle_unwatched() {
         if (ref_.task != nullptr && !ref_.task->ended() && ref_.task->trip == trip_.token) return false;
         if (ref_.task != nullptr && trip_.remote_id.empty()) {

@@ -26,7 +26,7 @@ public:
         std::int64_t files = 0;
         Words unmatched; ///< patterns that brought nothing
     };
-    /// Moves each plain file that a pattern names into place. Throws Declined, having moved none, if one
+    /// Moves each plain file that a pattern names into place. Throws Rejected, having moved none, if one
     /// would leave the job's directory.
     Delivery deliver_outputs(const Words& patterns) const;
 

@@ -134,8 +134,8 @@ void add_output_folders(Inputs& inputs, const JobBundle& bundle) {
 }
 
 /// Those that are listed, and what Slurm told the job about itself at home.
-std::map<std::string, std::string> travelling_variables(const SubmissionRecord& record, const SavedJob& saved,
-                                                        const Submission& submission, int number) {
+std::map<std::string, std::string> sent_variables(const SubmissionRecord& record, const SavedJob& saved,
+                                                  const Submission& submission, int number) {
     Words listed = record.migration.variables;
     const std::string exported = submission.get("export");
     for (const std::string_view item : split(exported, ',')) listed.emplace_back(item);
@@ -209,7 +209,7 @@ JobBundle pack(const SubmissionRecord& record, const SavedJob& saved, const Bund
         Inputs inputs = find_inputs(record.directory, patterns_for(record.migration.inputs, record, attempt.number));
         add_output_folders(inputs, bundle);
         bundle.files.assign(inputs.files.begin(), inputs.files.end());
-        auto variables = travelling_variables(record, saved, submission, attempt.number);
+        auto variables = sent_variables(record, saved, submission, attempt.number);
         // It is sbatch that sets this one, and not the cluster.
         if (const auto cpus = bundle.shape.find("cpus-per-task"); cpus != bundle.shape.end())
             variables["SLURM_CPUS_PER_TASK"] = cpus->second;

@@ -42,7 +42,7 @@ struct BundleOptions {
     int cpus = 0; ///< if a retry has changed them
 };
 
-/// Looks for the inputs, but reads none. Throws Declined.
+/// Looks for the inputs, but reads none. Throws Rejected.
 JobBundle pack(const SubmissionRecord& record, const SavedJob& saved, const BundleOptions& attempt);
 
 /// Whether the pattern names the file, or a folder that it is in.

@@ -48,7 +48,7 @@ class RemoteTarget : public Target {
 public:
     RemoteTarget* remote() final { return this; }
 
-    /// Throws Declined if the job cannot be expressed there. Asks nobody.
+    /// Throws Rejected if the job cannot be expressed there. Asks nobody.
     virtual void vet(const JobBundle& bundle) const = 0;
     /// Sends the inputs, and the control files from the folder `controls`.
     virtual void stage(const JobBundle& bundle, const std::string& controls) = 0;

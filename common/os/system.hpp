@@ -3,9 +3,6 @@
 #include "policy/base/text.hpp"
 #include "policy/base/units.hpp"
 
-#include <optional>
-#include <string>
-
 namespace sfit {
 
 Instant now();

@@ -44,7 +44,7 @@ Chances need_tail(const ModelScores& record, PerResource<double> beyond_request)
     return {1 - other - memory - time, memory, time, other};
 }
 
-/// Each contender's say in the forecast, by its recent log loss.
+/// Each model's weight in the forecast, by its recent log loss.
 std::array<float, outcome_model_count> weights_of(const ModelScores& record) {
     std::array<float, outcome_model_count> weights{0.42F, 0.11F, 0.42F, 0.05F};
     float total = 0;

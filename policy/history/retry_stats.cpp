@@ -76,23 +76,23 @@ void RetryStats::note_retry(std::string_view id) {
 
 double RetryStats::curable(const Job& job, Resource resource) const {
     constexpr std::chrono::days forgotten_after{30};
-    constexpr int episodes_counted = 12;
+    constexpr int series_counted = 12;
     struct Tally {
         double cured = 0;
         double futile = 0;
-        int episodes = 0;
+        int count = 0;
     };
     Tally own;
     Tally others;
     const std::uint64_t family = family_key(job.identity);
-    for (auto series = series_.rbegin(); series != series_.rend() && own.episodes < episodes_counted; ++series) {
+    for (auto series = series_.rbegin(); series != series_.rend() && own.count < series_counted; ++series) {
         // A job that is still being retried, like this one's siblings, has not failed yet.
         const bool futile = series->cured_at == 0 && series->failed_retries > 0 && !series->retrying &&
                             series->updated <= job.submitted && job.submitted - series->updated < forgotten_after;
         Tally& tally = series->family == family ? own : others;
-        if (series->resource != resource || (!futile && series->cured_at == 0) || tally.episodes == episodes_counted)
+        if (series->resource != resource || (!futile && series->cured_at == 0) || tally.count == series_counted)
             continue;
-        ++tally.episodes;
+        ++tally.count;
         (futile ? tally.futile : tally.cured) += futile ? series->failed_retries : 1;
     }
     // One hopeless family must not condemn the next, so the pool moves the prior only so far.

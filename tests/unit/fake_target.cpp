@@ -5,7 +5,7 @@
 namespace sfit::test {
 namespace {
 
-void end_far_job(FarSide::FarJob& job, JobState state, Instant at) {
+void end_far_job(FakeRemote::FarJob& job, JobState state, Instant at) {
     if (job.work != nullptr) --job.work->running;
     if (job.work != nullptr) ++(state == JobState::completed ? job.work->completions : job.work->kills);
     job.record.state = state;
@@ -14,7 +14,7 @@ void end_far_job(FarSide::FarJob& job, JobState state, Instant at) {
 
 class FakeTarget final : public RemoteTarget {
 public:
-    explicit FakeTarget(FarSide& far) : far_(far), home_(far.home) {}
+    explicit FakeTarget(FakeRemote& far) : far_(far), home_(far.home) {}
 
     Site survey() override { return {}; }
     void vet(const JobBundle& /*bundle*/) const override {}
@@ -30,7 +30,7 @@ public:
         if (home_.happens(home_.fault_rate)) throw NotSent("busy");
         const bool late = home_.happens(home_.fault_rate);
         act([&] {
-            for (const FarSide::FarJob& job : far_.jobs)
+            for (const FakeRemote::FarJob& job : far_.jobs)
                 if (job.token == bundle.token) home_.violations.push_back("two jobs under one token");
             far_.jobs.push_back(
                 {bundle.token, bundle.memory.size, home_.now() + Seconds(late ? home_.random() % 200 : 0)});
@@ -55,7 +55,7 @@ public:
     }
 
     void cancel(const std::string& id) override {
-        FarSide::FarJob& job = far_.jobs.at(std::stoul(id));
+        FakeRemote::FarJob& job = far_.jobs.at(std::stoul(id));
         act([&] {
             if (!is_final(job.record.state)) end_far_job(job, JobState::cancelled, home_.now());
         });
@@ -77,7 +77,7 @@ public:
     }
 
 private:
-    bool is_listed(const FarSide::FarJob& job) const {
+    bool is_listed(const FakeRemote::FarJob& job) const {
         return job.arrives <= home_.now() &&
                (!is_final(job.record.state) || home_.now() - job.record.ended < Minutes(5));
     }
@@ -92,15 +92,15 @@ private:
         mishap();
     }
 
-    FarSide& far_;
+    FakeRemote& far_;
     FakeCluster& home_;
 };
 
 } // namespace
 
-std::unique_ptr<Target> FarSide::connect() { return std::make_unique<FakeTarget>(*this); }
+std::unique_ptr<Target> FakeRemote::connect() { return std::make_unique<FakeTarget>(*this); }
 
-void FarSide::advance() {
+void FakeRemote::advance() {
     const Instant now = home.now();
     for (size_t id = 0; id < jobs.size(); ++id) {
         FarJob& job = jobs[id];

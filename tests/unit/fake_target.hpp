@@ -6,7 +6,7 @@
 namespace sfit::test {
 
 /// A remote cluster that runs a FakeCluster's works, with the same rate of faults.
-struct FarSide {
+struct FakeRemote {
     struct Folder {
         FakeCluster::Work* work = nullptr;
         bool has_launcher = false;

@@ -4,11 +4,11 @@
 namespace sfit::test {
 namespace {
 
-struct CloudyWorld : World {
+struct WorldWithTarget : World {
     TargetConfig& target = services.config.targets.emplace_back(TargetConfig{"far", "ssh", {.core_hour = 1}});
     int names = 0;
 
-    explicit CloudyWorld(unsigned seed = 1) : World(seed) {
+    explicit WorldWithTarget(unsigned seed = 1) : World(seed) {
         services.config.monthly_budget = 100;
         migration = {.allowed = true, .outputs = {"result"}};
     }
@@ -35,7 +35,7 @@ TEST_CASE("under two hundred schedules of faults no remote job is doubled or orp
     int migrated = 0;
     int given_up_tokens = 0;
     for (unsigned seed = 0; seed < 200; ++seed) {
-        CloudyWorld world(seed);
+        WorldWithTarget world(seed);
         FakeCluster& cluster = world.cluster;
         cluster.node_mebibytes = 200;
         const auto need = [&] { return Mebibytes{std::array{50.0, 150.0, 300.0, 3000.0}.at(cluster.random() % 4)}; };
@@ -69,7 +69,7 @@ TEST_CASE("under two hundred schedules of faults no remote job is doubled or orp
 }
 
 TEST_CASE("the choice flips between boosting and migrating as the waits and the price change") {
-    CloudyWorld world;
+    WorldWithTarget world;
     world.migration.wait_price = 2;
     CHECK_FALSE(world.next_job_migrates());
 
@@ -98,7 +98,7 @@ TEST_CASE("the choice flips between boosting and migrating as the waits and the 
 }
 
 TEST_CASE("a deadline is paid for only if the job would miss it here, and can make it there") {
-    CloudyWorld world;
+    WorldWithTarget world;
     world.cluster.queue_wait = Minutes(60);
     for (int job = 0; job < 3; ++job) CHECK_FALSE(world.next_job_migrates());
     for (const auto& [minutes, migrates] : {std::pair{90, true}, {600, false}, {62, false}}) {
@@ -108,7 +108,7 @@ TEST_CASE("a deadline is paid for only if the job would miss it here, and can ma
 }
 
 TEST_CASE("the budget holds what is reserved as well as what is spent, and starts afresh each month") {
-    CloudyWorld world;
+    WorldWithTarget world;
     world.cluster.node_mebibytes = 100;
     world.services.config.monthly_budget = 0.38; // an attempt reserves 0.183, and costs 0.006
     world.submit("many", {{120}, {120}, {120}});
@@ -120,7 +120,7 @@ TEST_CASE("the budget holds what is reserved as well as what is spent, and start
 }
 
 TEST_CASE("a job that waits too long on its target is cancelled there") {
-    CloudyWorld world;
+    WorldWithTarget world;
     world.cluster.node_mebibytes = 100;
     world.far.queue_wait = Minutes(600);
     world.target.max_wait = Minutes(30);

@@ -18,7 +18,7 @@ struct World {
     std::unique_ptr<Store> store = Store::open_to_write(paths);
     std::string log;
     MigrationSettings migration; ///< of the jobs submitted from now on
-    FarSide far{cluster};
+    FakeRemote far{cluster};
 
     explicit World(unsigned seed) : cluster(seed) {
         services.connections =

@@ -13,8 +13,8 @@ public:
     /// `bucket` is for S3, where it is part of the host's name or of the path.
     AwsClient(TargetConfig config, std::string service, const std::string& bucket = "");
 
-    /// Returns only a success. Throws Rebuffed if it was throttled or its credentials are stale,
-    /// Declined for any other fault of the request, and NoAnswer if it is unknown what came of it.
+    /// Returns only a success. Throws NotSent if it was throttled or its credentials are stale,
+    /// Rejected for any other fault of the request, and NoAnswer if it is unknown what came of it.
     HttpResponse send(HttpRequest request);
 
     const std::string& region() const { return region_; }

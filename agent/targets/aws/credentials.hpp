@@ -22,7 +22,7 @@ public:
     std::string ca_file() const;
     /// For "batch" or "s3"; empty for AWS's own.
     std::string custom_endpoint(const std::string& service) const;
-    /// Throws Rebuffed.
+    /// Throws NotSent.
     AwsCredentials credentials() const;
 
 private:

@@ -55,7 +55,7 @@ public:
     HttpClient(Url url, const std::string& ca_file);
     ~HttpClient();
 
-    /// Throws Rebuffed if nothing was sent or the answer is 429, and NoAnswer if no whole answer came.
+    /// Throws NotSent if nothing was sent or the answer is 429, and NoAnswer if no whole answer came.
     HttpResponse send(const HttpRequest& request);
 
     const Url& url() const { return url_; }
@@ -69,7 +69,7 @@ private:
 /// What a command that hands out a secret prints. Its errors are not passed on, since they may hold the secret.
 std::string secret_from_command(const Words& command);
 
-/// The target's JWT, from its file, variable or command. Throws Rebuffed.
+/// The target's JWT, from its file, variable or command. Throws NotSent.
 std::string read_token(const TargetConfig& config);
 
 /// A server's words, fit for a log: short, printable, and without the secrets that it may have echoed.

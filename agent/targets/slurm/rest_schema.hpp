@@ -8,10 +8,10 @@
 namespace sfit {
 
 /// The last number of the newest version that the server offers and sfit was checked against; failing
-/// that, of the oldest later one. Throws Declined.
+/// that, of the oldest later one. Throws Rejected.
 int choose_api_version(const Json& specification);
 
-/// The job's options as members of its description. Throws Declined with the name of one that has no counterpart.
+/// The job's options as members of its description. Throws Rejected with the name of one that has no counterpart.
 Json shape_members(const JobBundle& bundle, int version);
 
 /// slurmrestd ignores #SBATCH lines, so all is stated here.
