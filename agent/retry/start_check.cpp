@@ -109,8 +109,8 @@ private:
             if (!update.empty())
                 batches.try_emplace(update.arguments(), update, Words{}).first->second.second.push_back(job->id);
         }
-        for (const auto& [arguments, batch] : batches) {
-            const auto& [update, ids] = batch;
+        for (const auto& batch : batches) {
+            const auto& [update, ids] = batch.second;
             const Reply reply = cluster_.update(ids, update);
             jobs_.eventful = true;
             if (reply.kind == Reply::refused && all_pending(ids)) return note_refusal(watch, reply.text);
@@ -118,7 +118,7 @@ private:
             record.moved_back = true;
             jobs_.store.transact([&] {
                 update_record(jobs_.store, record);
-                jobs_.tell(watch, fmt::format("it is moved back to {}", join(arguments, " ")));
+                jobs_.tell(watch, fmt::format("it is moved back to {}", join(batch.first, " ")));
             });
         }
     }
