@@ -41,7 +41,8 @@ def build_site(user, case):
     for line in case.partitions:
         user.testbed.administer("scontrol", *line.split())
     user.filter(**case.rules)
-    user.shim("scontrol", f'[[ $* != *show\\ * || " {" ".join(case.hidden)} " != *" ${{@: -1}} "* ]] && exec $real "$@"')
+    hidden = " ".join(case.hidden)
+    user.shim("scontrol", f'[[ $* != *show\\ * || " {hidden} " != *" ${{@: -1}} "* ]] && exec $real "$@"')
     for program in {"sacctmgr", "sinfo"} & set(case.hidden):
         user.shim(program, "exit 1")
     user.teach(**case.history)
