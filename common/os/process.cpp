@@ -49,10 +49,7 @@ struct Setup : bp::extend::handler {
         if (command.umask) ::umask(static_cast<mode_t>(*command.umask));
         static_cast<void>(::signal(SIGPIPE, SIG_DFL));
         if (command.dies_with_us) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-        if (!command.directory.empty() && ::chdir(command.directory.c_str()) != 0) {
-            executor.set_error(std::error_code(errno, std::system_category()), "cannot enter its directory");
-            ::_exit(127);
-        }
+        if (!command.directory.empty() && ::chdir(command.directory.c_str()) != 0) ::_exit(127);
     }
 };
 
@@ -79,6 +76,9 @@ CommandResult run(const Command& command) {
     const std::string& name = command.arguments.at(0);
     const Words found = contains(name, "/") ? Words{name} : programs_on_path(name);
     if (found.empty()) throw Error("cannot find {} on PATH", name);
+    // Not left to the child: Boost 1.74 can read a child's set_error() before all of it is written.
+    if (!command.directory.empty() && ::access(command.directory.c_str(), X_OK) != 0)
+        throw Error("cannot run {}: {}", name, std::system_category().message(errno));
 
     // Another thread's child must not inherit these pipes, or their readers would wait for it.
     static std::mutex forking;
