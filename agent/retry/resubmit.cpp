@@ -91,19 +91,22 @@ void take_refusal(WatchedJobs& jobs, const Site& site, const TaskRefs& refs, con
     });
 }
 
-/// A new job is submitted only once the old one is seen to be cancelled before it ran.
+/// A new job is submitted only once the old one is seen to be cancelled before it ran. An array's task that
+/// never started has no record of its own, so cancelling makes it vanish from the queue.
 void cancel_replaced_jobs(WatchedJobs& jobs, Cluster& cluster) {
     const TaskRefs refs = jobs.tasks_in<Replacing>();
     if (refs.empty()) return;
     jobs.queue = cluster.queue();
     TaskRefs pending = refs;
     std::erase_if(pending, [&](TaskRef ref) { return !jobs.is_pending(ref); });
-    cluster.cancel_or_throw(slurm_ids(pending));
+    const Words pending_ids = slurm_ids(pending);
+    cluster.cancel_or_throw(pending_ids);
     if (!pending.empty()) jobs.queue = cluster.queue();
     jobs.store.transact([&] {
         for (const TaskRef ref : refs) {
             const QueuedJob* job = jobs.entry(ref);
-            const bool never_ran = job != nullptr && job->state == JobState::cancelled && job->started >= job->ended;
+            const bool never_ran = job != nullptr ? job->state == JobState::cancelled && job->started >= job->ended
+                                                  : holds(pending_ids, ref.task->slurm_id);
             if (!jobs.is_pending(ref)) jobs.transition(ref, never_ran ? TaskPhase(Resubmitting{}) : Watching{});
         }
     });

@@ -70,6 +70,16 @@ def test_blocked_raise_is_put_back_however_the_job_was_submitted(strict, where):
     assert strict.read("runs") == "\n" * (3 if where == "array" else 1)
 
 
+@pytest.mark.parametrize("tasks", [1, 3])
+def test_raise_that_cannot_be_put_back_is_replaced_by_the_request(strict, tasks):
+    strict.shim("sacctmgr", REFUSE)
+    strict.filter(updates="none")
+    script = greedy_job(strict, "--mem=300 -q capped", "memory", retry=True)
+    job = strict.submit(*[f"--array=1-{tasks}"] * (tasks > 1), script)
+    assert (strict.outcome(job)["state"], strict.read("runs")) == ("completed", "\n" * tasks), strict.why(job)
+    assert "submitted again" in strict.why(job)
+
+
 @pytest.mark.parametrize("shape", ["-c1 --mem-per-cpu=60", "-n2 --mem-per-cpu=30", "--mem=60"])
 def test_raise_that_takes_cpus_past_a_hidden_limit_is_put_back(strict, shape):
     cpus = 2 if "-n2" in shape else 1

@@ -53,6 +53,12 @@ def test_filter_does_not_stop_a_rescue(strict, rules, options, keeps_id):
     assert (job == current) == keeps_id
 
 
+def test_array_task_is_rescued_where_no_job_can_be_released(strict):
+    strict.filter(updates="none")
+    body = f"((SLURM_ARRAY_TASK_ID != 2)) || {{ {GREEDY}; }}"
+    rescued(strict, "--mem=60M --array=1-3", body=body)
+
+
 def test_child_follows_a_retry_that_had_to_be_a_new_job(strict):
     strict.filter(updates="no_limits")
     job = strict.submit(strict.script(GREEDY, "--mem=60M", retry=True))

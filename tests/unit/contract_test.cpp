@@ -20,19 +20,20 @@ public:
     Cluster* operator->() { return real_ ? static_cast<Cluster*>(&slurm_) : &fake_; }
 
     /// A job that asks for 50M, and ends within seconds.
-    Reply submit_reply(Mebibytes need, const Words& options) {
+    Reply submit_reply(Mebibytes need, const Words& options, size_t tasks = 1) {
         const std::string name = "contract" + std::to_string(++jobs_);
-        fake_.add_work(name, {need});
+        fake_.add_work(name, std::vector(tasks, need));
         Words words{"--parsable", "--requeue", "--mem=50M", "--time=10", "--job-name=" + name};
         words.insert(words.end(), options.begin(), options.end());
+        if (tasks > 1) words.push_back(fmt::format("--array=0-{}", tasks - 1));
         const std::string script =
             fmt::format("#!/bin/sh\nexec perl -e 'vec($x, {} << 20, 8) = 1; sleep 8'\n", need.count - 10);
         return (*this)->submit(
             {.sbatch = "sbatch", .script = script, .directory = folder_.path, .environment = environment()}, words);
     }
 
-    std::string submit(Mebibytes need, const Words& options = {}) {
-        const Reply reply = submit_reply(need, options);
+    std::string submit(Mebibytes need, const Words& options = {}, size_t tasks = 1) {
+        const Reply reply = submit_reply(need, options, tasks);
         REQUIRE(reply.kind == Reply::done);
         return reply.text;
     }
@@ -158,6 +159,15 @@ TEST_CASE("cancelling spares a job that has started and shows that a pending one
     const QueuedJob cancelled = cluster.wait_for(held, JobState::cancelled);
     CHECK(cancelled.started >= cancelled.ended);
     cluster.wait_for(running, JobState::completed);
+}
+
+TEST_CASE("an array's tasks that are cancelled before they start leave the queue at once", "[contract]") {
+    ContractCluster cluster;
+    const std::string array = cluster.submit(fitting_need, {"--hold"}, 3);
+    CHECK(cluster->cancel({array + "_0", array + "_1"}).kind == Reply::done);
+    const Queue queue = cluster->queue();
+    CHECK_FALSE((queue.contains(array + "_0") || queue.contains(array + "_1")));
+    CHECK(cluster.job(array + "_2").pending());
 }
 
 TEST_CASE("a failed dependency stays failed until it is replaced", "[contract]") {

@@ -179,7 +179,7 @@ Reply FakeCluster::act(const std::function<Reply()>& action) {
 }
 
 Reply FakeCluster::act_on(const Words& ids, const std::function<bool(FakeJob&)>& change) {
-    const Reply answer = act([=, this] {
+    Reply answer = act([=, this] {
         Reply reply;
         for (const std::string& id : ids)
             if (const auto job = jobs_.find(id); job == jobs_.end() || !change(job->second))
@@ -257,7 +257,10 @@ Reply FakeCluster::release(const Words& ids) {
 
 Reply FakeCluster::cancel(const Words& ids) {
     return act_on(ids, [this](FakeJob& job) {
-        if (job.pending()) end(job, JobState::cancelled);
+        if (job.pending() && job.restarts == 0 && array_id(job.id) != job.id)
+            jobs_.erase(jobs_.find(job.id));
+        else if (job.pending())
+            end(job, JobState::cancelled);
         return true;
     });
 }
