@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import REPOSITORY, hog, wait_for
+from harness import REPOSITORY, ROOT, hog, wait_for
 
 IN_A_JOB = {"SLURM_JOB_ID": "1"}  # where no sfit command starts an agent
 GREEDY = f"echo started >> runs; {hog(60, 3)} && echo finished >> runs"
@@ -20,13 +20,31 @@ word=$1
 moment before; $real "$@"; status=$?; moment after; exit $status"""
 
 
-def failed_job(user):
+def failed_job(user, programs=ROOT / "sfit/bin"):
     user.env |= IN_A_JOB
     for program in ("squeue", "sacct", "scontrol", "sbatch", "scancel"):
         user.shim(program, TRAP)
-    user.out("sfit", "sync")
+    user.out(programs / "sfit", "sync")
     user.script(GREEDY, "--mem=50", retry=True)
-    return user.submit("job.sh")
+    return user.submit("job.sh", program=programs / "sfit-sbatch")
+
+
+def kill_at_every_step(site, steps, programs=ROOT / "sfit/bin"):
+    """Returns a user and a job for each step. The agent in `programs` is killed there, and this build's is started."""
+    users = [site.sibling() for _ in range(steps)]
+    jobs = [failed_job(user, programs) for user in users]
+    wait_for(lambda: site.attempts(",".join(jobs)) == ["FAILED"] * steps, "the failures")
+    wait_for(lambda: "allocation" not in site.attempts(",".join(jobs), "JobName"), "accounting")
+    if site.testbed.conf:
+        wait_for(lambda: site.out("squeue", "-h", "-t", "all") == "", "the controller to forget", 200)
+
+    for step, user in enumerate(users, 1):
+        user.write("kill-at", str(step))
+        assert user.run(programs / "sfit", "agent", "--once").returncode == -signal.SIGKILL
+        (user.folder / "kill-at").unlink()
+        del user.env["SLURM_JOB_ID"]
+        user.status()
+    return users, jobs
 
 
 def assert_rescued_once(user, job):
@@ -47,19 +65,7 @@ def assert_rescued_once(user, job):
     indirect=["site"],
 )
 def test_agent_killed_at_every_step_of_a_retry(site, commands, steps):
-    users = [site.sibling() for _ in range(steps)]
-    jobs = [failed_job(user) for user in users]
-    wait_for(lambda: site.attempts(",".join(jobs)) == ["FAILED"] * steps, "the failures")
-    wait_for(lambda: "allocation" not in site.attempts(",".join(jobs), "JobName"), "accounting")
-    if site.testbed.conf:
-        wait_for(lambda: site.out("squeue", "-h", "-t", "all") == "", "the controller to forget", 200)
-
-    for step, user in enumerate(users, 1):
-        user.write("kill-at", str(step))
-        assert user.run("sfit", "agent", "--once").returncode == -signal.SIGKILL
-        (user.folder / "kill-at").unlink()
-        del user.env["SLURM_JOB_ID"]
-        user.status()
+    users, jobs = kill_at_every_step(site, steps)
     # The last one was killed after the retry's final command, so no step was missed.
     moments = users[-1].read("moments").splitlines()
     assert [moment[6:] for moment in moments if moment.startswith(("after scontrol", "after sbatch"))] == commands
