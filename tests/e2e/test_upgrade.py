@@ -15,7 +15,7 @@ RELEASED = os.environ.get("RELEASED_BUILD")
 def test_released_agent_is_killed_at_every_step_of_a_retry(site, steps):
     old = ROOT / f"released-{steps}"
     for folder in ("bin", "share"):
-        shutil.copytree(f"{RELEASED}/{folder}", old / folder)
+        shutil.copytree(f"{RELEASED}/{folder}", old / folder, symlinks=True)
     users, jobs = kill_at_every_step(site, steps, old / "bin")
     last = "after scontrol release" if site.testbed.conf else "after scontrol update"
     assert last in users[-1].read("moments").splitlines()
