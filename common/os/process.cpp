@@ -78,7 +78,7 @@ CommandResult run(const Command& command) {
     if (found.empty()) throw Error("cannot find {} on PATH", name);
     // Not left to the child: Boost 1.74 can read a child's set_error() before all of it is written.
     if (!command.directory.empty() && ::access(command.directory.c_str(), X_OK) != 0)
-        throw Error("cannot run {}: {}", name, std::system_category().message(errno));
+        throw Error("cannot run {}: {}", name, last_error());
 
     // Another thread's child must not inherit these pipes, or their readers would wait for it.
     static std::mutex forking;
