@@ -15,7 +15,7 @@ namespace {
 /// Of the processes that try at once, one gets the turn; the next comes after `interval`, or once the file is gone.
 bool take_turn(const std::string& path, Seconds interval) {
     if (const auto last = modified_at(path)) {
-        if (std::chrono::abs(now() - *last) < interval || std::remove(path.c_str()) != 0) return false;
+        if (std::chrono::abs(file_clock(folder_of(path)) - *last) < interval || std::remove(path.c_str()) != 0) return false;
     }
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     return file || errno != EEXIST;
@@ -66,7 +66,7 @@ void hand_over(const StatePaths& paths, const Config& config, const SubmissionRe
     if (record.watched && !record.job_id.empty()) publish_followed(paths, record.job_id, {});
     if (record.cut) note_cut(paths, record);
     spool_record(paths, record);
-    if (record.changed() && (config.sentinel || inside_job())) start_check(paths);
+    if (record.needs_check() && (config.sentinel || inside_job())) start_check(paths);
     if (config.sentinel) {
         if (record.watched) post_sentinel(paths, config, record.job_id, record.placement.account);
         return;

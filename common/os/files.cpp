@@ -144,6 +144,11 @@ std::optional<Instant> modified_at(const std::string& path) {
     return Instant(Seconds(status.st_mtime));
 }
 
+Instant file_clock(const std::string& folder) {
+    const bool touched = utimensat(AT_FDCWD, folder.c_str(), nullptr, 0) == 0;
+    return touched ? modified_at(folder).value_or(now()) : now();
+}
+
 bool is_regular_file(const std::string& path) {
     struct stat status {};
     return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);

@@ -57,6 +57,8 @@ Words list_folder(const std::string& path);
 
 void remove_file(const std::string& path);
 std::optional<Instant> modified_at(const std::string& path);
+/// The time that a file in this folder of ours would get now, which on NFS is the server's and not this node's.
+Instant file_clock(const std::string& folder);
 bool is_regular_file(const std::string& path);
 
 std::string folder_of(const std::string& path);

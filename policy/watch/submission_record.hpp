@@ -1,6 +1,7 @@
 #pragma once
 
 #include "policy/recovery/target_choice.hpp"
+#include "policy/recovery/script_hints.hpp"
 
 namespace sfit {
 
@@ -38,6 +39,12 @@ struct SubmissionRecord {
     bool scales_with_cpus = false; ///< one task, whose script asks Slurm how many CPUs it has
     bool expedited = false;        ///< --requeue=expedite, under which a requeued job may start at once
 
+    ScriptHints hints;
+    bool directory_unseen = false; ///< it did not exist on the login node, so it may be on the job's node alone
+    std::uint64_t command = 0;     ///< a fingerprint like Identity::invocation, which an edit of the script leaves alone
+    bool repeats_retry = false;    ///< it may be the work of a job whose retry is under way
+    Words refused_children;        ///< an id for each time that Slurm refused to point that child at a retry
+
     // These are the agent's, as it checks that the wrapper's changes let the job start.
     PerResource<bool> put_back;
     bool put_back_refused = false;
@@ -49,7 +56,8 @@ struct SubmissionRecord {
     }
     bool changed() const { return changed(Resource::time) || changed(Resource::memory); }
     bool needs_watching() const { return watched || if_never_satisfied != IfNeverSatisfied::leave; }
-    bool needs_agent() const { return needs_watching() || changed(); }
+    bool needs_check() const { return changed() || repeats_retry; }
+    bool needs_agent() const { return needs_watching() || needs_check(); }
     /// A memory limit for the whole job, as an option of the job's own form.
     MemoryLimit memory_option(const Resources& limits) const {
         return {memory_form, {std::ceil(limits.memory.count / std::max(1, placement.units(memory_form)) - 1e-6)}};
