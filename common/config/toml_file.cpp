@@ -25,10 +25,39 @@ std::optional<SettingValue> value_of(const toml::node& node) {
     return words;
 }
 
+/// The length of the string or the comment that starts the text; zero if it starts with neither.
+size_t quoted_length(std::string_view text) {
+    const char quote = text[0];
+    if (quote == '#') return std::min(text.find('\n'), text.size());
+    if (quote != '"' && quote != '\'') return 0;
+    const std::string closing(text.starts_with(std::string(3, quote)) ? 3 : 1, quote);
+    size_t end = closing.size();
+    while (end < text.size() && !text.substr(end).starts_with(closing))
+        end += quote == '"' && text[end] == '\\' ? 2U : 1U;
+    return std::min(text.find_first_not_of(quote, end), text.size());
+}
+
+/// TOML++ follows the parts of a key by recursion, without a limit.
+void check_nesting(std::string_view text, const std::string& file_name) {
+    constexpr int deepest = 16;
+    int brackets = 0;
+    int parts = 1;
+    for (size_t at = 0; at < text.size(); at += std::max<size_t>(quoted_length(text.substr(at)), 1)) {
+        const char c = text[at];
+        brackets += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
+        parts = c == '\n' || c == '=' || c == ',' ? 1 : parts + (c == '.' ? 1 : 0);
+        if (std::max(parts, brackets) > deepest)
+            throw Error("{}:{}: keys and values may be nested at most {} deep", file_name,
+                        1 + std::ranges::count(text.substr(0, at), '\n'), deepest);
+    }
+}
+
 void flatten(const toml::table& table, const std::string& prefix, int table_line, const std::string& file_name,
              std::vector<TomlEntry>& entries) {
     for (const auto& [name, node] : table) {
         const std::string key = prefix + std::string(name.str());
+        if (constexpr size_t longest = 200; key.size() > longest)
+            throw Error("{}:{}: a key may have at most {} bytes", file_name, line_of(node), longest);
         if (const toml::table* inner = node.as_table()) {
             flatten(*inner, key + ".", table_line, file_name, entries);
         } else if (node.is_array_of_tables()) {
@@ -46,6 +75,7 @@ void flatten(const toml::table& table, const std::string& prefix, int table_line
 } // namespace
 
 std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file_name) {
+    check_nesting(text, file_name);
     std::vector<TomlEntry> entries;
     try {
         flatten(toml::parse(text), "", 0, file_name, entries);

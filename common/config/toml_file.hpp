@@ -17,6 +17,7 @@ struct TomlEntry {
 };
 
 /// The entries in the order written. A syntax error is an Error with the file, the line and its text.
+/// So is nesting that is more than 16 deep.
 std::vector<TomlEntry> parse_toml(std::string_view text, const std::string& file_name);
 
 /// Calls `use` on each entry, and puts the file, the line and the key before any Error from it.

@@ -26,6 +26,16 @@ TEST_CASE("a mistake in the config is named with its file, line and key") {
     CHECK_THROWS_WITH(configured("\n\nmode = fit"), ContainsSubstring("c.toml:3: mode = fit: "));
 }
 
+TEST_CASE("a config that is nested too deep is a mistake, not a crash") {
+    std::string key = "a";
+    for (int part = 0; part < 200'000; ++part) key += ".a";
+    for (const std::string& text :
+         {key + " = 1", "[" + key + "]", "a = {" + key + " = 1}", "a = " + std::string(99, '[')})
+        CHECK_THROWS_WITH(configured("\n" + text), "c.toml:2: keys and values may be nested at most 16 deep");
+    CHECK_THROWS_WITH(configured(std::string(201, 'a') + " = 1"), "c.toml:1: a key may have at most 200 bytes");
+    CHECK(configured("# " + key + "\nsbatch = '" + key + "'").sbatch == key);
+}
+
 TEST_CASE("a mistake on an #SFIT line is named") {
     Config config;
     CHECK_THROWS_WITH(apply_directive(config, "retyr"), "retyr: unknown setting; did you mean retry?");
