@@ -16,7 +16,8 @@ limits, and runs the real sbatch. The script is never edited.
 
 *sfit setup* puts it before sbatch: as an alias, or as a link named *sbatch*
 early on PATH, which scripts see too. It runs the next sbatch on PATH, which may
-be your site's own wrapper.
+be your site's own wrapper. That one's prompts, the order of its output and Ctrl-C
+work as they do without sfit.
 
 Standard output, the exit status and error messages are sbatch's. Its own notes
 go to standard error, and only if that is a terminal: one line on what changed
@@ -68,6 +69,34 @@ retries the job with more if it runs out of memory or time. See *sfit*(1).
 
 *A retried script runs again from its first line.* Opt in only if that is safe.
 
+If a job that opts in will not be retried, in whole or for one resource, a note names
+the cause. *sfit explain*, *why*, *status* and *doctor* give the same cause. A workflow
+manager may parse standard error, so for its jobs that note goes only to a terminal.
+
+No retry at all
+	The wrapper stands aside (see below). The job has *--wait*, *--no-requeue* or a
+	*singleton* dependency. It resubmits itself: one of its commands submits this
+	script or requeues this job, which a mere mention of sbatch does not. The
+	site's wrapper sent it to another cluster, or printed no id that is surely its own.
+
+No more time
+	It has *--time-min*, *--deadline* or *--time=0*.
+
+No more memory
+	It has *--mem=0* or *--mem-update*, or gets whole nodes and states no size.
+
+If the site's wrapper prints numbers that could be the job's id, *squeue*(1) decides
+which one is.
+
+If sfit's files take more than a second to answer, the job goes in unchanged. The wrapper
+then waits up to five seconds more to read them, and five to write, so that an opted-in job
+is watched after all. If that fails too, a note says so. It does not wait for a config that it
+has not read yet, unless the script or *SFIT_RETRY* opts in.
+
+In the shell that *salloc*(1) starts on a login node, the agent is started as usual. In a batch
+script or a job step, Slurm would end it with the job. There, unless an agent is already
+running, the wrapper submits a sentinel job to do its work; see *sentinel* in *sfit.toml*(5).
+
 # WHAT IT LEAVES ALONE
 
 The wrapper stands aside, and passes the submission to sbatch unchanged, for:
@@ -80,16 +109,18 @@ The wrapper stands aside, and passes the submission to sbatch unchanged, for:
 - an option that Slurm 20.11 to 26.05 does not have, such as a plugin's, unless it is
   written as *--name=value*;
 - a script typed at a terminal, in a named pipe, or larger than 16 MiB;
-- any job while the settings have a mistake, or sfit's files take more than a
-  second to answer.
+- any job while the settings have a mistake, such as TOML that is nested more than 16 deep or
+  has a key of more than 200 bytes;
+- any job for which sfit's files do not answer in time.
 
 Memory is left alone under *--mem=0* or *--mem-update*. A job that gets whole nodes, by *--exclusive*
 or by its partition, is raised only if it states a size, and is never cut. Nor is a job
 whose *srun* lines ask for memory. No job is cut below a size that its commands state,
 such as *-Xmx8g*, *%MEM=48GB* or *sort -m 6G* for each thread.
 
-Time is left alone under *--signal*, *--time-min*, *--deadline* or *--time=0*, and if the script
-resubmits itself. It is not raised inside a reservation.
+Time is left alone under *--time-min*, *--deadline* or *--time=0*, and if the script
+resubmits itself. Under *--signal* it is left alone at submission, but a retry may get more.
+It is not raised inside a reservation.
 
 # SCRIPT DIRECTIVES
 
@@ -100,6 +131,16 @@ resubmits itself. It is not raised inside a reservation.
 ```
 
 *sfit.toml*(5) lists the words. *#SFIT off* makes the wrapper stand aside.
+
+A mistyped line draws a note with the spelling that was probably meant:
+
+- If the marker is right and the meaning plain, the line is read as it was meant. A closing
+  remark and stray punctuation are dropped, and *retry=3* is *retry attempts=4*.
+- If the marker is wrong, as in *# SFIT* or *#SFIT:*, or the line is indented or follows a
+  command, it is ignored.
+- An unknown word or a bad value makes the wrapper stand aside.
+
+To turn a line off without a note, write *##SFIT*.
 
 # ENVIRONMENT
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <future>
 #include <optional>
 #include <thread>
@@ -12,31 +15,66 @@ namespace sfit {
 /// Whether a thread may be stuck. exec() would then wait for it.
 inline std::atomic<bool> work_was_abandoned = false;
 
-/// Runs `work` on a thread, and abandons it at the deadline: a call into a hung file system cannot
-/// be interrupted. `work` must therefore own all that it uses. Its exceptions pass through.
-template <typename Work> auto within(std::chrono::milliseconds deadline, Work work) -> std::optional<decltype(work())> {
-    std::packaged_task<decltype(work())()> task(std::move(work));
-    auto result = task.get_future();
-    std::thread thread(std::move(task));
-    if (result.wait_for(deadline) != std::future_status::ready) {
-        thread.detach();
-        work_was_abandoned = true;
-        return std::nullopt;
+/// Work on a thread of its own, which is abandoned if it is late: a call into a hung file system cannot be
+/// interrupted. The work must therefore own all that it uses. Its exceptions pass through.
+template <typename Result> class Errand {
+public:
+    template <typename Work> explicit Errand(Work work) {
+        std::packaged_task<Result()> task(std::move(work));
+        result_ = task.get_future();
+        // The thread inherits this mask, so it never takes a signal that is meant for sbatch, or tells of its end.
+        const SignalsBlocked blocked;
+        thread_ = std::thread(std::move(task));
     }
-    thread.join();
-    return result.get();
+    Errand(const Errand&) = delete;
+    Errand& operator=(const Errand&) = delete;
+    ~Errand() {
+        if (thread_.joinable()) thread_.detach();
+    }
+
+    /// Whether its result has yet to be taken.
+    bool pending() const { return thread_.joinable(); }
+
+    /// May be called again while it is pending.
+    std::optional<Result> wait(std::chrono::milliseconds deadline) {
+        if (result_.wait_for(deadline) != std::future_status::ready) {
+            work_was_abandoned = true;
+            return std::nullopt;
+        }
+        thread_.join();
+        return result_.get();
+    }
+
+private:
+    struct SignalsBlocked {
+        sigset_t before{};
+
+        SignalsBlocked() {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_BLOCK, &all, &before);
+        }
+        ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    };
+
+    std::future<Result> result_;
+    std::thread thread_;
+};
+
+template <typename Work> auto within(std::chrono::milliseconds deadline, Work work) {
+    return Errand<decltype(work())>(std::move(work)).wait(deadline);
 }
 
-/// One deadline for several pieces of work together.
+/// One deadline for several errands together.
 class Patience {
 public:
     explicit Patience(std::chrono::milliseconds total) : left_(total) {}
 
-    template <typename Work> auto spend_on(Work work) {
+    template <typename Result> std::optional<Result> spend_on(Errand<Result>& errand) {
         // Slow reading must not by itself lose a job's record, which takes no time on a sound file system.
         constexpr std::chrono::milliseconds least{80};
         const auto start = std::chrono::steady_clock::now();
-        auto result = within(std::max(left_, least), std::move(work));
+        auto result = errand.wait(std::max(left_, least));
         left_ -= std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
         return result;
     }

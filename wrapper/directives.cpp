@@ -43,11 +43,11 @@ std::string take_word(std::string_view& text, int line) {
 /// `# SBATCH` are how people turn one off, so they pass.
 std::string_view near_miss(std::string_view line) {
     const std::string_view text = trim(line);
-    if (text.starts_with("#SBATCH") || text.starts_with("#SFIT")) return "it is indented";
+    if (text.starts_with("#SBATCH")) return "it is indented";
     const auto words = split_words(text);
     if (words.size() < 2) return {};
     const std::string marker = lower_case(words[0]);
-    if (marker == "#sfit" || (marker == "#sbatch" && words[1].starts_with('-'))) return "its marker is not in capitals";
+    if (marker == "#sbatch" && words[1].starts_with('-')) return "its marker is not in capitals";
     const bool misspelt = marker == "#batch" || marker == "#sbtach" || marker == "#sbach" || marker == "#sbath" ||
                           marker == "#sbacth" || marker == "#!sbatch";
     return misspelt && words[1].starts_with('-') ? "its marker is misspelt" : "";
@@ -65,8 +65,7 @@ void warn_of_late_directives(Header& header, std::string_view rest, int number, 
     for (std::string_view line = first_command; !contains(line, "<<") && !contains(line, "#!") && !rest.empty();) {
         line = take_until(rest, '\n');
         ++number;
-        if (line.starts_with("#SBATCH") || line.starts_with("#SFIT"))
-            warn(header, number, line, "it follows a command");
+        if (line.starts_with("#SBATCH")) warn(header, number, line, "it follows a command");
     }
 }
 
@@ -85,7 +84,7 @@ Words directive_words(std::string_view text, int line) {
 }
 
 Header read_header(std::string_view script) {
-    Header header;
+    Header header{.sfit = read_sfit_lines(script)};
     Words words;
     for (int number = 1; !script.empty(); ++number) {
         const std::string_view line = take_until(script, '\n');
@@ -94,8 +93,6 @@ Header read_header(std::string_view script) {
             header.heterogeneous = header.heterogeneous || is_separator(trim(rest));
             if (header.heterogeneous) continue;
             for (auto& word : directive_words(rest, number)) words.push_back(std::move(word));
-        } else if (take_prefix(rest, "#SFIT") && (rest.empty() || is_space(rest[0]))) {
-            for (auto& word : directive_words(rest, number)) header.sfit_words.push_back({number, std::move(word)});
         } else if (!trim(line).empty() && !trim(line).starts_with('#')) {
             warn_of_late_directives(header, script, number, line);
             break;

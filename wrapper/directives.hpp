@@ -1,6 +1,7 @@
 #pragma once
 
 #include "wrapper/options.hpp"
+#include "wrapper/sfit_lines.hpp"
 
 namespace sfit {
 
@@ -9,13 +10,9 @@ struct Header {
     Options options; ///< of the first component, if there are several
     bool heterogeneous = false;
 
-    struct SfitWord {
-        int line;
-        std::string word;
-    };
-    std::vector<SfitWord> sfit_words;
+    SfitLines sfit;
 
-    /// About lines that look like directives, but that sbatch or sfit passes over in silence.
+    /// About lines that look like directives, but that sbatch passes over in silence.
     Words warnings;
 };
 

@@ -1,32 +1,16 @@
 #include "wrapper/exemptions.hpp"
 
-#include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/managers.hpp"
+#include "wrapper/script_habits.hpp"
 #include "wrapper/sentinel.hpp"
 
 #include <algorithm>
 
 namespace sfit {
 namespace {
-
-bool resubmits_itself(const Submission& submission, std::string_view commands) {
-    const std::string file = base_name(submission.script_path);
-    for (const std::string_view line : split(commands, '\n')) {
-        if (contains(line, "scontrol") && contains(line, "requeue")) return true;
-        const size_t at = line.find("sbatch");
-        if (at == std::string_view::npos) continue;
-        const std::string_view rest = line.substr(at + 6);
-        if (contains(rest, "$0") || contains(rest, "${0") || contains(rest, "BASH_SOURCE") ||
-            (!file.empty() && contains(rest, file)))
-            return true;
-        // The script's own path is often kept in a variable.
-        if (contains(rest, "$") && (contains(commands, "$0") || contains(commands, "BASH_SOURCE"))) return true;
-    }
-    return false;
-}
 
 std::string first_given(const Submission& submission, std::initializer_list<std::string_view> names) {
     for (const auto name : names)
@@ -50,21 +34,32 @@ std::optional<StandAside> reason_to_stand_aside(const Submission& submission, co
     return std::nullopt;
 }
 
+std::vector<Obstacle> obstacles_in(const Submission& submission) {
+    const auto terms = parse_dependency(submission.get("dependency")).terms;
+    const auto facts = std::to_array<std::pair<Obstacle::Kind, bool>>({
+        {Obstacle::singleton, std::ranges::count(terms, "singleton", &Dependency::Term::type) > 0},
+        {Obstacle::resubmits_itself, resubmits_itself(submission)},
+        {Obstacle::waits, submission.has("wait")},
+        {Obstacle::no_requeue, submission.has("no-requeue")},
+        {Obstacle::unlimited_time, submission.time == Seconds(0)},
+        {Obstacle::time_min, submission.has("time-min")},
+        {Obstacle::deadline, submission.has("deadline")},
+        {Obstacle::all_memory, submission.memory && !submission.memory->size},
+        {Obstacle::memory_update, submission.has("mem-update")},
+    });
+    std::vector<Obstacle> obstacles;
+    for (const auto& [kind, present] : facts)
+        if (present) obstacles.push_back({kind});
+    return obstacles;
+}
+
 Exemptions exemptions_of(const Submission& submission, const Words& environment, int cpus_per_node,
                          Mebibytes memory_per_node) {
     const std::string commands = commands_of(submission.script);
     Exemptions exemptions;
-    exemptions.no_change.time = first_given(submission, {"signal", "time-min", "deadline"});
-    exemptions.no_change.memory = first_given(submission, {"mem-update"});
+    // It may run to its limit by design, so only a failure can show that it needs more.
+    exemptions.no_change.time = first_given(submission, {"signal"});
     exemptions.no_raise.time = first_given(submission, {"reservation"});
-    exemptions.no_retry = first_given(submission, {"wait", "no-requeue"});
-    if (submission.memory && !submission.memory->size)
-        exemptions.no_change.memory = "it asks for all of a node's memory";
-    if (submission.time == Seconds(0)) exemptions.no_change.time = "it asks for unlimited time";
-    if (resubmits_itself(submission, commands)) exemptions.no_change.time = exemptions.no_retry = "it resubmits itself";
-    if (std::ranges::count(parse_dependency(submission.get("dependency")).terms, "singleton", &Dependency::Term::type) >
-        0)
-        exemptions.no_retry = "it is in a singleton chain, whose next job starts when it fails";
 
     std::string sized = commands + join(submission.command_line.operands, " ") + '\n' +
                         join(passed_variables(submission, commands, environment), "\n");

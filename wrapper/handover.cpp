@@ -4,7 +4,6 @@
 #include "common/os/lease.hpp"
 #include "common/os/programs.hpp"
 #include "common/os/system.hpp"
-#include "wrapper/sentinel.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,7 +14,8 @@ namespace {
 /// Of the processes that try at once, one gets the turn; the next comes after `interval`, or once the file is gone.
 bool take_turn(const std::string& path, Seconds interval) {
     if (const auto last = modified_at(path)) {
-        if (std::chrono::abs(file_clock(folder_of(path)) - *last) < interval || std::remove(path.c_str()) != 0) return false;
+        if (std::chrono::abs(file_clock(folder_of(path)) - *last) < interval || std::remove(path.c_str()) != 0)
+            return false;
     }
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     return file || errno != EEXIST;
@@ -27,13 +27,21 @@ void start_sync_if_due(const StatePaths& paths, Seconds interval) {
 }
 
 /// The process takes its lease, removes the `starting` file, and then reads the spool, so whoever finds either can
-/// rely on it.
-void start_once(const Words& arguments, const std::string& lease, const std::string& starting,
+/// rely on it. False if it could not be started.
+bool start_once(const Words& arguments, const std::string& lease, const std::string& starting,
                 const StatePaths& paths) {
     while (!Lease::holder(lease) && take_turn(starting, Seconds(10))) {
-        if (!Lease::holder(lease)) return start_detached(arguments, paths.agent_log());
+        const bool needed = !Lease::holder(lease);
+        if (needed && start_detached(arguments, paths.agent_log())) break;
         remove_file(starting);
+        if (needed) return false;
     }
+    return true;
+}
+
+bool have_agent(const StatePaths& paths) {
+    if (inside_job()) return Lease::holder(paths.agent_lease()).has_value();
+    return start_once({"agent", "--background"}, paths.agent_lease(), paths.agent_starting(), paths);
 }
 
 } // namespace
@@ -59,26 +67,23 @@ SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, co
             .umask = static_cast<int>(mask)};
 }
 
-void hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
-               const std::optional<SavedJob>& saved) {
+Lacking hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
+                  const std::optional<SavedJob>& saved) {
     // The record goes last, so that the agent never acts on it before the rest is in place.
     if (saved) save_job(paths, record.token, *saved);
     if (record.watched && !record.job_id.empty()) publish_followed(paths, record.job_id, {});
     if (record.cut) note_cut(paths, record);
     spool_record(paths, record);
     if (record.needs_check() && (config.sentinel || inside_job())) start_check(paths);
-    if (config.sentinel) {
-        if (record.watched) post_sentinel(paths, config, record.job_id, record.placement.account);
-        return;
-    }
-    if (record.needs_agent()) start_agent(paths);
+    if (config.sentinel) return record.watched ? Lacking::sentinel : Lacking::nothing;
+    const bool unattended = record.needs_agent() && !have_agent(paths);
     // An agent that watches jobs keeps the history too. A sync also revives one that has work.
     if (!record.needs_watching()) start_sync_if_due(paths, config.sync_interval);
+    if (!record.watched || !unattended) return Lacking::nothing;
+    return on_compute_node() ? Lacking::sentinel : Lacking::agent;
 }
 
-void start_agent(const StatePaths& paths) {
-    if (!inside_job()) start_once({"agent", "--background"}, paths.agent_lease(), paths.agent_starting(), paths);
-}
+void start_agent(const StatePaths& paths) { have_agent(paths); }
 
 void start_check(const StatePaths& paths) {
     if (!Lease::holder(paths.agent_lease()))

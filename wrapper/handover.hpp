@@ -7,10 +7,13 @@ namespace sfit {
 
 SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Config& config);
 
-/// Leaves the record for the agent, and starts the agent, a sentinel job, or a sync if one is due.
-/// Throws an Error if the record could not be written.
-void hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
-               const std::optional<SavedJob>& saved);
+/// What a watched job still lacks once its record is written.
+enum class Lacking { nothing, sentinel, agent };
+
+/// Leaves the record for the agent, and starts the agent, or a sync if one is due. A sentinel takes as long as
+/// sbatch does, so that is left to the caller. Throws an Error if the record could not be written.
+Lacking hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,
+                  const std::optional<SavedJob>& saved);
 
 /// Starts the agent unless one is alive, or this is a job: Slurm would kill it when the job ends.
 void start_agent(const StatePaths& paths);

@@ -142,4 +142,25 @@ Identity identity_of(const Submission& submission, const Words& environment) {
             .input_bytes = input_bytes(arguments, directory)};
 }
 
+std::uint64_t command_of(const Submission& submission, const Words& environment) {
+    constexpr auto not_of_the_work =
+        std::to_array<std::string_view>({"time", "time-min", "mem", "mem-per-cpu", "mem-per-gpu", "partition", "qos",
+                                         "array", "hold", "parsable", "quiet", "verbose"});
+    if (submission.script_path.empty()) return 0;
+    const Words& operands = submission.command_line.operands;
+    Words parts{resolved_path(submission.script_path), working_directory(submission), std::to_string(operands.size())};
+    parts.insert(parts.end(), operands.begin() + (operands.empty() ? 0 : 1), operands.end());
+    for (const auto& [name, value] : submission.options)
+        if (!holds(not_of_the_work, name)) parts.insert(parts.end(), {name, value});
+    // `SAMPLE=a sbatch job.sh` and `SAMPLE=b sbatch job.sh` are different work.
+    for (std::string& entry : passed_variables(submission, commands_of(submission.script), environment))
+        if (!entry.starts_with("HOME=") && !entry.starts_with("USER=")) parts.push_back(std::move(entry));
+    return fingerprint(join(parts, std::string(1, '\0')));
+}
+
+bool is_directory_unseen(const Submission& submission) {
+    const auto is_missing = [path = working_directory(submission)] { return !modified_at(path); };
+    return submission.has("chdir") && within(std::chrono::milliseconds(200), is_missing).value_or(true);
+}
+
 } // namespace sfit

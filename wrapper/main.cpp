@@ -1,9 +1,8 @@
 // sfit-sbatch: whatever goes wrong in here, the user's command still reaches sbatch, once.
 #include "common/os/system.hpp"
-#include "policy/slurm/sbatch_reply.hpp"
-#include "wrapper/deadline.hpp"
-#include "wrapper/handover.hpp"
+#include "wrapper/job_finder.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/recorder.hpp"
 #include "wrapper/sbatch_process.hpp"
 #include "wrapper/script_source.hpp"
 
@@ -14,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -31,16 +31,17 @@ void prepare_heap() {
 #endif
 }
 
+bool streams_are_open() {
+    return std::ranges::all_of(std::array{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                               [](int stream) { return fcntl(stream, F_GETFD) >= 0; });
+}
+
 class Wrapper {
 public:
     explicit Wrapper(Words arguments) : arguments_(std::move(arguments)) {}
 
     [[noreturn]] void run() {
-        try {
-            prepare();
-        } catch (const std::exception& error) {
-            plan_.aside = {reason::fault, error.what()};
-        }
+        prepare();
         const std::string configured = variable_or_empty("SFIT_SBATCH");
         sbatch_ = find_real_sbatch(configured.empty() ? plan_.config.sbatch : configured);
         if (!plan_.aside) submit();
@@ -57,18 +58,36 @@ private:
         } catch (const std::exception& error) {
             aside = {reason::fault, error.what()};
         }
-        auto plan = patience_.spend_on([aside, submission = submission_] {
-            return aside ? plan_to_stand_aside(*aside) : make_plan(*submission, environment());
-        });
-        plan_ = plan ? std::move(*plan)
-                     : Plan{.aside = StandAside{reason::too_slow, "sfit's files did not answer within a second"}};
+        const bool submits = !aside || aside->reason != reason::no_submission;
+        StandAside failure{reason::too_slow, "its files did not answer in time"};
+        try {
+            start_planning(aside, submits ? arguments_ : Words{});
+            if (auto plan = patience_.spend_on(*planning_)) {
+                plan_ = std::move(*plan);
+                return;
+            }
+        } catch (const std::exception& error) {
+            failure = {reason::fault, error.what()};
+        }
+        const SfitLines lines = submission_ ? submission_->header.sfit : read_sfit_lines(source_.opening());
+        plan_ = plan_to_stand_aside(start_plan_without_files(lines), submits ? failure : *aside, submission_.get());
     }
+
+    void start_planning(const std::optional<StandAside>& aside, const Words& arguments) {
+        planning_.emplace(
+            [aside, submission = submission_, opening = source_.opening(), opted_in = opted_in_, arguments] {
+                Plan plan = start_plan(submission ? submission->header.sfit : guess_sfit_lines(opening, arguments));
+                *opted_in = plan.record.opted_in;
+                return aside ? plan_to_stand_aside(std::move(plan), *aside, nullptr)
+                             : complete_plan(std::move(plan), *submission, environment());
+            });
+    }
+
+    bool plan_is_late() const { return planning_ && planning_->pending(); }
 
     void read_submission() {
         if (called_back()) throw StandAside{reason::no_submission, "it has been through sfit already"};
-        for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-            if (fcntl(descriptor, F_GETFD) < 0)
-                throw StandAside{reason::unreadable_input, "a standard stream is closed"};
+        if (!streams_are_open()) throw StandAside{reason::unreadable_input, "a standard stream is closed"};
         CommandLine line = read_command_line(arguments_);
         for (const char* name : {"help", "usage", "version", "autocomplete"})
             if (line.find(name)) throw StandAside{reason::no_submission, "it asks for information"};
@@ -80,89 +99,86 @@ private:
         const bool adjusted = !plan_.added_options.empty();
         auto result = attempt(submission_->command_line.with_options(plan_.added_options), adjusted);
         if (result && adjusted && was_refused(*result)) {
-            drop_adjustments();
+            drop_adjustments(plan_, reason::refused,
+                             "Slurm refused " + printable(join(plan_.added_options, " ")) +
+                                 ", so the job went in unchanged");
             result = attempt(arguments_, false);
         }
-        if (result) runner_.finish(*result);
-        plan_.aside = {reason::fault, "cannot start a process: " + last_error()};
+        if (result) finish(*result);
+        const StandAside failure{reason::fault, "cannot start a process: " + last_error()};
+        plan_ = plan_to_stand_aside(std::move(plan_), failure, submission_.get());
     }
 
-    std::optional<SbatchResult> attempt(const Words& arguments, bool hold_errors) {
-        source_.rewind();
-        auto result = runner_.run(sbatch_, arguments, hold_errors, [&](const std::string& id) { announce(id); });
-        if (result && !result->job_id && result->succeeded()) announce("");
+    std::optional<SbatchResult> attempt(const Words& arguments, bool hold) {
+        if (!std::exchange(rewound_, true)) source_.rewind();
+        JobFinder finder(plan_, submission_.get(), arguments_);
+        auto result = runner_.run(sbatch_, arguments, hold, [&](std::string_view lines) {
+            if (!job_) announce(finder.read(lines));
+            return job_ || finder.may_be_waiting();
+        });
+        if (!result) return result;
+        rewound_ = false;
+        if (!job_) announce(finder.conclude(result->succeeded()));
+        if (!job_ && result->succeeded()) announce(PrintedId{});
+        may_have_run_ =
+            finder.may_be_waiting() || (submission_ && submission_->has("wait") && submission_->has("quiet"));
         return result;
     }
 
     bool was_refused(const SbatchResult& result) const {
-        if (!WIFEXITED(result.wait_status) || result.succeeded() || result.interrupted || result.job_id) return false;
+        if (!WIFEXITED(result.wait_status) || result.interrupted || job_) return false;
         const SbatchFailure failure = sbatch_failure(WEXITSTATUS(result.wait_status), result.errors);
         if (failure != SbatchFailure::unclear) return failure == SbatchFailure::refused;
-        // With no id to show for it, the status may be that of a job that has run.
-        if (submission_->has("wait") && submission_->has("quiet")) return false;
-        return is_absent_from_queue(plan_.record, *plan_.paths);
+        return !may_have_run_ && is_absent_from_queue(plan_.record, *plan_.paths);
     }
 
-    /// The job can still be watched, as long as sbatch prints its id.
-    void drop_adjustments() {
-        SubmissionRecord& record = plan_.record;
-        record.aside_reason = reason::refused;
-        record.granted = record.job.request;
-        record.cut = false;
-        record.if_never_satisfied = IfNeverSatisfied::leave;
-        record.explanation = {"Slurm refused " + printable(join(plan_.added_options, " ")) +
-                              ", so the job went in unchanged"};
-        plan_.added_options.clear();
+    void announce(std::optional<PrintedId> id) {
+        job_ = std::move(id);
+        if (job_ && !plan_is_late() && is_of_interest()) recorder_.record_job(*job_, submission_.get(), sbatch_);
     }
 
-    void announce(const std::string& job_id) {
-        SubmissionRecord& record = plan_.record;
-        record.job_id = job_id;
-        const auto& added = plan_.added_options;
-        const bool findable =
-            !job_id.empty() || std::ranges::any_of(added, [](const auto& o) { return o.starts_with("--comment="); });
-        Words notes = plan_.warnings;
-        notes.push_back(join(record.explanation, "; "));
-        if (record.watched && !findable) notes.emplace_back("the job will not be retried: sbatch printed no job id");
-        record.watched = record.watched && findable;
-        if (const auto failure = write_record(record); !failure.empty())
-            notes.push_back((record.watched ? "the job will not be retried: " : "the job was not recorded: ") +
-                            failure);
-        show_notes(plan_.config.notes, notes);
-    }
-
-    /// Returns what went wrong, if anything did.
-    std::string write_record(const SubmissionRecord& record) {
+    /// sbatch has had its turn, so an opted-in job can wait a little longer for its plan, and be watched after all.
+    void take_late_plan() {
+        const bool opted_in = job_ && (plan_.record.opted_in || *opted_in_);
         try {
-            auto saved =
-                record.watched ? std::optional(saved_job_of(*submission_, sbatch_, plan_.config)) : std::nullopt;
-            const auto done =
-                patience_.spend_on([paths = *plan_.paths, config = plan_.config, record, saved = std::move(saved)] {
-                    hand_over(paths, config, record, saved);
-                    return true;
-                });
-            return done ? "" : plan_.paths->folder + " did not answer within a second";
-        } catch (const std::exception& error) {
-            return error.what();
+            if (auto plan = planning_->wait(opted_in ? grace_for_opt_in : Seconds(0))) plan_ = std::move(*plan);
+        } catch (const std::exception&) {
+            // The plan to stand aside holds.
         }
+        if (!plan_.aside) {
+            drop_adjustments(plan_, reason::too_slow, "sfit's files were slow to answer, so the job went in unchanged");
+        } else if (opted_in && !plan_.record.opted_in) {
+            plan_.record.opted_in = true;
+            plan_ = plan_to_stand_aside(plan_, *plan_.aside, submission_.get());
+        }
+        if (job_ && is_of_interest()) recorder_.record_job(*job_, submission_.get(), sbatch_);
+    }
+
+    [[noreturn]] void finish(const SbatchResult& result) {
+        runner_.release(result);
+        if (plan_is_late() && is_of_interest()) take_late_plan();
+        if (!job_ && plan_.aside && is_of_interest()) recorder_.record_aside();
+        recorder_.conclude();
+        runner_.finish(result);
+    }
+
+    bool is_of_interest() const {
+        return !plan_.aside ||
+               (plan_.aside->reason != reason::disabled && plan_.aside->reason != reason::no_submission);
     }
 
     [[noreturn]] void stand_aside() {
-        const auto& [why, detail] = *plan_.aside;
-        if (why != reason::disabled && why != reason::no_submission) {
-            // sbatch explains a bad submission itself, and a workflow manager has nobody to tell.
-            const bool self_evident =
-                why == reason::invalid || why == reason::unreadable_input || why == reason::workflow_manager;
-            Words notes = plan_.warnings;
-            if (!self_evident) notes.push_back("standing aside: " + detail);
-            show_notes(plan_.config.notes, notes);
-            if (plan_.paths)
-                write_record(
-                    {.token = plan_.record.token, .aside_reason = std::string(why), .job = {.submitted = now()}});
-        }
-        source_.rewind();
+        // `sfit why` needs the id of a job that opted in.
+        const bool needs_id = plan_.record.opted_in && is_of_interest();
+        if ((needs_id || work_was_abandoned) && streams_are_open())
+            if (const auto result = attempt(arguments_, false)) finish(*result);
+        if (needs_id)
+            recorder_.record_job({}, nullptr, sbatch_);
+        else if (is_of_interest())
+            recorder_.record_aside();
+        if (!rewound_) source_.rewind();
         if (work_was_abandoned)
-            if (const auto result = runner_.run(sbatch_, arguments_, false, [](const std::string& /*id*/) {}))
+            if (const auto result = runner_.run(sbatch_, arguments_, false, [](auto /*lines*/) { return true; }))
                 runner_.finish(*result);
         runner_.become(sbatch_, arguments_);
     }
@@ -172,8 +188,14 @@ private:
     SbatchRunner runner_;
     ScriptSource source_;
     std::shared_ptr<const Submission> submission_;
+    std::optional<Errand<Plan>> planning_;
+    std::shared_ptr<std::atomic<bool>> opted_in_ = std::make_shared<std::atomic<bool>>(); ///< as far as it has got
     Plan plan_;
+    Recorder recorder_{plan_, patience_};
     RealSbatch sbatch_;
+    bool rewound_ = false;      ///< and no sbatch has read the script since
+    bool may_have_run_ = false; ///< under --wait, so that sbatch's status may be the job's
+    std::optional<PrintedId> job_;
 };
 
 } // namespace

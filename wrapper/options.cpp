@@ -100,6 +100,15 @@ Words plugin_options(const Words& words) {
 
 bool is_slurm_option(std::string_view name) { return plugin_options({fmt::format("--{}=", name)}).empty(); }
 
+bool takes_next_word(std::string_view word) {
+    if (word == "--mpi" || word == "--cpu-bind") return true;
+    static const std::vector<OptionSpec> specs = options_up_to_2605();
+    return std::ranges::any_of(specs, [&](const OptionSpec& spec) {
+        return spec.arity == value &&
+               (word.starts_with("--") ? word.substr(2) == spec.name : word.size() == 2 && word[1] == spec.letter);
+    });
+}
+
 ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& specs) {
     constexpr int first_code = 256;
     std::string letters = "+";

@@ -35,6 +35,9 @@ struct OptionSpec {
 /// Runs getopt_long(), which is what sbatch runs. Not reentrant.
 ParsedOptions parse_options(const Words& words, const std::vector<OptionSpec>& specs);
 
+/// Whether this word is an option of sbatch or srun whose value is the next word.
+bool takes_next_word(std::string_view word);
+
 /// False for the name of a plugin's option.
 bool is_slurm_option(std::string_view name);
 

@@ -1,11 +1,14 @@
 #include "wrapper/plan.hpp"
 
+#include "common/config/config_keys.hpp"
 #include "common/os/error.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/eligibility.hpp"
 #include "wrapper/dependencies.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/script_habits.hpp"
 
 #include <algorithm>
 
@@ -13,7 +16,7 @@ namespace sfit {
 namespace {
 
 /// A bad setting leaves the good ones in force, so that the note about it is shown as the user chose.
-void load_settings(Plan& plan, const Header& header) {
+void load_settings(Plan& plan, const SfitLines& lines, bool from_files) {
     const auto attempt = [&](const auto& step) {
         try {
             step();
@@ -21,8 +24,8 @@ void load_settings(Plan& plan, const Header& header) {
             if (!plan.aside) plan.aside = {reason::bad_settings, error.what()};
         }
     };
-    attempt([&] { plan.config = load_config_files(); });
-    for (const auto& directive : header.sfit_words) {
+    if (from_files) attempt([&] { plan.config = load_config_files(); });
+    for (const auto& directive : lines.words) {
         attempt([&] {
             try {
                 apply_directive(plan.config, directive.word);
@@ -32,15 +35,37 @@ void load_settings(Plan& plan, const Header& header) {
         });
     }
     attempt([&] { apply_environment(plan.config); });
-    if (plan.config.disable) {
-        plan.aside = {reason::disabled, "sfit is turned off"};
-        return;
+    // That stops at the first mistake.
+    for (const Setting& setting : settings())
+        if (plan.aside && setting.variable != nullptr && !variable_or_empty(setting.variable).empty())
+            attempt([&] { setting.set(plan.config, variable_or_empty(setting.variable)); });
+    if (plan.config.disable) plan.aside = {reason::disabled, "sfit is turned off"};
+}
+
+Plan plan_from_settings(const SfitLines& lines, bool from_files) {
+    Plan plan{.warnings = lines.warnings};
+    SubmissionRecord& record = plan.record;
+    record.token = random_token();
+    record.job.submitted = now();
+    load_settings(plan, lines, from_files);
+    record.opted_in = plan.config.retry || lines.misspells_retry;
+    if (!record.opted_in && !lines.ignored_opt_in.empty()) {
+        record.opted_in = true;
+        record.obstacles.push_back({Obstacle::line_ignored, lines.ignored_opt_in});
+        std::erase(plan.warnings, lines.ignored_opt_in);
     }
-    try {
-        plan.paths = state_paths(plan.config);
-    } catch (const Error& error) {
-        if (!plan.aside) plan.aside = {reason::bad_state, error.what()};
-    }
+    return plan;
+}
+
+void add_obstacle(SubmissionRecord& record, Obstacle obstacle) {
+    if (record.opted_in) record.obstacles.push_back(std::move(obstacle));
+    record.watched = eligibility_of(record).retried();
+}
+
+void leave_unchanged(SubmissionRecord& record) {
+    record.granted = record.job.request;
+    record.cut = false;
+    record.if_never_satisfied = IfNeverSatisfied::leave;
 }
 
 void describe_job(Plan& plan, const Submission& submission, const Words& environment) {
@@ -55,6 +80,9 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     record.output_pattern = submission.get("output");
     record.error_pattern = submission.get("error");
     record.appends_to_log = lower_case(submission.get("open-mode")).starts_with('a');
+    record.directory_unseen = is_directory_unseen(submission);
+    record.hints = hints_of(submission);
+    record.command = command_of(submission, environment);
     record.expedited = lower_case(submission.get("requeue")).starts_with("exped");
 
     record.scales_with_cpus =
@@ -87,15 +115,22 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
     const Placement& placement = record.placement;
     const int nodes = std::max(1, placement.nodes);
     plan.exemptions = exemptions_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
+    for (Obstacle& obstacle : obstacles_in(submission)) record.obstacles.push_back(std::move(obstacle));
     const auto partitions = partitions_of(plan.snapshot->site, placement);
     if (placement.exclusive ||
         std::ranges::any_of(partitions, [](const Partition* partition) { return partition->whole_nodes; })) {
         // A size that it states is still its limit, and a smaller one would free nothing.
-        (submission.memory ? plan.exemptions.no_cut : plan.exemptions.no_change).memory = "it gets whole nodes";
+        plan.exemptions.no_cut.memory = "it gets whole nodes";
+        if (!submission.memory) record.obstacles.push_back({Obstacle::whole_nodes});
         record.placement.exclusive = true;
     }
-    for (const Resource resource : all_resources) record.fixed[resource] = !plan.exemptions.no_change[resource].empty();
-    record.watched = plan.config.retry && plan.exemptions.no_retry.empty();
+    const Eligibility eligibility = eligibility_of(record);
+    for (const Resource resource : all_resources) {
+        record.fixed[resource] = !eligibility.fixed[resource].empty();
+        if (record.fixed[resource]) plan.exemptions.no_change[resource] = eligibility.fixed[resource];
+    }
+    record.watched = eligibility.retried();
+    if (!record.opted_in) record.obstacles.clear();
 }
 
 void adjust_limits(Plan& plan) {
@@ -156,11 +191,7 @@ void check_migration(Plan& plan) {
 
 void arrange_retry(Plan& plan, const Submission& submission) {
     check_migration(plan);
-    if (!plan.config.retry) return;
-    if (!plan.record.watched) {
-        plan.record.explanation.push_back("it will not be retried, because " + plan.exemptions.no_retry);
-        return;
-    }
+    if (!plan.record.watched) return;
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
     if (submission.command_line.find("quiet"))
         plan.added_options.push_back("--comment=" + marked_comment(submission.get("comment"), plan.record.token));
@@ -186,44 +217,82 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     plan.record.if_never_satisfied = child.if_never_satisfied;
 }
 
-Plan blank_plan(const Header& header) {
-    Plan plan{.warnings = header.warnings};
-    plan.record.token = random_token();
-    plan.record.job.submitted = now();
-    load_settings(plan, header);
+} // namespace
+
+Plan start_plan(const SfitLines& lines) {
+    Plan plan = plan_from_settings(lines, true);
+    try {
+        if (!plan.config.disable) plan.paths = state_paths(plan.config);
+    } catch (const Error& error) {
+        if (!plan.aside) plan.aside = {reason::bad_state, error.what()};
+    }
     return plan;
 }
 
-} // namespace
+Plan start_plan_without_files(const SfitLines& lines) { return plan_from_settings(lines, false); }
 
-Plan make_plan(const Submission& submission, const Words& environment) {
-    Plan plan = blank_plan(submission.header);
+Plan complete_plan(Plan plan, const Submission& submission, const Words& environment) {
+    plan.warnings.insert(plan.warnings.begin(), submission.header.warnings.begin(), submission.header.warnings.end());
     plan.time = submission.time;
     plan.memory = submission.memory;
+    std::optional<StandAside> aside = plan.aside;
     try {
-        if (!plan.aside) plan.aside = reason_to_stand_aside(submission, environment);
+        if (!aside) aside = reason_to_stand_aside(submission, environment);
     } catch (const Error& error) {
-        plan.aside = {reason::bad_settings, error.what()};
+        aside = {reason::bad_settings, error.what()};
     }
-    if (plan.aside) return plan;
+    if (aside) return plan_to_stand_aside(std::move(plan), *aside, &submission);
+    StandAside failure;
     try {
         Plan filled = plan;
         fill_plan(filled, submission, environment);
         return filled;
-    } catch (const StandAside& aside) {
-        plan.aside = aside;
+    } catch (const StandAside& reason) {
+        failure = reason;
     } catch (const Error& error) {
-        plan.aside = {reason::bad_state, error.what()};
+        failure = {reason::bad_state, error.what()};
     } catch (const std::exception& error) {
-        plan.aside = {reason::fault, error.what()};
+        failure = {reason::fault, error.what()};
     }
+    return plan_to_stand_aside(std::move(plan), failure, &submission);
+}
+
+Plan plan_to_stand_aside(Plan plan, StandAside aside, const Submission* submission) {
+    if (plan.config.disable) aside = {reason::disabled, "sfit is turned off"};
+    SubmissionRecord& record = plan.record;
+    record = {.token = record.token,
+              .aside_reason = std::string(aside.reason),
+              .job = {.identity = {.name = submission != nullptr ? submission->job_name() : ""},
+                      .submitted = record.job.submitted},
+              .opted_in = record.opted_in,
+              .obstacles = record.obstacles};
+    add_obstacle(record, {Obstacle::stood_aside, aside.detail});
+    plan.added_options.clear();
+    plan.aside = std::move(aside);
     return plan;
 }
 
-Plan plan_to_stand_aside(StandAside aside) {
-    Plan plan = blank_plan({});
-    if (!plan.config.disable) plan.aside = std::move(aside);
-    return plan;
+void drop_adjustments(Plan& plan, std::string_view why, std::string explanation) {
+    leave_unchanged(plan.record);
+    plan.record.aside_reason = why;
+    plan.record.explanation = {std::move(explanation)};
+    plan.added_options.clear();
+}
+
+void note_submitted(Plan& plan, const std::string& job_id, const std::string& cluster) {
+    SubmissionRecord& record = plan.record;
+    record.job_id = plan.aside || !cluster.empty() ? job_id + ";" + cluster : job_id;
+    const auto is_mark = [](const std::string& option) { return option.starts_with("--comment="); };
+    if (plan.aside) {
+        // A record without a directory is only counted.
+        if (record.opted_in) record.directory = "/";
+    } else if (!cluster.empty()) {
+        leave_unchanged(record);
+        record.aside_reason = reason::other_cluster;
+        add_obstacle(record, {Obstacle::other_cluster, printable(cluster)});
+    } else if (job_id.empty() && std::ranges::none_of(plan.added_options, is_mark)) {
+        add_obstacle(record, {Obstacle::no_job_id});
+    }
 }
 
 } // namespace sfit

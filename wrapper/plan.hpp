@@ -25,10 +25,23 @@ struct Plan {
     Words warnings;
 };
 
-/// Reads the settings and the state. Never throws: a failure is a plan to stand aside.
-Plan make_plan(const Submission& submission, const Words& environment);
+/// The first step of a plan: the settings, and whether the job opts in. Never throws: a failure is a plan to stand
+/// aside.
+Plan start_plan(const SfitLines& lines);
 
-/// For a submission that could not be read.
-Plan plan_to_stand_aside(StandAside aside);
+/// The same from the script and the variables alone, for when sfit's files do not answer.
+Plan start_plan_without_files(const SfitLines& lines);
+
+/// Reads the state. Never throws.
+Plan complete_plan(Plan plan, const Submission& submission, const Words& environment);
+
+/// For a submission that could not be read or planned, and so may be null.
+Plan plan_to_stand_aside(Plan plan, StandAside aside, const Submission* submission);
+
+/// Makes it the plan of a job that goes in as the user wrote it, for a reason that is counted. It can still be watched.
+void drop_adjustments(Plan& plan, std::string_view why, std::string explanation);
+
+/// Completes the record of a job that Slurm has taken. `cluster` is empty unless it is another.
+void note_submitted(Plan& plan, const std::string& job_id, const std::string& cluster);
 
 } // namespace sfit

@@ -1,18 +1,18 @@
 #include "wrapper/sbatch_process.hpp"
 
 #include "common/os/files.hpp"
-#include "common/os/slurm_command.hpp"
 #include "common/os/system.hpp"
-#include "policy/slurm/sbatch_reply.hpp"
+#include "wrapper/channel.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -55,82 +55,80 @@ private:
     std::vector<char*> variables_;
 };
 
-struct Pipe {
-    Descriptor reader;
-    Descriptor writer;
+/// Carries a running sbatch's output to the user, and the user's signals to it.
+class Relay {
+public:
+    Relay(pid_t child, bool hold, bool joined, const SbatchRunner::Listener& listener)
+        : child_(child), hold_(hold), joined_(joined), listener_(listener) {}
 
-    bool open() {
-        std::array<int, 2> ends{};
-        if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
-        reader = Descriptor(ends[0]);
-        writer = Descriptor(ends[1]);
-        return fcntl(reader.get(), F_SETFL, O_NONBLOCK) == 0;
-    }
-
-    /// Whatever has arrived.
-    std::string drain() {
-        std::string bytes;
-        std::array<char, 4096> buffer{};
-        ssize_t count = -1;
-        while (reader && (count = read(reader.get(), buffer.data(), buffer.size())) > 0)
-            bytes.append(buffer.data(), static_cast<size_t>(count));
-        if (count == 0) reader = Descriptor();
-        return bytes;
-    }
-};
-
-void release_errors(SbatchResult& result) { write_all(STDERR_FILENO, std::exchange(result.held_errors, {})); }
-
-bool release_output(SbatchResult& result) { return write_all(STDOUT_FILENO, std::exchange(result.held_output, {})); }
-
-SbatchResult relay(pid_t child, Pipe& output, Pipe& errors, int signals, bool hold_errors,
-                   const std::function<void(const std::string&)>& on_id) {
-    // sbatch exits right after a refusal, so text that it outlives this long is something else.
-    constexpr int hold_milliseconds = 2000;
-    SbatchResult result;
-    std::string printed;
-    for (bool ended = false; !ended;) {
-        std::array<pollfd, 3> sources{
-            {{output.reader.get(), POLLIN, 0}, {errors.reader.get(), POLLIN, 0}, {signals, POLLIN, 0}}};
-        const bool holding = !result.held_errors.empty() || !result.held_output.empty();
-        if (poll(sources.data(), sources.size(), holding ? hold_milliseconds : -1) == 0) {
-            release_errors(result);
-            release_output(result);
+    SbatchResult run(Channel& output, Channel& errors, int signals) {
+        for (bool ended = false; !ended;) {
+            std::array<pollfd, 3> sources{
+                {{output.reader(), POLLIN, 0}, {errors.reader(), POLLIN, 0}, {signals, POLLIN, 0}}};
+            const bool was_holding = is_holding();
+            poll(sources.data(), sources.size(), was_holding ? milliseconds_to_hold() : -1);
+            pass_on_signals(signals);
+            // The child's end, not the pipes', ends the relay: a site's wrapper may leave a process behind.
+            ended = waitpid(child_, &result_.wait_status, WNOHANG) == child_;
+            if (!was_holding) held_since_ = Clock::now();
+            take(errors.drain(), output.drain());
+            if (hold_ && (ended || (!ends_in_prompt() && milliseconds_to_hold() > 0))) continue;
+            write_all(STDERR_FILENO, std::exchange(result_.held_errors, {}));
+            if (!write_all(STDOUT_FILENO, std::exchange(result_.held_output, {})) && errno == EPIPE && !ended)
+                kill(child_, SIGPIPE);
         }
+        return result_;
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    bool is_holding() const { return !result_.held_errors.empty() || !result_.held_output.empty(); }
+
+    bool ends_in_prompt() const {
+        const auto is_open = [](const std::string& text) { return !text.empty() && !text.ends_with('\n'); };
+        return is_open(result_.held_errors) || is_open(result_.held_output);
+    }
+
+    /// sbatch exits right after a refusal, so text that it outlives this long is something else. A person at a
+    /// terminal may have to answer that.
+    int milliseconds_to_hold() const {
+        using std::chrono::milliseconds;
+        const bool attended = isatty(STDERR_FILENO) != 0 && !contains(result_.errors, "sbatch: error: ");
+        const auto left = milliseconds(attended ? 100 : 2000) - (Clock::now() - held_since_);
+        return static_cast<int>(std::max(std::chrono::ceil<milliseconds>(left), milliseconds(0)).count());
+    }
+
+    void pass_on_signals(int signals) {
         for (signalfd_siginfo signal{}; read(signals, &signal, sizeof signal) > 0;) {
-            if (signal.ssi_signo == SIGCHLD) continue;
-            result.interrupted = true;
-            kill(child, static_cast<int>(signal.ssi_signo));
+            const int number = static_cast<int>(signal.ssi_signo);
+            if (number == SIGCHLD) continue;
+            result_.interrupted = true;
+            // The terminal sends these to the whole process group.
+            const bool typed = signal.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+            if (!typed || getpgid(child_) != getpgrp()) kill(child_, number);
         }
-        // The child's end, not the pipes', ends the relay: a site's wrapper may leave a process behind.
-        ended = waitpid(child, &result.wait_status, WNOHANG) == child;
-
-        const std::string new_output = output.drain();
-        const std::string new_errors = errors.drain();
-        result.errors += new_errors;
-        result.held_errors += new_errors;
-        if (!result.job_id && (result.job_id = submitted_id(printed += new_output))) on_id(*result.job_id);
-        if (result.job_id) release_errors(result);
-        result.held_output += new_output;
-        // A site's wrapper may refuse on standard output. What ends in no line break is more likely a prompt.
-        if (hold_errors && !result.job_id && printed.ends_with('\n')) continue;
-        if (!release_output(result) && errno == EPIPE && !ended) kill(child, SIGPIPE);
     }
-    return result;
-}
 
-/// From a row of the id, the submit time, the time limit, the memory and the name.
-bool could_be_submission(std::string_view row, const SubmissionRecord& record, const StatePaths& paths) {
-    const std::string_view id = take_until(row, '|');
-    const Instant submitted(Seconds(parse_integer(take_until(row, '|')).value_or(0)));
-    const auto time = parse_duration(take_until(row, '|'));
-    const auto memory = parse_size(take_until(row, '|'), {1});
-    if (!record.job.identity.name.starts_with(row) || submitted < record.job.submitted - clock_skew) return false;
-    // Its namesakes in a loop were refused the same change, or are on record.
-    if (!record.changed()) return submitted >= record.job.submitted && !read_followed(paths, id);
-    return (record.changed(Resource::time) && time == record.granted.time) ||
-           (record.changed(Resource::memory) && memory == record.memory_option(record.granted).size);
-}
+    void take(const std::string& errors, const std::string& output) {
+        result_.errors += joined_ ? output : errors;
+        result_.held_errors += errors;
+        result_.held_output += output;
+        open_line_ += output;
+        if (!contains(output, "\n")) return;
+        const size_t whole = open_line_.rfind('\n') + 1;
+        if (listener_(std::string_view(open_line_).substr(0, whole))) hold_ = false;
+        open_line_.erase(0, whole);
+    }
+
+    pid_t child_;
+    bool hold_;
+    bool joined_;
+    const SbatchRunner::Listener& listener_;
+    SbatchResult result_;
+    std::string open_line_;
+    Clock::time_point held_since_;
+};
 
 } // namespace
 
@@ -157,13 +155,15 @@ void SbatchRunner::become(const RealSbatch& sbatch, const Words& arguments) {
     Launch(sbatch, arguments).exec();
 }
 
-std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Words& arguments, bool hold_errors,
-                                              const std::function<void(const std::string&)>& on_id) {
+std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Words& arguments, bool hold,
+                                              const Listener& listener) {
     sigset_t watched = watched_signals();
     const Descriptor signals(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
-    Pipe output;
-    Pipe errors;
-    if (!signals || !output.open() || (hold_errors && !errors.open())) return std::nullopt;
+    const bool joined = streams_are_joined();
+    Channel output;
+    Channel errors;
+    if (!signals || !output.open(STDOUT_FILENO) || (hold && !joined && !errors.open(STDERR_FILENO)))
+        return std::nullopt;
     sigaddset(&watched, SIGPIPE);
     sigprocmask(SIG_BLOCK, &watched, nullptr);
     static_cast<void>(signal(SIGCHLD, SIG_DFL));
@@ -173,19 +173,25 @@ std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Wo
     if (child < 0) return std::nullopt;
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); // the one signal that cannot be passed on
-        dup2(output.writer.get(), STDOUT_FILENO);
-        if (hold_errors) dup2(errors.writer.get(), STDERR_FILENO);
+        dup2(output.writer(), STDOUT_FILENO);
+        if (joined || hold) dup2((joined ? output : errors).writer(), STDERR_FILENO);
         restore_signals();
         launch.exec();
     }
-    output.writer = Descriptor();
-    errors.writer = Descriptor();
-    return relay(child, output, errors, signals.get(), hold_errors, on_id);
+    output.close_writer();
+    errors.close_writer();
+    return Relay(child, hold, joined, listener).run(output, errors, signals.get());
+}
+
+void SbatchRunner::release(const SbatchResult& result) {
+    write_all(STDERR_FILENO, result.held_errors);
+    write_all(STDOUT_FILENO, result.held_output);
+    sigset_t mask = original_mask_;
+    for (const int number : {SIGPIPE, SIGXFSZ}) sigaddset(&mask, number);
+    sigprocmask(SIG_SETMASK, &mask, nullptr);
 }
 
 void SbatchRunner::finish(const SbatchResult& result) {
-    write_all(STDERR_FILENO, result.held_errors);
-    write_all(STDOUT_FILENO, result.held_output);
     restore_signals();
     if (WIFSIGNALED(result.wait_status)) {
         const int number = WTERMSIG(result.wait_status);
@@ -195,19 +201,6 @@ void SbatchRunner::finish(const SbatchResult& result) {
         _exit(128 + number);
     }
     _exit(WEXITSTATUS(result.wait_status));
-}
-
-bool is_absent_from_queue(const SubmissionRecord& record, const StatePaths& paths) {
-    const auto queue =
-        try_slurm({"squeue", "--me", "--all", "--noheader", "--noconvert", "--states=all", "--format=%F|%V|%l|%m|%j"});
-    if (!queue) return false;
-    try {
-        for (const std::string_view row : split(*queue, '\n'))
-            if (could_be_submission(row, record, paths)) return false;
-    } catch (const Error&) {
-        return false;
-    }
-    return true;
 }
 
 } // namespace sfit

@@ -6,12 +6,14 @@
 #include "wrapper/stand_aside.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 namespace sfit {
 namespace {
+
+constexpr size_t opening_size = 64 << 10;
 
 [[noreturn]] void unreadable(std::string detail) { throw StandAside{reason::unreadable_input, std::move(detail)}; }
 
@@ -35,20 +37,29 @@ int descriptor_named(std::string_view path) {
     return path.size() < 8 ? static_cast<int>(parse_integer(path).value_or(-1)) : -1;
 }
 
-/// Writes `bytes`, then whatever `source` still holds, from a process that nobody has to wait for.
-void feed_in_background(int sink, int reader, const std::string& bytes, int source) {
-    const pid_t parent = fork();
-    if (parent < 0) throw Error("cannot pass the script on: {}", last_error());
-    if (parent > 0) {
-        waitpid(parent, nullptr, 0);
-        return;
+/// A descriptor from which the bytes can be read, with no process to write them; none if they fit nowhere.
+Descriptor holding(const std::string& bytes) {
+    if (std::array<int, 2> ends{}; pipe2(ends.data(), O_CLOEXEC) == 0) {
+        Descriptor reader(ends[0]);
+        const Descriptor writer(ends[1]);
+        if (std::ssize(bytes) <= fcntl(writer.get(), F_GETPIPE_SZ) && write_all(writer.get(), bytes)) return reader;
     }
-    if (fork() > 0) _exit(0);
-    for (const int unused : {reader, STDOUT_FILENO, STDERR_FILENO}) close(unused);
+    Descriptor file(memfd_create("script", MFD_CLOEXEC));
+    return file && write_all(file.get(), bytes) && lseek(file.get(), 0, SEEK_SET) == 0 ? std::move(file) : Descriptor();
+}
+
+/// A pipe to which another process writes `bytes`, then whatever `source` still holds; none if it cannot be started.
+Descriptor fed_with(const std::string& bytes, int source) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return Descriptor();
+    Descriptor reader(ends[0]);
+    const Descriptor writer(ends[1]);
+    if (const pid_t child = fork(); child != 0) return child > 0 ? std::move(reader) : Descriptor();
+    for (const int unused : {reader.get(), STDOUT_FILENO, STDERR_FILENO}) close(unused);
     std::array<char, 1 << 16> buffer{};
-    bool open = write_all(sink, bytes);
+    bool open = write_all(writer.get(), bytes);
     for (ssize_t count = 0; open && (count = ::read(source, buffer.data(), buffer.size())) > 0;)
-        open = write_all(sink, {buffer.data(), static_cast<size_t>(count)});
+        open = write_all(writer.get(), {buffer.data(), static_cast<size_t>(count)});
     _exit(0);
 }
 
@@ -78,6 +89,7 @@ std::string ScriptSource::read_text(const std::string& path) {
     } else {
         unreadable(shown + " cannot be read twice");
     }
+    opening_ = text.substr(0, opening_size);
     if (text.size() > largest_script) unreadable(fmt::format("{} is larger than {} bytes", shown, largest_script));
     return text;
 }
@@ -96,16 +108,27 @@ Submission ScriptSource::read(CommandLine command_line, const Words& environment
 void ScriptSource::rewind() {
     if (input_offset_) lseek(STDIN_FILENO, *input_offset_, SEEK_SET);
     if (piped_descriptor_ < 0) return;
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot pass the script on: {}", last_error());
-    const Descriptor reader(ends[0]);
-    const Descriptor writer(ends[1]);
-    if (std::ssize(piped_bytes_) <= fcntl(writer.get(), F_GETPIPE_SZ))
-        write_all(writer.get(), piped_bytes_);
-    else
-        feed_in_background(writer.get(), reader.get(), piped_bytes_,
-                           piped_bytes_.size() > largest_script ? piped_descriptor_ : -1);
+    Descriptor reader;
+    if (piped_bytes_.size() > largest_script) { // so the pipe may hold more
+        reader = fed_with(piped_bytes_, piped_descriptor_);
+        if (!reader) piped_bytes_ += read_up_to(piped_descriptor_, piped_bytes_.max_size());
+    }
+    if (!reader) reader = holding(piped_bytes_);
+    if (!reader) reader = fed_with(piped_bytes_, -1);
+    if (!reader) throw Error("cannot pass the script on: {}", last_error());
     dup2(reader.get(), piped_descriptor_);
+}
+
+SfitLines guess_sfit_lines(const std::string& opening, const Words& arguments) {
+    if (!opening.empty()) return read_sfit_lines(opening);
+    for (const std::string& path : arguments) {
+        if (descriptor_named(path) >= 0 || !is_regular_file(path)) continue;
+        const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+        std::string text(opening_size, '\0');
+        text.resize(static_cast<size_t>(std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0)));
+        if (text.starts_with("#!")) return read_sfit_lines(text);
+    }
+    return {};
 }
 
 } // namespace sfit

@@ -1,8 +1,9 @@
 #include "agent/commands/commands.hpp"
 #include "agent/output/console.hpp"
-#include "agent/output/json.hpp"
+#include "agent/output/denials.hpp"
 #include "agent/output/table.hpp"
 #include "common/os/system.hpp"
+#include "policy/watch/eligibility.hpp"
 #include "wrapper/notes.hpp"
 #include "wrapper/plan.hpp"
 #include "wrapper/script_source.hpp"
@@ -59,14 +60,21 @@ Json outcome_json(const Plan& plan) {
     return json;
 }
 
+Words notes_of(const Plan& plan) {
+    Words notes = plan.record.explanation;
+    for (std::string& note : eligibility_of(plan.record).notes()) notes.push_back(std::move(note));
+    return notes;
+}
+
 Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
     return {{"stated", submission ? fields_json(*submission, submission->time, submission->memory) : Json()},
             {"adjusted", submission ? fields_json(*submission, plan.time, plan.memory) : Json()},
             {"mode", name_of(plan.config.mode)},
             {"retry", plan.record.watched},
+            {"no_retry", denial_json(plan.record)},
             {"stand_aside", plan.aside ? Json{{"reason", plan.aside->reason}, {"detail", plan.aside->detail}} : Json()},
             {"added_options", plan.added_options},
-            {"notes", plan.record.explanation},
+            {"notes", notes_of(plan)},
             {"warnings", plan.warnings},
             {"forecast",
              {{"time_seconds", forecast_json(plan.sizing, Resource::time)},
@@ -119,10 +127,12 @@ void print_resource(const Plan& plan, Resource resource) {
 
 void print_plan(const Plan& plan) {
     for (const std::string& warning : plan.warnings) fmt::print("warning: {}\n", warning);
-    if (plan.aside) return fmt::print("sfit would stand aside: {}\n", plan.aside->detail);
+    if (plan.aside)
+        return fmt::print("sfit would stand aside: {}\n{}", plan.aside->detail,
+                          plan.record.opted_in ? "The job opts in to retries, and would get none.\n" : "");
     fmt::print("job {}, in {} mode, {}\n", printable(plan.record.job.identity.name), name_of(plan.config.mode),
                plan.record.watched ? "retried if it runs out" : "not retried");
-    for (const std::string& clause : plan.record.explanation) fmt::print("  {}\n", clause);
+    for (const std::string& clause : notes_of(plan)) fmt::print("  {}\n", clause);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
     if (has_forecast(plan)) {
         const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.predictions.outcome[outcome]; };
@@ -143,11 +153,12 @@ void print_plan(const Plan& plan) {
 int explain_command(const ExplainOptions& options) {
     std::optional<Submission> submission;
     Plan plan;
+    ScriptSource source;
     try {
-        submission = ScriptSource().read(read_command_line(options.arguments), environment());
-        plan = make_plan(*submission, environment());
+        submission = source.read(read_command_line(options.arguments), environment());
+        plan = complete_plan(start_plan(submission->header.sfit), *submission, environment());
     } catch (const StandAside& aside) {
-        plan = plan_to_stand_aside(aside);
+        plan = plan_to_stand_aside(start_plan(guess_sfit_lines(source.opening(), options.arguments)), aside, nullptr);
     }
     options.json ? print_json(plan_json(submission, plan)) : print_plan(plan);
     const bool mistaken =

@@ -1,8 +1,9 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
-#include "agent/output/json.hpp"
+#include "agent/output/denials.hpp"
 #include "agent/output/table.hpp"
 #include "agent/store/trip.hpp"
+#include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/system.hpp"
 #include "wrapper/notes.hpp"
@@ -75,11 +76,10 @@ Words watch_row(const Watch& watch) {
 }
 
 /// The spool is read first, so that a record on its way into the history is seen in one or the other.
-std::vector<Watch> watches_to_show(const StatePaths& paths, bool all) {
+std::vector<Watch> watches_to_show(const StatePaths& paths, Instant since) {
     auto spooled = spooled_watches(paths);
     std::vector<Watch> watches;
-    if (const auto store = Store::open_to_read(paths))
-        watches = load_recent_watches(*store, all ? Instant{} : now() - std::chrono::days(2));
+    if (const auto store = Store::open_to_read(paths)) watches = load_recent_watches(*store, since);
     for (SubmissionRecord& record : spooled) {
         const bool known =
             std::ranges::any_of(watches, [&](const Watch& watch) { return watch.record.token == record.token; });
@@ -94,7 +94,9 @@ int status_command(const StatusOptions& options) {
     const Config config = load_config();
     const StatePaths paths = state_paths(config);
 
-    const auto watches = watches_to_show(paths, options.all);
+    const Instant since = options.all ? Instant{} : now() - recent_span;
+    const auto watches = watches_to_show(paths, since);
+    const auto denied = denied_opt_ins(paths, since);
     const auto agent = Lease::holder(paths.agent_lease());
     const auto store = Store::open_to_read(paths);
     const Spending spending = store ? spending_in_month(*store, now()) : Spending{};
@@ -102,12 +104,18 @@ int status_command(const StatusOptions& options) {
     if (options.json) {
         Json jobs = Json::array();
         for (const Watch& watch : watches) jobs.push_back(watch_json(watch));
+        Json not_retried = Json::array();
+        for (const SubmissionRecord& record : denied)
+            not_retried.push_back({{"job_id", record.printed_id()},
+                                   {"name", record.job.identity.name},
+                                   {"no_retry", denial_json(record)}});
         print_json({{"agent",
                      {{"running", agent.has_value()},
                       {"host", agent ? Json(agent->host) : Json()},
                       {"pid", agent ? Json(agent->pid) : Json()},
                       {"heartbeat", agent ? Json(agent->renewed.time_since_epoch().count()) : Json()}}},
                     {"jobs", jobs},
+                    {"not_retried", not_retried},
                     {"cloud",
                      {{"month", month},
                       {"budget", config.monthly_budget},
@@ -126,10 +134,11 @@ int status_command(const StatusOptions& options) {
                    format_money(spending.reserved), month, format_money(config.monthly_budget));
     std::vector<Words> rows{{"JOB", "NAME", "STATE", "ATTEMPT", "MEMORY", "TIME", "NOTE"}};
     for (const Watch& watch : watches) rows.push_back(watch_row(watch));
-    if (watches.empty())
+    if (watches.empty() && denied.empty())
         fmt::print("no watched jobs; put `#SFIT retry` in a script to have it watched\n");
-    else
+    else if (!watches.empty())
         print_table(rows);
+    for (const std::string& line : describe_denials(denied)) print_wrapped(line, 4);
     return 0;
 }
 

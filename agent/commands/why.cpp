@@ -1,11 +1,13 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
 #include "agent/output/reasons.hpp"
+#include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/eligibility.hpp"
 #include "wrapper/notes.hpp"
 
 #include <algorithm>
@@ -66,6 +68,20 @@ void print_runs(Store& store, const NamedJob& job) {
     }
 }
 
+void print_verdict(const SubmissionRecord& record) {
+    const Eligibility eligibility = eligibility_of(record);
+    if (!eligibility.opted_in) fmt::print("It is not watched, so it is not retried.\n");
+    for (std::string note : eligibility.notes()) fmt::print("{}.\n", printable(note.replace(0, 1, "I")));
+}
+
+/// A job of this cluster that has the same id comes first, unless its id has been given out again.
+std::optional<SubmissionRecord> left_alone(Store& store, const std::string& job_id) {
+    auto record = find_left_alone(store, job_id);
+    const auto other = record ? find_submission(store, job_id) : std::nullopt;
+    if (other && (!record->job_id.ends_with(';') || other->submitted > record->job.submitted)) record.reset();
+    return record;
+}
+
 } // namespace
 
 int why_command(const std::string& job_text) {
@@ -77,6 +93,14 @@ int why_command(const std::string& job_text) {
         throw Error("job {} is not known: nothing has been submitted through sfit on this cluster",
                     printable(job_text));
 
+    if (const auto record = left_alone(*store, std::string(array_id(job_text)))) {
+        const std::string& name = record->job.identity.name;
+        fmt::print("job {}{}{}\n", record->printed_id(), name.empty() ? "" : ", ", printable(name));
+        const std::string cluster = record->job_id.substr(record->printed_id().size() + 1);
+        print_event(record->job.submitted, cluster.empty() ? "submitted unchanged" : "submitted to " + cluster);
+        print_verdict(*record);
+        return 0;
+    }
     const NamedJob job = find_named_job(*store, job_text);
     const SubmissionRecord& record = job.watch.record;
     fmt::print("job {}, {}\n", record.job_id, printable(record.job.identity.name));
@@ -86,13 +110,11 @@ int why_command(const std::string& job_text) {
     print_event(record.job.submitted, fmt::format("submitted, asking for {}", describe_limits(record, stated)));
     for (const std::string& clause : record.explanation) print_event(record.job.submitted, printable(clause));
     print_events(load_events(*store, record.token), job);
-    if (!record.watched) {
-        print_runs(*store, job);
-        fmt::print("It is not watched, so it is not retried.\n");
-    } else if (std::ranges::any_of(job.watch.tasks,
-                                   [&](const Task& task) { return job.includes(task.number) && !task.ended(); })) {
+    if (!record.watched) print_runs(*store, job);
+    print_verdict(record);
+    if (std::ranges::any_of(job.watch.tasks,
+                            [&](const Task& task) { return job.includes(task.number) && !task.ended(); }))
         fmt::print("It is being watched.\n");
-    }
     return 0;
 }
 

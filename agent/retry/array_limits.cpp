@@ -4,6 +4,8 @@
 #include "policy/watch/job_updates.hpp"
 #include "policy/watch/retry_rules.hpp"
 
+#include <utility>
+
 namespace sfit {
 namespace {
 

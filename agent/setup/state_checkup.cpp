@@ -1,7 +1,9 @@
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/learning/sync.hpp"
+#include "agent/output/denials.hpp"
 #include "agent/setup/checkup.hpp"
+#include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
@@ -81,7 +83,12 @@ Findings examine_state(const Config& config) {
     try {
         const StatePaths paths = state_paths(config);
         const Finding history = examine_history(paths);
-        return {examine_folder(paths), history, examine_agent(paths, config, history.level != Finding::fault)};
+        const bool history_opens = history.level != Finding::fault;
+        Findings findings{examine_folder(paths), history, examine_agent(paths, config, history_opens)};
+        if (history_opens)
+            for (const std::string& denial : describe_denials(denied_opt_ins(paths, now() - recent_span)))
+                findings.push_back({"retries", Finding::warning, denial, "`sfit explain` checks a job beforehand"});
+        return findings;
     } catch (const Error& error) {
         return {{"state folder", Finding::fault, error.what(), "make it yours alone, or set SFIT_HOME to another"}};
     }
@@ -93,7 +100,7 @@ std::string_view explain_aside(std::string_view why) {
         {reason::invalid, "sbatch would refuse the submission"},
         {reason::unreadable_input, "the script was missing, too large, or not in a file or a pipe"},
         {reason::heterogeneous, "heterogeneous jobs are left alone"},
-        {reason::other_cluster, "jobs with --clusters are left alone"},
+        {reason::other_cluster, "jobs for another cluster are left alone"},
         {reason::special_job, "jobs with --uid, --external or --export-file are left alone"},
         {reason::workflow_manager, "a workflow manager retries its own jobs"},
         {reason::bad_settings, "a mistake in the config, managers.toml or an #SFIT line; `sfit explain` names it"},

@@ -59,7 +59,7 @@ Words sbatch_candidates(const std::string& configured) {
     return candidates;
 }
 
-void start_detached(const Words& arguments, const std::string& log) {
+bool start_detached(const Words& arguments, const std::string& log) {
     Words command{folder_of(own_executable()) + "/sfit"};
     command.insert(command.end(), arguments.begin(), arguments.end());
 
@@ -82,9 +82,11 @@ void start_detached(const Words& arguments, const std::string& log) {
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     pid_t child = 0;
-    posix_spawn(&child, command[0].c_str(), &actions, &attributes, pointers_to(command).data(), environ);
+    const int failure =
+        posix_spawn(&child, command[0].c_str(), &actions, &attributes, pointers_to(command).data(), environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
+    return failure == 0;
 }
 
 } // namespace sfit

@@ -12,7 +12,7 @@ Words programs_on_path(const std::string& name);
 Words sbatch_candidates(const std::string& configured);
 
 /// Starts `sfit ARGUMENTS` detached from the terminal and from every open descriptor, with its
-/// output appended to `log`. Does nothing if that fails.
-void start_detached(const Words& arguments, const std::string& log);
+/// output appended to `log`. False if that fails.
+bool start_detached(const Words& arguments, const std::string& log);
 
 } // namespace sfit

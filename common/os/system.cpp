@@ -79,7 +79,9 @@ std::string own_executable() {
     return {path.data(), length > 0 ? static_cast<size_t>(length) : 0};
 }
 
-bool inside_job() { return variable("SLURM_JOB_ID").has_value(); }
+bool inside_job() { return on_compute_node() || (variable("SLURM_JOB_ID") && !variable("SLURM_JOB_NODELIST")); }
+
+bool on_compute_node() { return variable("SLURM_JOB_ID") && variable("SLURMD_NODENAME"); }
 
 std::string random_token() {
     std::random_device random("/dev/urandom");

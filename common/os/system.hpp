@@ -26,7 +26,10 @@ std::string user_name();
 std::string host_name();
 std::string current_directory();
 std::string own_executable();
+/// Whether Slurm may end this process with a job. It does not in the shell that salloc starts on a login node.
 bool inside_job();
+/// Whether that is certain: this is a batch script or a step.
+bool on_compute_node();
 
 /// Sixteen random hexadecimal digits.
 std::string random_token();

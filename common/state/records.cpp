@@ -13,6 +13,7 @@ void fields(ScriptHints& x, auto&& f) {
     f("warning_signal", x.warning_signal); f("warning_time", x.warning_time); f("limits_steps", x.limits_steps);
     f("sizes_by_memory", x.sizes_by_memory);
 }
+void fields(Obstacle& x, auto&& f) { f("obstacle_kind", x.kind); f("detail", x.detail); }
 void fields(SubmissionRecord& x, auto&& f) {
     f("token", x.token); f("job_id", x.job_id); f("aside_reason", x.aside_reason); f("job", x.job);
     f("granted", x.granted); f("placement", x.placement); f("memory_form", x.memory_form);
@@ -24,6 +25,7 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("put_back", x.put_back); f("put_back_refused", x.put_back_refused); f("moved_back", x.moved_back);
     f("reasons_judged", x.reasons_judged); f("hints", x.hints); f("directory_unseen", x.directory_unseen);
     f("command", x.command); f("repeats_retry", x.repeats_retry); f("refused_children", x.refused_children);
+    f("opted_in", x.opted_in); f("obstacles", x.obstacles);
 }
 void fields(SavedJob& x, auto&& f) {
     f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);

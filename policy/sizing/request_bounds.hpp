@@ -17,7 +17,6 @@ struct Exemptions {
     PerResource<std::string> no_raise;
     PerResource<std::string> no_cut;
     Mebibytes stated_memory; ///< by its commands; a node's memory is never cut below it
-    std::string no_retry;
 };
 
 /// What a job that leaves this limit unstated will get; zero if that is not known. A filter may supply any

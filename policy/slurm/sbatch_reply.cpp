@@ -43,16 +43,40 @@ bool ends_in_broken_exchange(std::string_view line) {
 
 } // namespace
 
-std::optional<std::string> submitted_id(std::string_view output) {
-    std::optional<std::string> id;
+std::vector<PrintedId> printed_ids(std::string_view output) {
+    constexpr std::string_view announcement = "Submitted batch job ";
+    std::vector<PrintedId> ids;
     while (contains(output, "\n")) {
-        std::string_view line = take_until(output, '\n');
-        const bool announced = take_prefix(line, "Submitted batch job ");
-        const std::string_view number = take_until(line, announced ? ' ' : ';');
-        if (all_digits(number)) id = number;
-        if (id && announced) break;
+        const std::string_view line = trim(take_until(output, '\n'));
+        if (const size_t at = line.find(announcement); at != std::string_view::npos) {
+            std::string_view rest = line.substr(at + announcement.size());
+            const std::string_view number = take_until(rest, ' ');
+            const std::string_view cluster = take_prefix(rest, "on cluster ") ? take_until(rest, ' ') : "";
+            // What precedes it may be a prompt, or may say that this is of an earlier job.
+            const auto form = at == 0 ? PrintedId::certain : PrintedId::bare;
+            if (all_digits(number)) ids.push_back({std::string(number), std::string(cluster), form});
+            continue;
+        }
+        const size_t last_word = line.find_last_of(" \t") + 1;
+        std::string_view cluster = line.substr(last_word);
+        const std::string_view number = take_until(cluster, ';');
+        const bool names_cluster = std::ranges::any_of(cluster, is_letter) && !contains(cluster, ";");
+        const auto form = last_word > 0 ? PrintedId::in_text : names_cluster ? PrintedId::certain : PrintedId::bare;
+        if (all_digits(number) && (names_cluster || cluster.empty()))
+            ids.push_back({std::string(number), std::string(cluster), form});
     }
-    return id;
+    return ids;
+}
+
+std::optional<PrintedId> plain_id(const std::vector<PrintedId>& ids) {
+    if (const auto id = std::ranges::find(ids, PrintedId::certain, &PrintedId::form); id != ids.end()) return *id;
+    if (std::ranges::count(ids, PrintedId::bare, &PrintedId::form) != 1) return std::nullopt;
+    return *std::ranges::find(ids, PrintedId::bare, &PrintedId::form);
+}
+
+std::optional<std::string> submitted_id(std::string_view output) {
+    const auto id = plain_id(printed_ids(output));
+    return id ? std::optional(id->number) : std::nullopt;
 }
 
 bool lost_contact(std::string_view errors) {

@@ -3,10 +3,27 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sfit {
 
-/// The id in sbatch's standard output, in its plain or its --parsable form. Only whole lines count.
+/// A number in sbatch's output that may be the job's id. A site's wrapper may print others.
+struct PrintedId {
+    enum Form {
+        certain, ///< as in "Submitted batch job 12" or "12;cluster"
+        bare,    ///< a line of its own, as under --parsable, or sbatch's words after others
+        in_text, ///< the last word of a line, as after a prompt
+    };
+    std::string number;
+    std::string cluster; ///< if sbatch named one
+    Form form = certain;
+};
+
+/// In the order printed. Only whole lines count.
+std::vector<PrintedId> printed_ids(std::string_view output);
+
+/// The id in all the output of an sbatch that succeeded with --parsable, unless another number could be it too.
+std::optional<PrintedId> plain_id(const std::vector<PrintedId>& ids);
 std::optional<std::string> submitted_id(std::string_view output);
 
 /// Whether a line of a Slurm command's errors ends in one of Slurm's own messages for a broken exchange, after

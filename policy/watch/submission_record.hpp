@@ -1,7 +1,8 @@
 #pragma once
 
-#include "policy/recovery/target_choice.hpp"
 #include "policy/recovery/script_hints.hpp"
+#include "policy/recovery/target_choice.hpp"
+#include "policy/watch/obstacle.hpp"
 
 namespace sfit {
 
@@ -14,7 +15,9 @@ constexpr Seconds clock_skew{300};
 /// What the wrapper tells the agent about one submission.
 struct SubmissionRecord {
     std::string token;
-    std::string job_id;       ///< empty if sbatch printed none, as under --quiet
+    /// Empty if sbatch printed none, as under --quiet. A job that went to another cluster, or for which the wrapper
+    /// stood aside, has the form ID;CLUSTER, so that it matches no job of this cluster's queue or accounting.
+    std::string job_id;
     std::string aside_reason; ///< if the wrapper stood aside; there may then be little else
 
     Job job;
@@ -29,6 +32,8 @@ struct SubmissionRecord {
     std::string dependency;
     IfNeverSatisfied if_never_satisfied = IfNeverSatisfied::leave;
 
+    bool opted_in = false;           ///< or tried to
+    std::vector<Obstacle> obstacles; ///< to the retries that it asked for; eligibility_of() weighs them
     bool watched = false;
     Caps caps;
     MigrationSettings migration;
@@ -41,9 +46,9 @@ struct SubmissionRecord {
 
     ScriptHints hints;
     bool directory_unseen = false; ///< it did not exist on the login node, so it may be on the job's node alone
-    std::uint64_t command = 0;     ///< a fingerprint like Identity::invocation, which an edit of the script leaves alone
-    bool repeats_retry = false;    ///< it may be the work of a job whose retry is under way
-    Words refused_children;        ///< an id for each time that Slurm refused to point that child at a retry
+    std::uint64_t command = 0;  ///< a fingerprint like Identity::invocation, which an edit of the script leaves alone
+    bool repeats_retry = false; ///< it may be the work of a job whose retry is under way
+    Words refused_children;     ///< an id for each time that Slurm refused to point that child at a retry
 
     // These are the agent's, as it checks that the wrapper's changes let the job start.
     PerResource<bool> put_back;
@@ -51,6 +56,7 @@ struct SubmissionRecord {
     bool moved_back = false;
     Words reasons_judged; ///< for waiting, each against the site's limits as they were read after it appeared
 
+    std::string printed_id() const { return job_id.substr(0, job_id.find(';')); }
     bool changed(Resource resource) const {
         return granted[resource] > 0 && granted[resource] != job.request[resource];
     }

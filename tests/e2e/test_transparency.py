@@ -1,6 +1,11 @@
 """Promises 1 and 2: it is sbatch, and it never blocks a submission."""
+import contextlib
+import os
+import pty
 import re
+import select
 import signal
+import subprocess
 
 import pytest
 
@@ -169,6 +174,59 @@ def test_link_chains_to_a_sites_wrapper_once(outgrown, call):
     assert outgrown.read("calls") == "called\n"
 
 
+def converse(user, program, cue, answer):
+    """What a controlling terminal shows of `program job.sh`, and its status, if `answer` is typed once `cue` shows."""
+    reader, writer = pty.openpty()
+    command = ["env", "--default-signal", "setsid", "--ctty", program, "job.sh"]
+    process = subprocess.Popen(command, stdin=writer, stdout=writer, stderr=writer, **user.options())
+    os.close(writer)
+    shown = b""
+    with contextlib.suppress(OSError):  # which is how a terminal says that the command has closed it
+        while select.select([reader], [], [], 100)[0]:
+            shown += os.read(reader, 4096)
+            if cue and cue in shown:
+                cue = None
+                os.write(reader, answer)
+    os.close(reader)
+    user.jobs += user.queued()
+    return re.sub(rb"job \d+", b"job N", shown), process.wait(100)
+
+
+@pytest.mark.parametrize(
+    "body, cue, answer",
+    [
+        ('read -p "Charge it? " a; [[ $a == y ]] || exit 3', b"it? ", b"y\n"),
+        ('echo "Charge it?" >&2; read a; [[ $a == y ]] || exit 3', b"it?\r\n", b"y\n"),
+        ("[[ -t 1 && -t 2 ]] && echo quota is full", None, b""),
+        ("echo one; echo two >&2; echo three", None, b""),
+        (
+            "exec perl -e '$| = 1; $SIG{INT} = sub { $n++ }; print qq(ready\\n); sleep 1 until $n; sleep 1; exit $n'",
+            b"ready\r\n",
+            b"\x03",
+        ),
+        ("echo ready; exec sleep 100", b"ready\r\n", b"\x03"),
+    ],
+)
+def test_sites_wrapper_behaves_on_a_terminal_as_without_sfit(user, body, cue, answer):
+    user.script("true", "--hold", retry=True)
+    user.shim("sbatch", f'{body}\nexec $real "$@"')
+    assert converse(user, WRAPPER, cue, answer) == converse(user, user.env["SFIT_SBATCH"], cue, answer)
+
+
+def test_sites_output_keeps_its_order_in_a_file(outgrown):
+    outgrown.shim("sbatch", 'echo one; echo two >&2; echo three; exec $real "$@"')
+    outgrown.shell("sbatch job.sh >log 2>&1", check=True)
+    assert outgrown.read("log").startswith("one\ntwo\nthree\nSubmitted")
+    assert memory_of(outgrown, outgrown.read("log")) != "200M"
+
+
+def test_large_piped_script_arrives_at_the_process_limit(user):
+    script = user.read(user.script("# padding\n" * 100_000, "--hold"))
+    user.shim("sbatch", "mapfile lines; printf %s \"${lines[@]}\" >received")
+    user.shell(f"cat job.sh | (ulimit -u 1; exec {WRAPPER})", check=True)
+    assert user.read("received") == script
+
+
 def test_link_with_no_real_sbatch_says_so(user):
     link_on_path(user)
     result = user.run(
@@ -191,6 +249,7 @@ def test_link_with_no_real_sbatch_says_so(user):
         "rm home/testbed/snapshot; mkfifo home/testbed/snapshot",
         "echo 'mode = ' > home/config.toml",
         "echo 'mode = 3' > home/config.toml",
+        "perl -e 'print q(a.) x 200000, q(a = 1)' > home/config.toml",
         "export SFIT_MODE=bold",
         "sed -i '2i #SFIT retyr' job.sh",
         "exec <&-",

@@ -14,6 +14,7 @@
 #include "wrapper/exemptions.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/script_habits.hpp"
 
 #include <nlohmann/json.hpp>
 #include <zlib.h>
@@ -73,6 +74,8 @@ bool try_submission(std::string_view input) {
         require(placement.cpus >= 1 && placement.nodes >= 1 && placement.gpus >= 0, "a count is not positive");
         reason_to_stand_aside(submission, variables);
         exemptions_of(submission, variables, 8, {8000});
+        obstacles_in(submission);
+        hints_of(submission);
         parse_task_set(submission.get("array"));
         if (!submission.command_line.heterogeneous) {
             const CommandLine changed = read_command_line(submission.command_line.with_options({"--time=7"}));
@@ -80,7 +83,7 @@ bool try_submission(std::string_view input) {
                     "an added option does not win, or disturbs the script's arguments");
         }
         Config config;
-        for (const auto& directive : submission.header.sfit_words) apply_directive(config, directive.word);
+        for (const auto& directive : submission.header.sfit.words) apply_directive(config, directive.word);
     } catch (const StandAside&) {
         return false;
     } catch (const Error&) {

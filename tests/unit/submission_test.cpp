@@ -3,6 +3,9 @@
 #include "wrapper/exemptions.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/managers.hpp"
+#include "wrapper/script_habits.hpp"
+
+#include <csignal>
 
 namespace sfit::test {
 namespace {
@@ -107,6 +110,92 @@ TEST_CASE("the job's id is found among a site's other output") {
     CHECK(submitted_id("You have 300 hours left\nSubmitted batch job 12 on cluster c\n99\n") == "12");
     CHECK(submitted_id("12;c\n") == "12");
     CHECK_FALSE(submitted_id("Submitted batch job 1"));
+    CHECK(submitted_id("7\nSubmitted batch job 12\n") == "12");
+    CHECK(submitted_id("Last time: Submitted batch job 7\nSubmitted batch job 12\n") == "12");
+    CHECK(submitted_id("Go on? Submitted batch job 12\n") == "12");
+    CHECK(submitted_id("Hours left: 300\n12\n") == "12");
+    CHECK_FALSE(submitted_id("7\n12\n"));
+    CHECK(printed_ids("Submitted batch job 12 on cluster far\n").at(0).cluster == "far");
+}
+
+TEST_CASE("a script resubmits itself only if one of its commands does") {
+    for (const char* body :
+         {"sbatch $0", "[ -e done ] || sbatch -d afterany:$SLURM_JOB_ID \"$0\" next", "sbatch job.sh", "sbatch <$0",
+          "self=$(realpath \"$0\")\nsbatch $self", "id=$(/usr/bin/sbatch --parsable ${BASH_SOURCE[0]})",
+          "trap 'sbatch $0; exit' USR1", "ssh login \"cd $PWD; sbatch job.sh\"", "scontrol requeue $SLURM_JOB_ID",
+          "again() {\n  sbatch \\\n    $OPTIONS $0\n}"}) {
+        INFO(body);
+        CHECK(resubmits_itself(submission({}, body)));
+    }
+    for (const char* body :
+         {"[ $# = 1 ] || { echo \"usage: sbatch $0 INPUT\"; exit 1; }", "echo usage: sbatch job.sh", "true # sbatch $0",
+          "cat <<EOF\nsbatch $0 INPUT\nEOF", "sbatch next.sh $0", "sbatch $(dirname $0)/next.sh", "sbatch my-job.sh",
+          "sbatch ${0%/*}/next.sh", "echo 'try scontrol requeue $SLURM_JOB_ID'", "scontrol requeue $other"}) {
+        INFO(body);
+        CHECK_FALSE(resubmits_itself(submission({}, body)));
+    }
+}
+
+TEST_CASE("a program in another language resubmits itself only where it starts a process") {
+    const auto resubmits = [](const std::string& body) {
+        return resubmits_itself(
+            read_submission(read_command_line({"job.py"}), "/jobs/job.py", "#!/usr/bin/env python3\n" + body, {}));
+    };
+    CHECK(resubmits("subprocess.run(['sbatch', __file__])"));
+    CHECK_FALSE(resubmits("print('usage: sbatch job.py')"));
+}
+
+TEST_CASE("a warning signal is read with its lead time") {
+    const auto warning = [](const Words& options) {
+        const ScriptHints hints = hints_of(submission(options));
+        return std::pair(hints.warning_signal, hints.warning_time);
+    };
+    CHECK(warning({"--signal=B:USR1@90"}) == std::pair(SIGUSR1, Seconds(90)));
+    CHECK(warning({"--signal=SIGTERM"}) == std::pair(SIGTERM, Seconds(60)));
+    CHECK(warning({"--signal=R:2@5"}) == std::pair(2, Seconds(5)));
+    CHECK(warning({}) == std::pair(0, Seconds(0)));
+}
+
+TEST_CASE("steps are limited only if each srun states a fixed size") {
+    const auto limited = [](const std::string& body) { return hints_of(submission({}, body)).limits_steps; };
+    CHECK(limited("srun --mem=4G a\nsrun -n 2 --mem-per-cpu 2G b"));
+    CHECK(limited("size=4G\nsrun --mem=$size a"));
+    for (const char* body : {"srun --mem=4G a\nsrun b", "srun a --mem=4G", "srun --mem=0 a", "echo srun --mem=4G",
+                             "srun --mem=$SLURM_MEM_PER_NODE a", "true"}) {
+        INFO(body);
+        CHECK_FALSE(limited(body));
+    }
+}
+
+TEST_CASE("a script sizes by the job's memory if it uses the figure, not if it prints it") {
+    const auto sizes = [](const std::string& body) { return hints_of(submission({}, body)).sizes_by_memory; };
+    CHECK(sizes("heap=-Xmx$((SLURM_MEM_PER_NODE * 40 / 100))m"));
+    CHECK(sizes("srun sort -S ${SLURM_MEM_PER_CPU}M"));
+    CHECK(sizes("cat >input <<EOF\n%MEM=${SLURM_MEM_PER_NODE}MB\nEOF"));
+    CHECK_FALSE(sizes("echo \"memory: $SLURM_MEM_PER_NODE\""));
+    CHECK_FALSE(sizes("unset SLURM_MEM_PER_CPU\nsrun --mem=$SLURM_MEM_PER_NODE a"));
+}
+
+TEST_CASE("a command stays the same under other limits and an edited script") {
+    const auto command = [](const Words& arguments, const std::string& body = "run\n", const Words& variables = {}) {
+        return command_of(read_submission(read_command_line(arguments), "/jobs/job.sh", "#!/bin/sh\n" + body, {}),
+                          variables);
+    };
+    const std::uint64_t first = command({"job.sh", "a"});
+    CHECK(first != 0);
+    CHECK(first == command({"--mem=8G", "--parsable", "job.sh", "a"}, "#SBATCH -t 9\nrun --faster\n"));
+    CHECK(first != command({"job.sh", "b"}));
+    CHECK(first != command({"--chdir=/elsewhere", "job.sh", "a"}));
+    CHECK(first != command({"--export=ALL,S=1", "job.sh", "a"}));
+    CHECK(command({"job.sh"}, "run $S\n", {"S=1"}) != command({"job.sh"}, "run $S\n", {"S=2"}));
+    CHECK(command_of(read_submission(read_command_line({}), "", "#!/bin/sh\nrun\n", {}), {}) == 0);
+    CHECK(command_of(read_submission(read_command_line({"--wrap=run"}), "", "run", {}), {}) == 0);
+}
+
+TEST_CASE("a directory is unseen if --chdir names one that is not here") {
+    const TemporaryFolder folder;
+    CHECK(is_directory_unseen(submission({"--chdir", folder.path + "/on-the-node"})));
+    CHECK_FALSE(is_directory_unseen(submission({})));
 }
 
 } // namespace sfit::test

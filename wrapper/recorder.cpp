@@ -1,0 +1,99 @@
+#include "wrapper/recorder.hpp"
+
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "policy/watch/eligibility.hpp"
+#include "wrapper/notes.hpp"
+#include "wrapper/sentinel.hpp"
+
+#include <unistd.h>
+
+namespace sfit {
+namespace {
+
+Words notes_on(const Plan& plan, bool submitted) {
+    Words notes = plan.warnings;
+    Words clauses = plan.record.explanation;
+    const std::string_view why = plan.aside ? plan.aside->reason : "";
+    // A workflow manager has nobody to tell, and may parse both streams.
+    if (why == reason::workflow_manager && (!plan.record.opted_in || isatty(STDERR_FILENO) == 0)) return notes;
+    if (submitted && plan.record.opted_in) {
+        for (std::string& clause : eligibility_of(plan.record).notes()) clauses.push_back(std::move(clause));
+    } else if (plan.aside && why != reason::invalid && why != reason::unreadable_input) { // sbatch explains those
+        clauses.push_back("standing aside: " + plan.aside->detail);
+        // The config that could not be read may have opted it in.
+        if (submitted && why == reason::too_slow) clauses.emplace_back("it will not be retried");
+    }
+    notes.push_back(join(clauses, "; "));
+    return notes;
+}
+
+} // namespace
+
+void Recorder::record_job(const PrintedId& id, const Submission* submission, const RealSbatch& sbatch) {
+    note_submitted(plan_, id.number, foreign_cluster(id.cluster));
+    show_notes(plan_.config.notes, notes_on(plan_, true));
+    start_writing(submission, sbatch);
+}
+
+void Recorder::record_aside() {
+    show_notes(plan_.config.notes, notes_on(plan_, false));
+    start_writing(nullptr, {});
+}
+
+void Recorder::conclude() {
+    try {
+        if (writing_ && writing_->pending()) {
+            const auto lacking = writing_->wait(plan_.record.opted_in ? grace_for_opt_in : Seconds(0));
+            if (!lacking && plan_.record.watched)
+                return show_notes(plan_.config.notes,
+                                  {fmt::format("the job may not be retried: {} did not answer in time; "
+                                               "`sfit status` lists it if it is watched",
+                                               plan_.paths->folder)});
+            if (!lacking) return tell_unrecorded(plan_.paths->folder + " did not answer in time");
+            lacking_ = *lacking;
+        }
+    } catch (const std::exception& error) {
+        return tell_unrecorded(error.what());
+    }
+    if (lacking_ == Lacking::agent) tell_unattended("no agent is running, and none can be started from here");
+    if (lacking_ != Lacking::sentinel) return;
+    try {
+        post_sentinel(*plan_.paths, plan_.config, plan_.record.job_id, plan_.record.placement.account);
+    } catch (const std::exception& error) {
+        tell_unattended(error.what());
+    }
+}
+
+/// Empty for this cluster. One whose name is not known is no match for any.
+std::string Recorder::foreign_cluster(const std::string& named) const {
+    const bool known = plan_.snapshot && !plan_.snapshot->site.cluster.empty();
+    const std::string local = known ? plan_.snapshot->site.cluster : plan_.paths ? base_name(plan_.paths->folder) : "";
+    return lower_case(folder_name(named)) == lower_case(folder_name(local)) ? "" : named;
+}
+
+void Recorder::start_writing(const Submission* submission, const RealSbatch& sbatch) {
+    if (!plan_.paths) return;
+    try {
+        auto saved = plan_.record.watched && submission != nullptr
+                         ? std::optional(saved_job_of(*submission, sbatch, plan_.config))
+                         : std::nullopt;
+        writing_.emplace([paths = *plan_.paths, config = plan_.config, record = plan_.record,
+                          saved = std::move(saved)] { return hand_over(paths, config, record, saved); });
+        lacking_ = patience_.spend_on(*writing_).value_or(Lacking::nothing);
+    } catch (const std::exception& error) {
+        tell_unrecorded(error.what());
+    }
+}
+
+void Recorder::tell_unrecorded(const std::string& cause) const {
+    if (plan_.aside) return;
+    show_notes(plan_.config.notes,
+               {(plan_.record.watched ? "the job will not be retried: " : "the job was not recorded: ") + cause});
+}
+
+void Recorder::tell_unattended(const std::string& cause) const {
+    show_notes(plan_.config.notes, {"a retry will wait until you run `sfit status` on a login node: " + cause});
+}
+
+} // namespace sfit

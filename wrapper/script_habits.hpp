@@ -1,0 +1,13 @@
+#pragma once
+
+#include "policy/recovery/script_hints.hpp"
+#include "wrapper/submission.hpp"
+
+namespace sfit {
+
+/// Whether a command of the script submits this same script, or requeues this same job.
+bool resubmits_itself(const Submission& submission);
+
+ScriptHints hints_of(const Submission& submission);
+
+} // namespace sfit

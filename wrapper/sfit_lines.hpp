@@ -1,0 +1,22 @@
+#pragma once
+
+#include "policy/base/text.hpp"
+
+namespace sfit {
+
+/// What a script's #SFIT lines say, and those that were meant to be such lines.
+struct SfitLines {
+    struct Word {
+        int line;
+        std::string word;
+    };
+    std::vector<Word> words;
+    Words warnings;
+    bool misspells_retry = false; ///< among the words
+    std::string ignored_opt_in;   ///< the warning about a line that would have opted in, if it counted
+};
+
+/// A line whose meaning is plain is read as it was meant, with a warning. Any other mistake is left among the words.
+SfitLines read_sfit_lines(std::string_view script);
+
+} // namespace sfit
