@@ -36,6 +36,7 @@ Ruling ruling_on(const Obstacle& obstacle) {
 
 Words Eligibility::notes() const {
     if (!opted_in) return {};
+    if (contains(no_retry, " because ")) return {"it will not be retried: " + no_retry};
     if (!retried()) return {"it will not be retried, because " + no_retry};
     Words clauses;
     for (const Resource resource : {Resource::memory, Resource::time})
