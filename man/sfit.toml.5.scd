@@ -113,7 +113,8 @@ One table for each target. Yours replaces a site's of the same name.
 	A remote job that has not started by then is cancelled, and decided on again.
 
 *partition*, *account*, *qos*
-	Where the job runs. Kind *partition* needs the first, and takes no other.
+	Where the job runs. Kind *partition* needs the first, and takes no other. If
+	slurmrestd shows no default partition and none is set, a job must fit them all.
 
 For *ssh* and *slurmrestd*:
 
@@ -135,14 +136,23 @@ For *slurmrestd*:
 *token_file*, *token_command*, *token_variable* = "SFIT_JWT"
 	One source of the JWT, bare or as *scontrol token* prints it.
 
-For *aws-batch*, with credentials from the standard variables and profile files:
+For *aws-batch*, with credentials from the standard variables and profile files (SSO and
+roles take the *aws* client, 2.9 or later):
 
 *queue*, *bucket*
 	Required. The bucket may have a prefix: "lab/sfit".
 
 *image*, *job_role*, *job_definition*
 	sfit registers a definition with the image and the role. Without an image it
-	uses your own definition.
+	uses your own definition. An image's ENTRYPOINT must run its arguments.
+
+*execution_role*, *public_ip* = false
+	Only for a Fargate queue: the role that pulls the image, and whether the job gets a
+	public address, which it needs in a subnet with no other way out.
+
+*share*, *scheduling_priority* = 0
+	For a fair-share queue, which needs the first: the share identifier, and the job's
+	priority within that share, from 0 to 9999.
 
 *region*, *profile*, *url*, *s3_url*, *ca_file*
 	In place of what the variables and the profile say.

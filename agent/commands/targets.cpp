@@ -18,8 +18,11 @@ struct Checkup {
 Checkup check_target(Connections& connections, const TargetConfig& config) {
     try {
         const Site& site = connections.survey(config, now());
-        if (!config.partition.empty() && partitions_of(site, {.partitions = config.partition}).empty())
-            return {false, "it has no partition " + config.partition};
+        const auto partitions = partitions_of(site, {.partitions = config.partition});
+        if (!config.partition.empty() && partitions.empty()) return {false, "it has no partition " + config.partition};
+        if (!partitions.empty() && partitions[0]->name.empty())
+            return {true,
+                    site.cluster + "; it shows no default partition, so jobs must fit them all until you set one"};
         return {true, site.cluster};
     } catch (const Error& error) {
         return {false, error.what()};

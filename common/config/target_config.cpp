@@ -98,6 +98,10 @@ constexpr std::array all_target_keys = std::to_array<TargetKey>({
     {"image", aws, none, [](TargetConfig& t, Given v) { t.image = as_text(v); }},
     {"job_role", aws, none, [](TargetConfig& t, Given v) { t.job_role = as_text(v); }},
     {"job_definition", aws, none, [](TargetConfig& t, Given v) { t.job_definition = as_text(v); }},
+    {"execution_role", aws, none, [](TargetConfig& t, Given v) { t.execution_role = as_text(v); }},
+    {"public_ip", aws, none, [](TargetConfig& t, Given v) { t.public_ip = as_flag(v); }},
+    {"share", aws, none, [](TargetConfig& t, Given v) { t.share = as_plain(v, "*"); }},
+    {"scheduling_priority", aws, none, [](TargetConfig& t, Given v) { t.scheduling_priority = as_integer(v, 0, 9999); }},
 });
 // clang-format on
 
@@ -110,6 +114,8 @@ const TargetKey& key_of(const TomlEntry& entry) {
 
 /// What only the keys together can get wrong.
 std::string contradiction_in(const TargetConfig& target) {
+    if (target.public_ip && target.execution_role.empty())
+        return "public_ip is for Fargate, and needs an execution_role";
     if (target.kind != "slurmrestd") return {};
     if (!target.directory.starts_with('/')) return "its directory must start with /";
     if (target.host.empty() == target.mount.empty()) return "it needs either a host or a mount, for its files";

@@ -39,6 +39,10 @@ struct TargetConfig {
     std::string image;
     std::string job_role;
     std::string job_definition;
+    std::string execution_role;
+    bool public_ip = false;
+    std::string share;
+    int scheduling_priority = 0;
 
     /// Whether a job sent under one of the two would be found under the other.
     bool same_place(const TargetConfig& other) const;

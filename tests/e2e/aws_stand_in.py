@@ -1,6 +1,7 @@
 """AWS Batch and S3, as far as sfit uses them. Jobs really run, as processes under their limits.
 
-botocore is the judge of each signature, and of the shape of each Batch request and answer.
+botocore is the judge of each signature, and of the shape of each Batch request and answer. aws_rules has what
+else Batch refuses.
 """
 import hashlib
 import json
@@ -21,6 +22,7 @@ import botocore.credentials
 import botocore.session
 import botocore.validate
 
+from aws_rules import Refusal, check_definition, check_submission, require
 from harness import IDENTITY
 
 REGION = "eu-west-1"
@@ -60,7 +62,26 @@ class Aws:
     def __init__(self, folder, ca_file):
         self.folder, self.ca_file = folder, ca_file
         self.secrets = {"ROLEKEY": "role-secret"}
+        self.tokens = {}  # of the keys that are temporary
         self.expired = set()
+        self.denied = set()  # Batch's actions that the user's policy lacks
+        self.refusals = []
+        self.queue = {
+            "jobQueueName": "queue",
+            "jobQueueArn": "arn",
+            "state": "ENABLED",
+            "priority": 1,
+            "computeEnvironmentOrder": [{"order": 1, "computeEnvironment": "arn:machines"}],
+        }
+        self.environment = {
+            "computeEnvironmentName": "machines",
+            "computeEnvironmentArn": "arn:machines",
+            "containerOrchestrationType": "ECS",
+            "computeResources": {"type": "EC2", "maxvCpus": 64, "subnets": []},
+        }
+        self.entrypoints = {}  # by image
+        self.submissions = []
+        self.signers = set()
         self.objects, self.uploads, self.definitions, self.jobs = {}, {}, {}, {}
         self.threads = []
         self.largest_body = 0
@@ -68,14 +89,24 @@ class Aws:
     def answer(self, method, target, headers, body):
         url = urllib.parse.urlsplit(target)
         service = "batch" if url.path.startswith("/v1/") else "s3"
-        if self.check_signature(service, method, target, headers, body) in self.expired:
-            return 403, {}, json.dumps({"message": f"expired: {headers.get('x-amz-security-token')}"}).encode()
+        try:
+            self.check_signature(service, method, target, headers, body)
+            return self.act(service, method, url, headers, body)
+        except Refusal as refusal:
+            if refusal.code == "ClientException":
+                self.refusals.append(str(refusal))
+            if service == "s3":
+                return refusal.status, {}, xml("Error", ("Code", refusal.code), ("Message", str(refusal)))[2]
+            return refusal.status, {"x-amzn-ErrorType": refusal.code}, json.dumps({"message": str(refusal)}).encode()
+
+    def act(self, service, method, url, headers, body):
         if service == "s3":
             self.largest_body = max(self.largest_body, len(body))
             query = dict(urllib.parse.parse_qsl(url.query, keep_blank_values=True))
             return self.s3(method, urllib.parse.unquote(url.path), query, headers, body)
         operation = BATCH.operation_model(BATCH_OPERATIONS[url.path])
         assert method == operation.http["method"]
+        require(url.path[4:] not in self.denied, "not authorized", 403, "AccessDeniedException")
         check_shape(request := json.loads(body), operation.input_shape)
         check_shape(reply := getattr(self, url.path[4:])(request), operation.output_shape)
         return 200, {}, json.dumps(reply).encode()
@@ -84,6 +115,7 @@ class Aws:
         key, scope, names, signature = re.fullmatch(
             r"AWS4-HMAC-SHA256 Credential=(\w+)/(\S+), SignedHeaders=(\S+), Signature=(\w+)", headers["Authorization"]
         ).groups()
+        require(key in self.secrets, "there is no such key", 403, "InvalidAccessKeyId")
         names = names.split(";")
         assert "host" in names and all(name.lower() in names for name in headers if name.lower().startswith("x-amz"))
         request = botocore.awsrequest.AWSRequest(method, f"https://{headers['Host']}{target}", data=body)
@@ -97,7 +129,11 @@ class Aws:
         assert signature == signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
         if service == "s3":
             assert headers["x-amz-content-sha256"] in (hashlib.sha256(body).hexdigest(), "UNSIGNED-PAYLOAD")
-        return key
+        token = headers.get("x-amz-security-token")
+        status = 400 if service == "s3" else 403
+        require(token == self.tokens.get(key, token), "the token is not the key's", status, "InvalidToken")
+        require(key not in self.expired, f"expired: {token}", status, "ExpiredToken")
+        self.signers.add(key)
 
     @staticmethod
     def check_query(operation, query):
@@ -108,8 +144,9 @@ class Aws:
 
     def s3(self, method, path, query, headers, body):
         _, bucket, *rest = path.split("/", 2)
-        assert bucket == "bucket"
+        require(bucket == "bucket", "there is no such bucket", 404, "NoSuchBucket")
         key = "".join(rest)
+        require(len(key.encode()) <= 1024, "the key is too long", 400, "KeyTooLongError")
         if not key:
             return self.list_uploads(query) if "uploads" in query else self.list_objects(query)
         if "uploads" in query or "uploadId" in query:
@@ -121,7 +158,10 @@ class Aws:
             self.objects.pop(key, None)
             return 204, {}, b""
         first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", headers.get("Range", "bytes=0-")).groups()
-        return 206 if "Range" in headers else 200, {}, self.objects[key][int(first) : int(last or 1 << 40) + 1]
+        require(key in self.objects, "there is no such key", 404, "NoSuchKey")
+        content = self.objects[key][int(first) : int(last or 1 << 40) + 1]
+        require(content or "Range" not in headers, "the range is past the end", 416, "InvalidRange")
+        return 206 if "Range" in headers else 200, {"Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}, content
 
     def list_objects(self, query):
         self.check_query("ListObjectsV2", query)
@@ -154,8 +194,10 @@ class Aws:
             name = f"{uuid.uuid4()}+/"
             self.uploads[name] = (key, {})
             return xml("InitiateMultipartUploadResult", ("UploadId", name))
+        require(query["uploadId"] in self.uploads, "there is no such upload", 404, "NoSuchUpload")
         if method == "PUT":
             self.check_query("UploadPart", query)
+            require(1 <= int(query["partNumber"]) <= 10000, "there are at most 10,000 parts", 400, "InvalidArgument")
             self.uploads[query["uploadId"]][1][query["partNumber"]] = body
             return 200, {"ETag": f'"{hashlib.md5(body).hexdigest()}"'}, b""
         _, parts = self.uploads.pop(query["uploadId"])
@@ -175,19 +217,16 @@ class Aws:
         return {name: items} if request.get("nextToken") == "more" else {name: [], "nextToken": "more"}
 
     def describejobqueues(self, request):
-        queue = {
-            "jobQueueName": "queue",
-            "jobQueueArn": "arn",
-            "state": "ENABLED",
-            "priority": 1,
-            "computeEnvironmentOrder": [],
-        }
-        return self.paged(request, "jobQueues", [queue] if request["jobQueues"] == ["queue"] else [])
+        return self.paged(request, "jobQueues", [self.queue] if request["jobQueues"] == ["queue"] else [])
+
+    def describecomputeenvironments(self, request):
+        assert request["computeEnvironments"] == [self.environment["computeEnvironmentArn"]]
+        return self.paged(request, "computeEnvironments", [self.environment])
 
     def registerjobdefinition(self, request):
-        assert {need["type"] for need in request["containerProperties"]["resourceRequirements"]} == {"VCPU", "MEMORY"}
+        check_definition(request)
         assert request["jobDefinitionName"] not in self.definitions
-        self.definitions[request["jobDefinitionName"]] = request["containerProperties"]
+        self.definitions[request["jobDefinitionName"]] = request
         return {"jobDefinitionName": request["jobDefinitionName"], "jobDefinitionArn": "arn", "revision": 1}
 
     def describejobdefinitions(self, request):
@@ -196,8 +235,9 @@ class Aws:
         return self.paged(request, "jobDefinitions", [definition] if name in self.definitions else [])
 
     def submitjob(self, request):
-        assert request["jobDefinition"] in self.definitions and request["retryStrategy"] == {"attempts": 1}
-        assert request["timeout"]["attemptDurationSeconds"] >= 60
+        check_submission(request, self.definitions.get(request["jobDefinition"]), self.queue, self.environment)
+        assert request["retryStrategy"] == {"attempts": 1}
+        self.submissions.append(request)
         job = {name: request[name] for name in ("jobName", "jobQueue", "jobDefinition", "timeout")}
         job |= {"jobId": str(uuid.uuid4()), "status": "RUNNING", "startedAt": int(time.time() * 1000)}
         self.jobs[job["jobId"]] = job | {"container": request["containerOverrides"]}
@@ -221,7 +261,11 @@ class Aws:
         }
         env |= {variable["name"]: variable["value"] for variable in container["environment"]}
         assert env["AWS_EC2_METADATA_DISABLED"] == "true"
-        process = subprocess.Popen(container["command"], env=env, cwd="/", start_new_session=True, **IDENTITY)
+        image = self.definitions[job["jobDefinition"]]["containerProperties"]["image"]
+        command = self.entrypoints.get(image, []) + container["command"]
+        process = subprocess.Popen(
+            command, env=env, cwd="/", stdin=subprocess.DEVNULL, start_new_session=True, **IDENTITY
+        )
         while process.poll() is None:
             if time.time() > job["startedAt"] / 1000 + job["timeout"]["attemptDurationSeconds"]:
                 job["statusReason"] = "Job attempt duration exceeded timeout"

@@ -4,6 +4,7 @@ import http.client
 import http.server
 import json
 import os
+import select
 import socket
 import ssl
 import subprocess
@@ -134,7 +135,8 @@ class Server:
                 for name, value in ({"Content-Length": len(content)} | headers).items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+                if self.command != "HEAD":
+                    self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
 
             do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
@@ -160,6 +162,42 @@ class Server:
         self.httpd.shutdown()
         self.httpd.server_close()
         assert not self.errors, self.errors[:3]
+
+
+class Proxy:
+    """Tunnels to `server`, whatever host is asked for, if the Proxy-Authorization header is `authorization`."""
+
+    def __init__(self, server, authorization):
+        self.tunnels = tunnels = []
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def do_CONNECT(self):
+                admitted = self.headers["Proxy-Authorization"] == authorization
+                self.send_response(200 if admitted else 407)
+                self.send_header("Content-Length", 0)
+                self.end_headers()
+                self.close_connection = admitted
+                if not admitted:
+                    return
+                tunnels.append(self.path)
+                with socket.create_connection(("127.0.0.1", server.httpd.server_port)) as far:
+                    other = {far: self.connection, self.connection: far}
+                    while data := (end := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                        other[end].sendall(data)
+
+            def log_message(self, *_):
+                pass
+
+        self.httpd = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.httpd.handle_error = lambda *_: None
+        self.address = f"127.0.0.1:{self.httpd.server_port}"
+        threading.Thread(target=self.httpd.serve_forever, daemon=True).start()
+
+    def close(self):
+        self.httpd.shutdown()
+        self.httpd.server_close()
 
 
 def cloud_node_testbed():

@@ -1,4 +1,5 @@
 """A target of each kind, set up for one account."""
+import json
 import os
 import pathlib
 
@@ -29,6 +30,11 @@ class Target:
             f'[cloud]\nmonthly_budget = {budget}\n{cloud}\n[[cloud.target]]\nname = "far"\nkind = "{self.kind}"\n'
             f"price_per_core_hour = 3.6\n{self.settings}\n{extra}"
         )
+
+    def checkup(self, **options):
+        """What `sfit targets` says of it: whether it can be used, and the detail."""
+        entry = json.loads(self.user.run("sfit", "targets", "--json", **options).stdout)["targets"][0]
+        return entry["reachable"], entry["detail"]
 
     def wait_until_tidy(self):
         wait_for(lambda: not self.leftovers(), lambda: f"{self.leftovers()} to go", 40)
@@ -118,6 +124,7 @@ class AwsTarget(Target):
         self.own(self.aws)
         self.secrets = [os.urandom(20).hex(), os.urandom(20).hex()]
         self.aws.secrets["USERKEY"] = self.secrets[0]
+        self.aws.tokens["USERKEY"] = self.secrets[1]
         user.env |= {"AWS_ACCESS_KEY_ID": "USERKEY", "AWS_SECRET_ACCESS_KEY": self.secrets[0]}
         user.env |= {"AWS_SESSION_TOKEN": self.secrets[1], "AWS_REGION": REGION, "AWS_CA_BUNDLE": str(keys[0])}
         self.settings = (
@@ -134,6 +141,10 @@ class AwsTarget(Target):
 
     def leftovers(self):
         return [*self.aws.objects, *self.aws.uploads]
+
+    def close(self):
+        super().close()
+        assert not self.aws.refusals
 
 
 KINDS = {kind.kind: kind for kind in (PartitionTarget, SshTarget, RestTarget, AwsTarget)}

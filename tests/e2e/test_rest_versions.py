@@ -23,6 +23,7 @@ class LaterSlurmrestd:
         self.operations = json.loads((REPOSITORY / f"tests/data/slurmrestd/v0.0.{version}.json").read_text())
         self.submitted = []
         self.polls = 0
+        self.minutes = {"big": 60}  # by partition
 
     def answer(self, method, path, headers, body):
         assert headers["X-SLURM-USER-TOKEN"] == "a.b.c"
@@ -40,7 +41,7 @@ class LaterSlurmrestd:
 
     def reply(self, path, body):
         if path.endswith("partitions"):
-            return {"partitions": [{"name": "big", "maximums": {"time": number(60)}}]}
+            return {"partitions": [{"name": n, "maximums": {"time": number(m)}} for n, m in self.minutes.items()]}
         if path.endswith("nodes"):
             return {"nodes": [{"partitions": ["big"], "real_memory": 4096, "cpus": 8}]}
         if path.endswith("submit"):
@@ -57,18 +58,22 @@ class LaterSlurmrestd:
         return {"errors": [{"error_number": 2017, "error": "Invalid job id specified"}]}
 
 
-@pytest.mark.parametrize("version", range(40, 46))
-def test_requests_and_answers_fit_the_schema(user, version):
+def serve(user, slurmrestd, settings=""):
     keys = certificate(user)
-    slurmrestd = LaterSlurmrestd(user, version)
     server = Server(slurmrestd.answer, keys)
     user.env["SFIT_JWT"] = "a.b.c"
     user.configure(
         f'[cloud]\nmonthly_budget = 50\n[[cloud.target]]\nname = "far"\nkind = "slurmrestd"\nurl = "{server.url}"\n'
         f'price_per_core_hour = 3.6\nca_file = "{keys[0]}"\ndirectory = "{user.folder}/far"\n'
-        f'mount = "{user.folder}/far"\n'
-        'partition = "big"\naccount = "lab"\nqos = "high"\n'
+        f'mount = "{user.folder}/far"\n{settings}'
     )
+    return server
+
+
+@pytest.mark.parametrize("version", range(40, 46))
+def test_requests_and_answers_fit_the_schema(user, version):
+    slurmrestd = LaterSlurmrestd(user, version)
+    server = serve(user, slurmrestd, 'partition = "big"\naccount = "lab"\nqos = "high"\n')
     try:
         too_long = user.run("sfit", "migrate", waiting(user, "true", "-p", "long", "-t", "61"))
         assert "it allows at most 1:00:00 of time" in too_long.stdout
@@ -82,3 +87,22 @@ def test_requests_and_answers_fit_the_schema(user, version):
     [sent] = slurmrestd.submitted
     assert (sent["memory_per_node"]["number"], sent["time_limit"]["number"], sent["tasks"]) == (100, 2, 2)
     assert user.status()["cloud"]["spent"] == pytest.approx(0.04)
+
+
+def test_job_must_fit_every_partition_where_none_is_shown_as_the_default(user):
+    slurmrestd = LaterSlurmrestd(user, 42)
+    slurmrestd.minutes["brief"] = 30
+    server = serve(user, slurmrestd)
+    try:
+        [checked] = json.loads(user.out("sfit", "targets", "--json"))["targets"]
+        assert checked["reachable"] and "it shows no default partition" in checked["detail"]
+        too_long = user.run("sfit", "migrate", waiting(user, "true", "-p", "long", "-t", "31"))
+        assert too_long.returncode == 1 and "it allows at most 30:00 of time" in too_long.stdout
+        job = waiting(user)
+        user.out("sfit", "migrate", job)
+        assert user.outcome(job)["state"] == "completed" and user.read("result") == "done\n"
+    finally:
+        user.kill_agents()
+        server.close()
+    [sent] = slurmrestd.submitted
+    assert "partition" not in sent

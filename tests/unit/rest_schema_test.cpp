@@ -35,4 +35,24 @@ TEST_CASE("the API version is the newest that was checked, or else the oldest af
     CHECK_THROWS_AS(chosen_from({36, 37}), Rejected);
 }
 
+TEST_CASE("where no default partition is shown, a job that names none must fit them all") {
+    Json partitions =
+        Json::parse(R"({"partitions": [{"name": "short", "maximums": {"time": {"set": true, "number": 30}}},
+        {"name": "small", "maximums": {"time": {"set": false, "infinite": true}}}, {"name": "empty"}]})");
+    const Json nodes = Json::parse(R"({"nodes": [{"partitions": ["short"], "real_memory": 9000, "cpus": 4},
+        {"partitions": ["short", "small"], "real_memory": 2000, "cpus": 2}]})");
+    const auto default_in = [&] {
+        const Site site = read_rest_site(partitions, nodes);
+        return *partitions_of(site, {}).at(0);
+    };
+    const Partition least = default_in();
+    CHECK((least.name.empty() && least.max_time == Minutes(30) && least.node_cpus == 2));
+    CHECK(least.node_mebibytes == std::vector<double>{2000});
+
+    partitions["partitions"][1]["flags"] = {"default"};
+    CHECK((default_in().name == "small" && default_in().max_time == Seconds(0)));
+    partitions["partitions"] = Json::array({partitions["partitions"][0]});
+    CHECK(default_in().name == "short");
+}
+
 } // namespace sfit::test

@@ -1,46 +1,24 @@
+#include "agent/targets/aws/container.hpp"
+#include "agent/targets/aws/fargate.hpp"
+#include "agent/targets/aws/job_queue.hpp"
 #include "agent/targets/aws/s3.hpp"
 #include "agent/targets/http/loose_json.hpp"
 #include "agent/targets/target.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 
+#include <cmath>
 #include <filesystem>
 
 namespace sfit {
 namespace {
 
 constexpr const char* own_cancellation = "cancelled by sfit";
-constexpr const char* container_script = ".sfit/container";
-
-/// The container's command. $1 is the job's place in S3, and the rest is the command that copies.
-constexpr const char* bootstrap = "cd \"$(mktemp -d)\" && place=$1 && shift && \"$@\" --recursive \"$place/in\" . && "
-                                  "test -f .sfit/run && . .sfit/container";
-
-/// Runs the launcher and sends the results back. Batch stops a job with TERM, which leaves time for the logs.
-std::string container_steps(const JobBundle& bundle) {
-    Words filters{"--exclude=*"};
-    for (const std::string& pattern : bundle.outputs)
-        filters.insert(filters.end(), {"--include=" + pattern, "--include=" + pattern + "/*"});
-    return fmt::format(
-        "export SLURM_JOB_ID=\"$AWS_BATCH_JOB_ID\" SLURM_CPUS_ON_NODE={cpus}\n"
-        "send_logs() {{ \"$@\" --recursive --exclude=run --exclude=script --exclude=container .sfit "
-        "\"$place/out/.sfit\"; }}\n"
-        "trap 'rm -f .sfit/status; send_logs \"$@\"; exit 143' TERM\n"
-        "sh {launcher} >>{output} 2>>{errors} &\n"
-        "wait $!\n"
-        "code=$?\n"
-        "if [ $code = 0 ]; then\n"
-        "  \"$@\" --recursive --no-follow-symlinks {filters} '--exclude=.sfit/*' . \"$place/out\" 2>>{errors} || "
-        "code=1\n"
-        "fi\n"
-        "[ ! -f .sfit/status ] || echo $code >.sfit/status\n"
-        "send_logs \"$@\" || code=1\n"
-        "exit $code\n",
-        fmt::arg("cpus", bundle.placement.cpus), fmt::arg("launcher", control::launcher),
-        fmt::arg("output", control::output),
-        fmt::arg("errors", bundle.separate_errors ? control::errors : control::output),
-        fmt::arg("filters", shell_line(filters)));
-}
+constexpr const char* never_began =
+    "the container did not run sfit's command; an image's ENTRYPOINT must run its arguments, the image needs sh and "
+    "aws, and its role must read and write the bucket";
+/// How long a container may run before it has left its mark.
+constexpr Seconds longest_container_start = Minutes(15);
 
 JobState batch_state(const Json& job) {
     const std::string status = text_at(job, "status");
@@ -49,6 +27,7 @@ JobState batch_state(const Json& job) {
         return status == "SUCCEEDED" ? JobState::completed
                : status == "RUNNING" ? JobState::running
                                      : JobState::pending;
+    if (reason == never_began) return JobState::failed;
     if (contains(text_at(job, "container/reason"), "OutOfMemory")) return JobState::out_of_memory;
     if (contains(reason, "duration exceeded timeout")) return JobState::timeout;
     if (reason.starts_with("Host EC2") || contains(reason, "Spot Task was interrupted")) return JobState::node_fail;
@@ -57,27 +36,49 @@ JobState batch_state(const Json& job) {
                : JobState::failed;
 }
 
-Json resources_of(const JobBundle& bundle) {
-    const auto need = [](const char* type, double value) {
-        return Json{{"type", type}, {"value", fmt::format("{:.0f}", value)}};
+/// Whether sfit's command, had it been run, would have sent a file back by now.
+bool should_have_begun(const Json& job, const JobRecord& record) {
+    // A job from an earlier release leaves no mark, and sends nothing before its end.
+    const bool leaves_mark = contains(json_text(member(job, "container/command")), start_mark);
+    if (record.state == JobState::completed) return true;
+    if (!leaves_mark || record.started == Instant{}) return false;
+    if (record.state == JobState::running) return now() - record.started >= longest_container_start;
+    return record.state == JobState::failed || record.state == JobState::timeout;
+}
+
+Json resources_of(ContainerSize size, int gpus = 0) {
+    const auto need = [](const char* type, std::int64_t value) {
+        return Json{{"type", type}, {"value", std::to_string(value)}};
     };
-    const Placement& placement = bundle.placement;
-    Json needs = Json::array(
-        {need("VCPU", placement.cpus), need("MEMORY", bundle.memory.size.count * placement.units(bundle.memory.form))});
-    if (placement.gpus > 0) needs.push_back(need("GPU", placement.gpus));
+    Json needs = Json::array({need("VCPU", size.cpus), need("MEMORY", size.mebibytes)});
+    if (gpus > 0) needs.push_back(need("GPU", gpus));
     return needs;
+}
+
+/// Throws Rejected.
+Json resources_for(const JobBundle& bundle, bool fargate) {
+    constexpr std::int64_t least_mebibytes = 4;
+    const Placement& placement = bundle.placement;
+    const std::int64_t mebibytes = std::llround(bundle.memory.size.count * placement.units(bundle.memory.form));
+    const ContainerSize size{placement.cpus, std::max(mebibytes, least_mebibytes)};
+    if (fargate && placement.gpus > 0) throw Rejected("Fargate has no GPUs");
+    return resources_of(fargate ? fargate_size(size) : size, placement.gpus);
 }
 
 class BatchTarget final : public RemoteTarget {
 public:
-    explicit BatchTarget(const TargetConfig& config) : config_(config), batch_(config, "batch"), files_(config) {}
+    explicit BatchTarget(const TargetConfig& config) : config_(config), batch_(config), files_(config) {}
 
     Site survey() override {
-        const Json queues = all_pages("describejobqueues", {{"jobQueues", Json::array({config_.queue})}}, "jobQueues");
-        if (queues.empty() || text_at(queues[0], "state") != "ENABLED")
-            throw Rejected("the job queue {} is missing or disabled", printable(config_.queue));
+        const JobQueue queue = read_job_queue(batch_, config_);
         files_.list("sfit-check/");
-        return {.cluster = batch_.region()};
+        Site site{.cluster = batch_.region() + (queue.fargate ? ", Fargate" : "")};
+        if (queue.fargate)
+            site.partitions = {{.name = config_.queue,
+                                .is_default = true,
+                                .node_mebibytes = {static_cast<double>(largest_on_fargate.mebibytes)},
+                                .node_cpus = largest_on_fargate.cpus}};
+        return site;
     }
 
     void vet(const JobBundle& bundle) const override {
@@ -91,9 +92,15 @@ public:
         if (!bundle.memory.size) throw Rejected("the job states no memory");
         if (image_for(bundle).empty() && config_.job_definition.empty())
             throw Rejected("it needs a container image: `#SFIT image=`, or the target's image");
+        if (is_aws_client_image(image_for(bundle)))
+            throw Rejected("the image {} has aws as its ENTRYPOINT, which Batch cannot replace",
+                           printable(image_for(bundle)));
+        resources_for(bundle, !config_.execution_role.empty());
     }
 
     void stage(const JobBundle& bundle, const std::string& controls) override {
+        // What only the queue can tell is found out while the job still has its place at home.
+        require_fit(bundle, read_job_queue(batch_, config_));
         const std::string prefix = bundle.token + "/in/";
         const auto sent = files_.list(prefix);
         for (const std::string& file : bundle.files)
@@ -104,28 +111,13 @@ public:
     }
 
     std::string submit(const JobBundle& bundle) override {
-        std::string definition;
+        Json request;
         try {
-            definition = definition_for(bundle);
+            request = submission_for(bundle);
         } catch (const NoAnswer& error) {
             throw NotSent("{}", error.what());
         }
-        Words command{"sh", "-c", bootstrap, "sfit", files_.uri(bundle.token), "aws", "--region", files_.region()};
-        if (const std::string url = AwsSettings(config_).custom_endpoint("s3"); !url.empty())
-            command.insert(command.end(), {"--endpoint-url", url});
-        command.insert(command.end(), {"s3", "cp", "--only-show-errors"});
-        const Json no_metadata = Json::array({{{"name", "AWS_EC2_METADATA_DISABLED"}, {"value", "true"}}});
-        std::string id = text_at(
-            call(
-                "submitjob",
-                {{"jobName", remote_name(bundle.token)},
-                 {"jobQueue", config_.queue},
-                 {"jobDefinition", definition},
-                 {"containerOverrides",
-                  {{"command", command}, {"environment", no_metadata}, {"resourceRequirements", resources_of(bundle)}}},
-                 {"retryStrategy", {{"attempts", 1}}},
-                 {"timeout", {{"attemptDurationSeconds", std::max(bundle.time, Seconds(60)).count()}}}}),
-            "jobId");
+        std::string id = text_at(batch_.call("submitjob", request), "jobId");
         if (id.empty()) throw NoAnswer("batch gave no job id");
         return id;
     }
@@ -134,14 +126,14 @@ public:
         // With a filter, jobs in every state are listed.
         const Json filter{{"name", "JOB_NAME"}, {"values", Json::array({remote_name(token)})}};
         Words ids;
-        for (const Json& job :
-             all_pages("listjobs", {{"jobQueue", config_.queue}, {"filters", Json::array({filter})}}, "jobSummaryList"))
+        for (const Json& job : batch_.list(
+                 "listjobs", {{"jobQueue", config_.queue}, {"filters", Json::array({filter})}}, "jobSummaryList"))
             if (text_at(job, "jobName") == remote_name(token)) ids.push_back(text_at(job, "jobId"));
         return ids;
     }
 
-    std::optional<RemoteJob> poll(const std::string& /*token*/, const std::string& id) override {
-        const Json jobs = all_pages("describejobs", {{"jobs", Json::array({id})}}, "jobs");
+    std::optional<RemoteJob> poll(const std::string& token, const std::string& id) override {
+        const Json jobs = batch_.list("describejobs", {{"jobs", Json::array({id})}}, "jobs");
         if (jobs.empty()) return std::nullopt;
         const Json& job = jobs[0];
         RemoteJob remote{.reason =
@@ -149,10 +141,22 @@ public:
         remote.record.state = batch_state(job);
         remote.record.started = Instant(Seconds(number_at(job, "startedAt") / 1000));
         remote.record.ended = Instant(Seconds(number_at(job, "stoppedAt") / 1000));
+        if (!should_have_begun(job, remote.record) ||
+            !files_.list(fmt::format("{}/out/{}/", token, control::folder)).empty())
+            return remote;
+        // Batch shows how the image's ENTRYPOINT fared, which is then no news of the job.
+        if (remote.record.state == JobState::running) {
+            batch_.call("terminatejob", {{"jobId", id}, {"reason", never_began}});
+        } else {
+            remote.record.state = JobState::failed;
+            remote.reason = never_began;
+        }
         return remote;
     }
 
-    void cancel(const std::string& id) override { call("terminatejob", {{"jobId", id}, {"reason", own_cancellation}}); }
+    void cancel(const std::string& id) override {
+        batch_.call("terminatejob", {{"jobId", id}, {"reason", own_cancellation}});
+    }
 
     void revoke(const std::string& token) override { files_.remove(token + "/in/" + control::launcher); }
 
@@ -180,45 +184,67 @@ public:
     std::string address(const std::string& token) const override { return files_.uri(token); }
 
 private:
-    Json call(const std::string& action, const Json& body) {
-        const HttpRequest request{"POST", "/v1/" + action, {}, {{"content-type", "application/json"}}, json_text(body)};
-        Json answer = parse_loosely(batch_.send(request).body);
-        if (!answer.is_object()) throw NoAnswer("batch did not answer with JSON");
-        return answer;
-    }
-
-    /// A page may be empty and yet not be the last.
-    Json all_pages(const std::string& action, Json body, const char* list) {
-        Json items = Json::array();
-        do {
-            const Json page = call(action, body);
-            for (const Json& item : member(page, list)) items.push_back(item);
-            body["nextToken"] = text_at(page, "nextToken");
-        } while (!text_at(body, "nextToken").empty());
-        return items;
-    }
-
     const std::string& image_for(const JobBundle& bundle) const {
         return bundle.image.empty() ? config_.image : bundle.image;
     }
 
-    /// One definition serves all jobs with the same image and role.
-    std::string definition_for(const JobBundle& bundle) {
+    void require_fit(const JobBundle& bundle, const JobQueue& queue) const {
+        resources_for(bundle, queue.fargate);
+        if (queue.fargate && !image_for(bundle).empty() && config_.execution_role.empty())
+            throw Rejected("to run the job's own image on Fargate, the target needs an execution_role");
+    }
+
+    Json submission_for(const JobBundle& bundle) {
+        const JobQueue queue = read_job_queue(batch_, config_);
+        require_fit(bundle, queue);
+        const Words command =
+            container_command(files_.uri(bundle.token), files_.region(), AwsSettings(config_).custom_endpoint("s3"));
+        const Json no_metadata = Json::array({{{"name", "AWS_EC2_METADATA_DISABLED"}, {"value", "true"}}});
+        Json request{{"jobName", remote_name(bundle.token)},
+                     {"jobQueue", config_.queue},
+                     {"jobDefinition", definition_for(bundle, queue)},
+                     {"containerOverrides",
+                      {{"command", command},
+                       {"environment", no_metadata},
+                       {"resourceRequirements", resources_for(bundle, queue.fargate)}}},
+                     {"retryStrategy", {{"attempts", 1}}},
+                     {"timeout", {{"attemptDurationSeconds", std::max(bundle.time, Seconds(60)).count()}}}};
+        // A fair-share queue needs both, and any other refuses a share.
+        if (queue.fair_share) {
+            request["shareIdentifier"] = config_.share;
+            request["schedulingPriorityOverride"] = config_.scheduling_priority;
+        }
+        return request;
+    }
+
+    /// One definition serves all jobs with the same image, roles and platform. Each job states its own size.
+    std::string definition_for(const JobBundle& bundle, const JobQueue& queue) {
         const std::string& image = image_for(bundle);
         if (image.empty()) return config_.job_definition;
-        std::string name = "sfit-" + sha256_hex(image + "\n" + config_.job_role).substr(0, 16);
-        if (!all_pages("describejobdefinitions", {{"jobDefinitionName", name}, {"status", "ACTIVE"}}, "jobDefinitions")
-                 .empty())
-            return name;
-        Json container{{"image", image}, {"resourceRequirements", resources_of({.memory = {.size = {512}}})}};
+        const ContainerSize size{1, 512};
+        Json container{{"image", image},
+                       {"resourceRequirements", resources_of(queue.fargate ? fargate_size(size) : size)}};
+        Json definition{{"type", "container"}};
+        Words traits{image, config_.job_role};
         if (!config_.job_role.empty()) container["jobRoleArn"] = config_.job_role;
-        call("registerjobdefinition",
-             {{"jobDefinitionName", name}, {"type", "container"}, {"containerProperties", container}});
+        if (queue.fargate) {
+            const char* public_ip = config_.public_ip ? "ENABLED" : "DISABLED";
+            definition["platformCapabilities"] = Json::array({"FARGATE"});
+            container["executionRoleArn"] = config_.execution_role;
+            container["networkConfiguration"] = {{"assignPublicIp", public_ip}};
+            traits.insert(traits.end(), {config_.execution_role, public_ip});
+        }
+        std::string name = "sfit-" + sha256_hex(join(traits, "\n")).substr(0, 16);
+        definition["jobDefinitionName"] = name;
+        definition["containerProperties"] = container;
+        if (batch_.list("describejobdefinitions", {{"jobDefinitionName", name}, {"status", "ACTIVE"}}, "jobDefinitions")
+                .empty())
+            batch_.call("registerjobdefinition", definition);
         return name;
     }
 
     TargetConfig config_;
-    AwsClient batch_;
+    BatchClient batch_;
     S3Folder files_;
 };
 

@@ -1,7 +1,6 @@
 #include "agent/targets/aws/client.hpp"
 
 #include "agent/targets/http/loose_json.hpp"
-#include "agent/targets/target.hpp"
 #include "common/os/system.hpp"
 
 #include <boost/algorithm/hex.hpp>
@@ -107,6 +106,7 @@ HttpResponse AwsClient::send(HttpRequest request) {
         fmt::format("{} answered HTTP {}: {}", service_, response.status,
                     scrubbed(aws_message(response.body),
                              {credentials_->secret, credentials_->session_token, credentials_->key_id}));
+    if (response.status == 403) throw Forbidden("{}", complaint);
     if (blames_credentials(response) || contains(response.body, "Throttl") || contains(response.body, "RequestTimeout"))
         throw NotSent("{}", complaint);
     if (response.status >= 500 || response.status == 408) throw NoAnswer("{}", complaint);

@@ -2,10 +2,17 @@
 
 #include "agent/targets/aws/credentials.hpp"
 #include "agent/targets/http/client.hpp"
+#include "agent/targets/target.hpp"
 
 namespace sfit {
 
 std::string sha256_hex(std::string_view bytes);
+
+/// AWS does not let these credentials make the request, even when they are fresh.
+class Forbidden : public NotSent {
+public:
+    using NotSent::NotSent;
+};
 
 /// Sends signed requests to one AWS service.
 class AwsClient {

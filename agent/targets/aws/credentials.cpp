@@ -3,56 +3,57 @@
 #include "agent/targets/http/client.hpp"
 #include "agent/targets/http/loose_json.hpp"
 #include "agent/targets/target.hpp"
-#include "common/os/files.hpp"
+#include "common/os/programs.hpp"
 #include "common/os/system.hpp"
 
 namespace sfit {
 namespace {
 
-void read_profile(std::map<std::string, std::string>& values, const char* path_variable, const std::string& file,
-                  const Words& section_names) {
-    const std::string path = variable(path_variable).value_or(variable_or_empty("HOME") + "/.aws/" + file);
-    const std::string text = is_regular_file(path) ? read_file(path, 1 << 20).value_or("") : "";
-    std::string_view rest = text;
-    take_prefix(rest, byte_order_mark);
-    bool inside = false;
-    bool nested = false; // under a line such as "s3 ="
-    for (const std::string_view raw : split(rest, '\n')) {
-        std::string_view line = trim(raw);
-        if (line.empty() || line[0] == '#' || line[0] == ';' || (nested && is_space(raw[0]))) continue;
-        if (take_prefix(line, "[")) {
-            const auto words = split_words(take_until(line, ']'));
-            const std::string name = join({words.begin(), words.end()}, " ");
-            inside = holds(section_names, name);
-            nested = false;
-            continue;
-        }
-        const std::string key = lower_case(trim(take_until(line, '=')));
-        nested = trim(line).empty();
-        if (inside) values[key] = trim(line);
+std::string chosen_profile(const TargetConfig& config) {
+    for (const std::string& name :
+         {config.profile, variable_or_empty("AWS_PROFILE"), variable_or_empty("AWS_DEFAULT_PROFILE")})
+        if (!name.empty()) return name;
+    return "default";
+}
+
+AwsCredentials credentials_from(Command command, const std::string& name) {
+    const Json json = parse_loosely(secret_from_command(std::move(command), name));
+    AwsCredentials found{text_at(json, "AccessKeyId"), text_at(json, "SecretAccessKey"), text_at(json, "SessionToken")};
+    if (found.key_id.empty() || found.secret.empty()) throw NotSent("{} printed no keys", name);
+    return found;
+}
+
+/// A role is assumed with the keys of its source, which may be another role.
+void require_no_metadata_source(AwsProfile profile) {
+    for (Words seen; profile.has("role_arn") && !holds(seen, profile.name());
+         profile = AwsProfile(profile.get("source_profile"))) {
+        seen.push_back(profile.name());
+        if (const std::string source = profile.get("credential_source");
+            !source.empty() && lower_case(source) != "environment")
+            throw NotSent("profile {} has credential_source = {}, and sfit never contacts a metadata service",
+                          printable(profile.name()), printable(source));
     }
 }
 
-AwsCredentials credentials_from_process(const std::string& command) {
-    const Json json = parse_loosely(secret_from_command({"sh", "-c", command}));
-    return {text_at(json, "AccessKeyId"), text_at(json, "SecretAccessKey"), text_at(json, "SessionToken")};
+/// The aws client would end its search for keys at the metadata services.
+Words environment_without_metadata() {
+    Words variables = environment();
+    std::erase_if(variables, [](const std::string& entry) {
+        return entry.starts_with("AWS_CONTAINER_CREDENTIALS_") || entry.starts_with("AWS_EC2_METADATA_DISABLED=");
+    });
+    variables.emplace_back("AWS_EC2_METADATA_DISABLED=true");
+    return variables;
 }
 
 } // namespace
 
-AwsSettings::AwsSettings(const TargetConfig& config) : config_(config) {
-    profile_name_ = setting(config.profile, {"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}, "");
-    if (profile_name_.empty()) profile_name_ = "default";
-    read_profile(profile_, "AWS_CONFIG_FILE", "config",
-                 {"profile " + profile_name_, profile_name_ == "default" ? "default" : "profile"});
-    read_profile(profile_, "AWS_SHARED_CREDENTIALS_FILE", "credentials", {profile_name_});
-}
+AwsSettings::AwsSettings(const TargetConfig& config) : config_(config), profile_(chosen_profile(config)) {}
 
 std::string AwsSettings::setting(const std::string& own, const Words& variables, const std::string& key) const {
     if (!own.empty()) return own;
     for (const std::string& name : variables)
         if (std::string value = variable_or_empty(name.c_str()); !value.empty()) return value;
-    return profile_.contains(key) ? profile_.at(key) : "";
+    return profile_.get(key);
 }
 
 std::string AwsSettings::region() const {
@@ -69,24 +70,48 @@ std::string AwsSettings::custom_endpoint(const std::string& service) const {
                    {s3 ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_BATCH", "AWS_ENDPOINT_URL"}, "endpoint_url");
 }
 
-AwsCredentials AwsSettings::credentials() const {
-    const auto stated = [&](const std::string& key) { return setting("", {}, key); };
-    AwsCredentials found{variable_or_empty("AWS_ACCESS_KEY_ID"), variable_or_empty("AWS_SECRET_ACCESS_KEY"),
-                         variable_or_empty("AWS_SESSION_TOKEN")};
-    if (found.key_id.empty() || !config_.profile.empty()) {
-        // Its static keys, if it has any, belong to another identity than the one that it means.
-        if (!stated("role_arn").empty() || !stated("sso_account_id").empty())
-            throw NotSent("sfit cannot assume the role of profile {0}; use a profile with `credential_process = aws "
-                          "configure export-credentials --profile {0} --format process`",
-                          profile_name_);
-        found = {stated("aws_access_key_id"), stated("aws_secret_access_key"), stated("aws_session_token")};
+AwsCredentials AwsSettings::exported(const std::string& need, const Words& options, const std::string& advice) const {
+    if (programs_on_path("aws").empty()) throw NotSent("{}, which takes the aws client (2.9 or later) on PATH", need);
+    Command command{{"aws", "configure", "export-credentials", "--format=process", "--region=" + region()},
+                    environment_without_metadata()};
+    command.arguments.insert(command.arguments.end(), options.begin(), options.end());
+    try {
+        return credentials_from(std::move(command), "`aws configure export-credentials`");
+    } catch (const NotSent& error) {
+        throw NotSent("{}, and {}; {}", need, error.what(), advice);
     }
-    if (found.key_id.empty() && !stated("credential_process").empty())
-        found = credentials_from_process(stated("credential_process"));
-    if (found.key_id.empty() || found.secret.empty())
-        throw NotSent("there are no AWS credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, nor in profile {}",
-                      profile_name_);
-    return found;
+}
+
+AwsCredentials AwsSettings::credentials() const {
+    const bool variables_count = config_.profile.empty();
+    if (const std::string key_id = variable_or_empty("AWS_ACCESS_KEY_ID"); variables_count && !key_id.empty()) {
+        AwsCredentials found{key_id, variable_or_empty("AWS_SECRET_ACCESS_KEY"),
+                             variable_or_empty("AWS_SESSION_TOKEN")};
+        if (found.secret.empty()) throw NotSent("AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not");
+        return found;
+    }
+
+    // Any keys that such a profile also has belong to another identity than the one that it means.
+    const std::string subject = "profile " + printable(profile_.name());
+    const Words by_name{"--profile=" + profile_.name()};
+    const std::string see_why = "run that to see why (it takes version 2.9 or later)";
+    if (profile_.has("role_arn") || profile_.has("web_identity_token_file")) {
+        require_no_metadata_source(profile_);
+        return exported(subject + " assumes a role", by_name, see_why);
+    }
+    if (variables_count && !variable_or_empty("AWS_WEB_IDENTITY_TOKEN_FILE").empty())
+        return exported("AWS_WEB_IDENTITY_TOKEN_FILE asks for a role", {}, see_why);
+    if (profile_.has("sso_account_id") || profile_.has("sso_role_name"))
+        return exported(subject + " signs in by SSO", by_name, "try `aws sso login`, or " + see_why);
+
+    if (profile_.has("credential_process") && !profile_.has_keys_in_credentials_file())
+        return credentials_from({{"sh", "-c", profile_.get("credential_process")}},
+                                "the credential_process of " + subject);
+    if (!profile_.has("aws_access_key_id") || !profile_.has("aws_secret_access_key"))
+        throw NotSent("there are no AWS credentials in {}{}",
+                      variables_count ? "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, nor in " : "", subject);
+    return {profile_.get("aws_access_key_id"), profile_.get("aws_secret_access_key"),
+            profile_.get("aws_session_token")};
 }
 
 } // namespace sfit

@@ -1,8 +1,7 @@
 #pragma once
 
+#include "agent/targets/aws/profile.hpp"
 #include "common/config/target_config.hpp"
-
-#include <map>
 
 namespace sfit {
 
@@ -22,15 +21,15 @@ public:
     std::string ca_file() const;
     /// For "batch" or "s3"; empty for AWS's own.
     std::string custom_endpoint(const std::string& service) const;
-    /// Throws NotSent.
+    /// From the source that the aws client would choose. If that one fails, no other is tried. Throws NotSent.
     AwsCredentials credentials() const;
 
 private:
     std::string setting(const std::string& own, const Words& variables, const std::string& key) const;
+    AwsCredentials exported(const std::string& need, const Words& options, const std::string& advice) const;
 
     TargetConfig config_;
-    std::string profile_name_;
-    std::map<std::string, std::string> profile_;
+    AwsProfile profile_;
 };
 
 } // namespace sfit

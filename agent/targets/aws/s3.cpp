@@ -1,7 +1,7 @@
 // The only file that includes Boost.PropertyTree.
 #include "agent/targets/aws/s3.hpp"
 
-#include "agent/targets/target.hpp"
+#include "agent/targets/aws/paging.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 
@@ -19,6 +19,7 @@ using Xml = boost::property_tree::ptree;
 
 constexpr std::int64_t part_size = 16 << 20;
 constexpr std::int64_t most_parts = 10000;
+constexpr Seconds longest_s3_listing = Minutes(10);
 
 /// S3 reports some failures under HTTP 200, with another root element.
 Xml xml_root(const HttpResponse& response, const std::string& root) {
@@ -63,6 +64,7 @@ std::map<std::string, std::int64_t> S3Folder::list(const std::string& prefix) {
     const std::string full = prefix_ + prefix;
     HttpRequest request{.query = {{"list-type", "2"}, {"prefix", full}, {"encoding-type", "url"}}};
     std::map<std::string, std::int64_t> sizes;
+    Paging paging("s3", longest_s3_listing);
     while (true) {
         const Xml page = xml_root(client_.send(request), "ListBucketResult");
         for (const auto& [name, entry] : page) {
@@ -71,7 +73,7 @@ std::map<std::string, std::int64_t> S3Folder::list(const std::string& prefix) {
                 sizes[key.substr(full.size())] = parse_integer(entry.get("Size", "")).value_or(0);
         }
         if (page.get("IsTruncated", "") != "true") return sizes;
-        request.query["continuation-token"] = page.get("NextContinuationToken", "");
+        request.query["continuation-token"] = paging.next(page.get("NextContinuationToken", ""));
     }
 }
 
@@ -97,12 +99,15 @@ void S3Folder::upload(const std::string& path, const std::string& key) {
         request.query["partNumber"] = std::to_string(number);
         parts += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", number, persist(request).etag);
     }
+    // S3 sends blanks while it joins the parts.
+    constexpr Seconds longest_assembly = Minutes(30);
     // Not repeated: if it took effect, the upload is gone, and the next try at staging finds the object.
     xml_root(client_.send({"POST",
                            path_of(key),
                            {{"uploadId", upload}},
                            {{"content-type", "application/xml"}},
-                           "<CompleteMultipartUpload>" + parts + "</CompleteMultipartUpload>"}),
+                           "<CompleteMultipartUpload>" + parts + "</CompleteMultipartUpload>",
+                           longest_assembly}),
              "CompleteMultipartUploadResult");
 }
 
@@ -111,8 +116,10 @@ void S3Folder::download(const std::string& key, std::int64_t size, const std::st
     bool written = static_cast<bool>(file);
     for (std::int64_t start = 0; written && start < size; start += part_size) {
         const std::int64_t length = std::min(part_size, size - start);
-        const HttpResponse part = persist(
-            {.path = path_of(key), .headers = {{"range", fmt::format("bytes={}-{}", start, start + length - 1)}}});
+        const HttpResponse part =
+            persist({.path = path_of(key),
+                     .headers = {{"range", fmt::format("bytes={}-{}", start, start + length - 1)}},
+                     .patience = longest_request + time_to_carry(length)});
         if (std::ssize(part.body) != length) throw NoAnswer("s3 sent only a part of {}", printable(key));
         written = write_all(file.get(), part.body);
     }
@@ -123,7 +130,8 @@ void S3Folder::remove(const std::string& key) { client_.send({"DELETE", path_of(
 
 void S3Folder::remove_all(const std::string& prefix) {
     for (const auto& object : list(prefix)) remove(prefix + object.first);
-    for (bool more = true; more;) {
+    Paging paging("s3", longest_s3_listing);
+    while (true) {
         const Xml page =
             xml_root(client_.send({.query = {{"uploads", ""}, {"prefix", prefix_ + prefix}, {"encoding-type", "url"}}}),
                      "ListMultipartUploadsResult");
@@ -132,7 +140,9 @@ void S3Folder::remove_all(const std::string& prefix) {
                 client_.send({"DELETE",
                               "/" + percent_encode(percent_decode(entry.get("Key", "")), "/"),
                               {{"uploadId", entry.get("UploadId", "")}}});
-        more = page.get("IsTruncated", "") == "true" && page.count("Upload") > 0;
+        if (page.get("IsTruncated", "") != "true" || page.count("Upload") == 0) return;
+        // This page's uploads are gone, so the same request gives the next.
+        paging.next(page.get("Upload.UploadId", ""));
     }
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "agent/targets/patience.hpp"
 #include "common/config/target_config.hpp"
+#include "common/os/process.hpp"
 
 #include <map>
 #include <memory>
@@ -37,6 +39,7 @@ struct HttpRequest {
     std::map<std::string, std::string> query;
     std::map<std::string, std::string> headers; ///< by lower-case name
     std::string body;
+    Seconds patience = longest_request; ///< from the name's lookup to the last byte; the body's own time is added
 
     /// Escaped, and in order.
     std::string query_text() const;
@@ -48,14 +51,14 @@ struct HttpResponse {
     std::string etag;
 };
 
-/// Verifies certificates, follows no redirect, and sends no request twice.
+/// Verifies certificates, follows no redirect, and sends no request twice. One thread may use it at a time.
 class HttpClient {
 public:
     /// Without a `ca_file`, the system's authorities are trusted.
     HttpClient(Url url, const std::string& ca_file);
     ~HttpClient();
 
-    /// Throws NotSent if nothing was sent or the answer is 429, and NoAnswer if no whole answer came.
+    /// Throws NotSent if nothing was sent or the answer is 429, and NoAnswer if no whole answer came in time.
     HttpResponse send(const HttpRequest& request);
 
     const Url& url() const { return url_; }
@@ -66,8 +69,9 @@ private:
     std::unique_ptr<Connection> connection_;
 };
 
-/// What a command that hands out a secret prints. Its errors are not passed on, since they may hold the secret.
-std::string secret_from_command(const Words& command);
+/// What a command that hands out a secret prints. Throws NotSent, in which the command is called `name`. Its errors
+/// are not passed on, since they may hold the secret.
+std::string secret_from_command(Command command, std::string_view name);
 
 /// The target's JWT, from its file, variable or command. Throws NotSent.
 std::string read_token(const TargetConfig& config);

@@ -9,10 +9,16 @@
 
 namespace sfit {
 
-std::string secret_from_command(const Words& command) {
-    CommandResult result = run({.arguments = command, .timeout = Seconds(30)});
+std::string secret_from_command(Command command, std::string_view name) {
+    command.timeout = Seconds(30);
+    CommandResult result;
+    try {
+        result = run(command);
+    } catch (const Error& error) {
+        throw NotSent("{} failed: {}", name, error.what());
+    }
     if (!result.succeeded())
-        throw NotSent("the command for its secret failed: {}",
+        throw NotSent("{} failed: {}", name,
                       result.timed_out ? "no answer in time" : fmt::format("exit status {}", result.status));
     return std::move(result.output);
 }
@@ -20,7 +26,8 @@ std::string secret_from_command(const Words& command) {
 std::string read_token(const TargetConfig& config) {
     constexpr size_t largest_token = 1 << 16;
     const auto [source, text] = [&]() -> std::pair<std::string, std::string> {
-        if (!config.token_command.empty()) return {"token_command's output", secret_from_command(config.token_command)};
+        if (!config.token_command.empty())
+            return {"token_command's output", secret_from_command({config.token_command}, "token_command")};
         if (!config.token_file.empty())
             return {config.token_file, read_file(config.token_file, largest_token).value_or("")};
         return {"$" + config.token_variable, variable_or_empty(config.token_variable.c_str())};

@@ -57,6 +57,22 @@ JobState rest_state(const Json& state) {
     return job_state_named(text_at(state.is_array() && !state.empty() ? state[0] : state, ""));
 }
 
+/// Whichever of the partitions is the default, a job within these limits fits it. Zero is no limit.
+Partition unnamed_default(const std::vector<Partition>& partitions) {
+    const auto tighten = []<typename Amount>(Amount& limit, Amount other) {
+        if (other > Amount{} && (limit == Amount{} || other < limit)) limit = other;
+    };
+    Partition least{.is_default = true};
+    double mebibytes = 0;
+    for (const Partition& partition : partitions) {
+        tighten(least.max_time, partition.max_time);
+        tighten(least.node_cpus, partition.node_cpus);
+        if (!partition.node_mebibytes.empty()) tighten(mebibytes, partition.node_mebibytes.back());
+    }
+    if (mebibytes > 0) least.node_mebibytes = {mebibytes};
+    return least;
+}
+
 } // namespace
 
 int choose_api_version(const Json& specification) {
@@ -154,6 +170,9 @@ Site read_rest_site(const Json& partitions, const Json& nodes) {
         }
         partition.node_mebibytes.assign(sizes.begin(), sizes.end());
     }
+    if (site.partitions.size() == 1) site.partitions[0].is_default = true;
+    if (!site.partitions.empty() && std::ranges::none_of(site.partitions, &Partition::is_default))
+        site.partitions.push_back(unnamed_default(site.partitions));
     return site;
 }
 

@@ -20,6 +20,8 @@ Json submission_body(const JobBundle& bundle, const TargetConfig& config, int ve
 /// From an entry of the controller's `jobs`, or of accounting's.
 RemoteJob read_rest_job(const Json& job);
 
+/// Later versions do not show which partition is the default. One without a name then stands for it, with the limits
+/// that all of them allow.
 Site read_rest_site(const Json& partitions, const Json& nodes);
 
 } // namespace sfit

@@ -3,6 +3,8 @@
 #include "agent/targets/slurm/rest_schema.hpp"
 #include "agent/targets/slurm/rsync_target.hpp"
 
+#include <atomic>
+
 namespace sfit {
 namespace {
 
@@ -127,7 +129,7 @@ private:
 
     HttpClient client_;
     std::string token_;
-    int version_ = 0;
+    std::atomic<int> version_ = 0; ///< vet() may read it while another thread makes a call
 };
 
 } // namespace

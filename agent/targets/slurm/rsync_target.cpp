@@ -1,8 +1,10 @@
 #include "agent/targets/slurm/rsync_target.hpp"
 
+#include "agent/targets/patience.hpp"
 #include "common/os/files.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace sfit {
 namespace {
@@ -22,6 +24,16 @@ std::string rsh_option(const Words& command) {
         text += "' ";
     }
     return std::string(trim(text));
+}
+
+Seconds time_to_send(const std::string& directory, const Words& files) {
+    std::int64_t bytes = 0;
+    for (const std::string& file : files) {
+        std::error_code missing; // which rsync will report
+        const auto size = std::filesystem::file_size(path_in(directory, file), missing);
+        if (!missing) bytes += static_cast<std::int64_t>(size);
+    }
+    return time_to_carry(bytes);
 }
 
 } // namespace
@@ -46,7 +58,7 @@ CommandResult RsyncTarget::run_there(const std::string& script) const {
     // The script goes through standard input, so that no login shell, of whatever kind, reads any of it.
     // The braces keep half a script from running, and the mark sets it apart from what start-up files print.
     constexpr std::string_view mark = "sfit-begins\n";
-    Command command{.input = fmt::format("{{\necho {}{}\n}} </dev/null\n", mark, script), .timeout = Seconds(90)};
+    Command command{.input = fmt::format("{{\necho {}{}\n}} </dev/null\n", mark, script), .timeout = patience_.script};
     if (!config_.host.empty()) (command.arguments = ssh_command()).push_back(config_.host);
     command.arguments.emplace_back("sh");
     CommandResult result = run(command);
@@ -55,8 +67,9 @@ CommandResult RsyncTarget::run_there(const std::string& script) const {
         result.output.erase(0, start + mark.size());
         return result;
     }
-    constexpr std::array before_login{"ssh: connect to host", "Could not resolve hostname", "Permission denied (",
-                                      "Host key verification failed", "kex_exchange_identification"};
+    constexpr std::array before_login{"ssh: connect to host",        "Could not resolve hostname",
+                                      "Permission denied (",         "Host key verification failed",
+                                      "kex_exchange_identification", "during banner exchange"};
     if (std::ranges::any_of(before_login, [&](auto text) { return contains(result.errors, text); }))
         throw NotSent("cannot log in to {}: {}", config_.host, result.complaint());
     throw NoAnswer("{} did not answer: {}", config_.host, result.complaint());
@@ -68,14 +81,23 @@ std::string RsyncTarget::ask_there(const std::string& script) const {
     return std::move(result.output);
 }
 
-void RsyncTarget::rsync(const Words& arguments, std::string input) const {
+Seconds RsyncTarget::time_to_fetch(const std::string& token) const {
+    // A folder that cannot be measured soon may be of any size.
+    const std::string text =
+        ask_there(fmt::format("timeout 30 du -sb {} 2>/dev/null | cut -f1", shell_word(folder_for(token))));
+    const auto bytes = parse_integer(trim(text));
+    return bytes ? time_to_carry(*bytes) : longest_transfer;
+}
+
+void RsyncTarget::rsync(const Words& arguments, Seconds carrying, std::string input) const {
     Command command{.arguments = {"rsync", "--recursive", "--times", "--perms", "--protect-args", "--from0",
                                   "--timeout=300", rsh_option(ssh_command())},
                     .input = std::move(input),
-                    .timeout = std::chrono::days(7),
+                    .timeout = patience_.transfer + carrying,
                     .dies_with_us = true};
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     const CommandResult result = run(command);
+    if (result.timed_out) throw NoAnswer("rsync did not finish in {}", format_duration(command.timeout));
     // Its last line is only a summary.
     std::string_view errors = trim(result.errors);
     if (!result.succeeded()) throw NoAnswer("rsync failed: {}", printable(take_until(errors, '\n').substr(0, 300)));
@@ -98,9 +120,11 @@ void RsyncTarget::stage(const JobBundle& bundle, const std::string& controls) {
         const std::string list = path_in(controls, "inputs");
         replace_file(list, null_terminated(names));
         rsync({"--copy-links", "--no-implied-dirs", "--partial-dir=.sfit-partial", "--files-from=" + list,
-               bundle.directory + "/", destination});
+               bundle.directory + "/", destination},
+              time_to_send(bundle.directory, bundle.files));
     }
-    rsync({path_in(controls, control::folder), destination});
+    rsync({path_in(controls, control::folder), destination},
+          time_to_send(controls, {control::script, control::launcher}));
 }
 
 void RsyncTarget::revoke(const std::string& token) {
@@ -117,7 +141,7 @@ void RsyncTarget::fetch(const std::string& token, const Words& outputs, const st
     rules.insert(rules.end(), {"+ */", "- *"});
     rsync({"--prune-empty-dirs", "--chmod=Du+rwx,Fug-s", "--temp-dir=" + scratch, "--include-from=-",
            address(token) + "/", folder + "/"},
-          null_terminated(rules));
+          time_to_fetch(token), null_terminated(rules));
 }
 
 void RsyncTarget::discard(const std::string& token) {

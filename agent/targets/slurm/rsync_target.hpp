@@ -5,10 +5,17 @@
 
 namespace sfit {
 
+/// How long a whole call may take.
+struct RsyncPatience {
+    Seconds script{90};
+    Seconds transfer = Minutes(15); ///< the time to carry the files is added
+};
+
 /// A target whose files are copied by rsync: over ssh, or to a mount of its file system.
 class RsyncTarget : public RemoteTarget {
 public:
-    explicit RsyncTarget(TargetConfig config) : config_(std::move(config)) {}
+    explicit RsyncTarget(TargetConfig config, RsyncPatience patience = {})
+        : config_(std::move(config)), patience_(patience) {}
 
     void stage(const JobBundle& bundle, const std::string& controls) final;
     void revoke(const std::string& token) final;
@@ -30,9 +37,11 @@ protected:
 
 private:
     Words ssh_command() const;
-    void rsync(const Words& arguments, std::string input = {}) const;
+    Seconds time_to_fetch(const std::string& token) const;
+    void rsync(const Words& arguments, Seconds carrying, std::string input = {}) const;
 
     TargetConfig config_;
+    RsyncPatience patience_;
 };
 
 } // namespace sfit

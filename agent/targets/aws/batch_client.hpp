@@ -1,0 +1,23 @@
+#pragma once
+
+#include "agent/output/json.hpp"
+#include "agent/targets/aws/client.hpp"
+
+namespace sfit {
+
+/// The actions of AWS Batch. Throws as AwsClient does.
+class BatchClient {
+public:
+    explicit BatchClient(const TargetConfig& config) : client_(config, "batch") {}
+
+    Json call(const std::string& action, const Json& body);
+    /// The member `items` of every page of the answer.
+    Json list(const std::string& action, Json body, const char* items);
+
+    const std::string& region() const { return client_.region(); }
+
+private:
+    AwsClient client_;
+};
+
+} // namespace sfit

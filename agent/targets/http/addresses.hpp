@@ -1,0 +1,10 @@
+#pragma once
+
+#include "agent/targets/http/deadline.hpp"
+
+namespace sfit {
+
+/// The host's numeric addresses, best first. Throws NotSent, or Rejected if one is an instance-metadata address.
+Words addresses_of(const std::string& host, const Deadline& deadline);
+
+} // namespace sfit
