@@ -97,7 +97,7 @@ def test_job_must_fit_every_partition_where_none_is_shown_as_the_default(user):
         [checked] = json.loads(user.out("sfit", "targets", "--json"))["targets"]
         assert checked["reachable"] and "it shows no default partition" in checked["detail"]
         too_long = user.run("sfit", "migrate", waiting(user, "true", "-p", "long", "-t", "31"))
-        assert too_long.returncode == 1 and "it allows at most 30:00 of time" in too_long.stdout
+        assert too_long.returncode == 1 and "it allows at most 0:30:00 of time" in too_long.stdout
         job = waiting(user)
         user.out("sfit", "migrate", job)
         assert user.outcome(job)["state"] == "completed" and user.read("result") == "done\n"
