@@ -151,8 +151,8 @@ roles take the *aws* client, 2.9 or later):
 	public address, which it needs in a subnet with no other way out.
 
 *share*, *scheduling_priority* = 0
-	For a fair-share queue, which needs the first: the share identifier, and the job's
-	priority within that share, from 0 to 9999.
+	For a fair-share queue, which needs the first: the share identifier, of letters and
+	digits, and the job's priority within that share, from 0 to 9999.
 
 *region*, *profile*, *url*, *s3_url*, *ca_file*
 	In place of what the variables and the profile say.

@@ -37,6 +37,16 @@ std::string as_far_folder(Given value) {
     return as_plain(text.substr(text.starts_with("~/") ? 2 : 0), "/+@");
 }
 
+/// By SubmitJob in Batch's API reference, which would refuse any other only after the job's files were sent.
+std::string as_share(Given value) {
+    std::string text = as_text(value);
+    const std::string_view name(text.data(), text.size() - (text.ends_with('*') ? 1 : 0));
+    if (name.empty() || name.size() > 255 ||
+        !std::ranges::all_of(name, [](char c) { return is_letter(c) || is_digit(c); }))
+        throw Error("expected up to 255 letters and digits, which a * may follow");
+    return text;
+}
+
 Words as_program(Given value) {
     Words words = as_command(value);
     if (words.empty()) throw Error("expected a program");
@@ -100,7 +110,7 @@ constexpr std::array all_target_keys = std::to_array<TargetKey>({
     {"job_definition", aws, none, [](TargetConfig& t, Given v) { t.job_definition = as_text(v); }},
     {"execution_role", aws, none, [](TargetConfig& t, Given v) { t.execution_role = as_text(v); }},
     {"public_ip", aws, none, [](TargetConfig& t, Given v) { t.public_ip = as_flag(v); }},
-    {"share", aws, none, [](TargetConfig& t, Given v) { t.share = as_plain(v, "*"); }},
+    {"share", aws, none, [](TargetConfig& t, Given v) { t.share = as_share(v); }},
     {"scheduling_priority", aws, none, [](TargetConfig& t, Given v) { t.scheduling_priority = as_integer(v, 0, 9999); }},
 });
 // clang-format on

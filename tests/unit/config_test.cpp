@@ -58,6 +58,17 @@ TEST_CASE("a mistake in a target is named with its line") {
                       ContainsSubstring("no - at the start"));
 }
 
+TEST_CASE("a Batch target takes only settings that Batch would") {
+    const std::string start =
+        "[[cloud.target]]\nname = 'a'\nprice_per_core_hour = 1\nkind = 'aws-batch'\nqueue = 'q'\nbucket = 'b'\n";
+    CHECK(configured(start + "share = 'Lab7*'").targets.at(0).share == "Lab7*");
+    for (const std::string& share : Words{"my.lab", "a*b", "*", std::string(256, 'a')})
+        CHECK_THROWS_WITH(configured(fmt::format("{}share = '{}'", start, share)),
+                          ContainsSubstring("expected up to 255 letters and digits"));
+    CHECK_THROWS_WITH(configured(start + "scheduling_priority = 10000"), ContainsSubstring("from 0 to 9999"));
+    CHECK_THROWS_WITH(configured(start + "public_ip = true"), ContainsSubstring("needs an execution_role"));
+}
+
 TEST_CASE("a deadline is a moment or a span") {
     const Instant from = parse_moment("2026-03-01T12:00", {}).value();
     const auto hours_until = [&](const char* text) { return (parse_moment(text, from).value() - from).count() / 3600; };
