@@ -2,6 +2,8 @@
 #include "common/os/system.hpp"
 #include "tests/unit/support.hpp"
 
+#include <fmt/core.h>
+
 namespace sfit::test {
 namespace {
 
