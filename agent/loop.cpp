@@ -8,10 +8,12 @@
 #include "agent/poll.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
 #include "agent/store/pruning.hpp"
+#include "agent/store/trouble.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/files.hpp"
 #include "common/os/process.hpp"
 #include "common/os/system.hpp"
+#include "common/os/waiting.hpp"
 #include "wrapper/handover.hpp"
 
 #include <random>
@@ -38,9 +40,10 @@ public:
     ~Agent() { while_waiting(this, nullptr); }
 
     int run_once() {
-        services_.connections->wait_for_transfers();
+        services_.connections->wait_for_calls();
         const PollResult result = poll();
         if (!result.trouble.empty()) warn(result.trouble);
+        publish_trouble(result.trouble);
         return result.trouble.empty() ? 0 : 1;
     }
 
@@ -53,6 +56,7 @@ public:
             result = poll();
         }
         if (!result.trouble.empty()) log_line(result.trouble);
+        publish_trouble(result.trouble);
         post_missing_sentinels(*Store::open_to_write(paths_), cluster_, services_.config, !result.settled);
         return 0;
     }
@@ -76,6 +80,7 @@ public:
             if (result.trouble != trouble_)
                 log_line(result.trouble.empty() ? "all is answering again" : result.trouble);
             trouble_ = result.trouble;
+            publish_trouble(trouble_);
             if (trouble_.empty()) last_success = Clock::now();
             if (!options_.stay && Clock::now() - last_success > patience) return 1;
 
@@ -87,6 +92,7 @@ public:
             pause(result);
             if (!modified_at(paths_.folder) || (!(lease_ && lease_->renew()) && !take_lease())) return 0;
         }
+        write_trouble(paths_, "");
         if (!options_.background) log_line("nothing is left to watch");
         return 0;
     }
@@ -124,20 +130,35 @@ private:
         return result;
     }
 
-    /// One window at a time, so that learning the past never delays a rescue for long.
+    /// One window at a time, read beside the polls, so that learning the past never delays a rescue for long.
     void keep_history(Store& store) {
         if (Clock::now() < next_sync_) return;
-        const bool site_changed = refresh_site(store, cluster_, Minutes(30));
-        const auto cuts = ended_cuts(store, cluster_);
-        if (!sync_until_) sync_until_ = now();
-        const SyncStep step = sync_window(store, cluster_, *sync_until_, services_.config.history_days);
-        if (step.new_runs > 0 || site_changed || !snapshot_is_usable(paths_))
+        if (!reading_.valid()) {
+            if (refresh_site(store, cluster_, Minutes(30)) || !snapshot_is_usable(paths_))
+                publish_snapshot(store, services_.model, services_.config);
+            ended_cuts_ = ended_cuts(store, cluster_);
+            if (!sync_until_) sync_until_ = now();
+            window_ = next_window(store, *sync_until_, services_.config.history_days);
+            reading_ = std::async(std::launch::async, [this] { return read_window(accounting_, window_); });
+        }
+        if (!done_within(reading_, options_.once ? no_deadline : Milliseconds(2000))) return;
+        if (learn_window(store, window_, reading_.get()) > 0)
             publish_snapshot(store, services_.model, services_.config);
-        if (step.done < 1) return;
-        settle_cuts(store, cuts);
+        if (window_.done < 1) return;
+        settle_cuts(store, ended_cuts_);
         tidy(store, now(), services_.config.most_runs);
         sync_until_.reset();
         next_sync_ = Clock::now() + sync_period;
+    }
+
+    /// For `status`, `why` and `doctor`, in a file because the trouble may be the history's.
+    void publish_trouble(const std::string& trouble) const {
+        Words lines;
+        if (!trouble.empty()) lines.push_back(trouble);
+        if (const auto rows = cluster_.unreadable_rows(); rows > 0)
+            lines.push_back(
+                fmt::format("it has set aside {} of Slurm's output that it cannot read", counted(rows, "row")));
+        write_trouble(paths_, join(lines, "; "));
     }
 
     void reload_settings() {
@@ -180,6 +201,10 @@ private:
     double interval_ = 0;
     Clock::time_point next_sync_;
     std::optional<Instant> sync_until_;
+    SlurmCluster accounting_{paths_.saved()}; ///< for the thread that reads `window_`
+    SyncWindow window_;
+    std::vector<SubmissionRecord> ended_cuts_;
+    std::future<std::vector<JobRecord>> reading_;
     std::mt19937 random_{std::random_device{}()};
 };
 

@@ -29,25 +29,31 @@ bool is_awaited(const Watch& watch, const JobIds& awaited) {
 void close_finished_watches(WatchedJobs& jobs, const JobIds& waiting, const JobIds& awaited,
                             const std::set<std::string>& unstarted) {
     std::vector<SubmissionRecord> cuts;
-    jobs.store.transact([&] {
-        for (const Watch& watch : jobs.watches) {
-            const SubmissionRecord& record = watch.record;
-            if (!std::ranges::all_of(watch.tasks, &Task::is_done)) continue;
-            if (!record.watched && unstarted.contains(record.token)) continue;
-            if (!watch.may_migrate()) discard_saved_job(jobs.store.paths(), record.token);
-            const auto stand_in_may_come = [&](const Task& task) {
-                return jobs.now() - task.stand_in.sent < late_arrival;
-            };
-            if (std::ranges::any_of(watch.tasks, stand_in_may_come)) continue;
-            if (record.if_never_satisfied != IfNeverSatisfied::leave && waiting.contains(record.job_id)) continue;
-            // Slurm has yet to call the child's dependency failed, and only then can it be repaired.
-            if (watch.retried() && is_awaited(watch, awaited)) continue;
-            if (!watch.retried() && !record.job_id.empty()) clear_followed(jobs.store.paths(), record.job_id);
-            if (record.cut && record.watched) cuts.push_back(record);
-            set_open(jobs.store, record.token, false, jobs.now());
-        }
-        settle_cuts(jobs.store, cuts);
+    jobs.store.in_batches(jobs.watches, [&](const Watch& watch) {
+        const SubmissionRecord& record = watch.record;
+        if (!std::ranges::all_of(watch.tasks, &Task::is_done) || jobs.unfinished.contains(record.token)) return;
+        if (!record.watched && unstarted.contains(record.token)) return;
+        if (!watch.may_migrate()) discard_saved_job(jobs.store.paths(), record.token);
+        const auto stand_in_may_come = [&](const Task& task) { return jobs.now() - task.stand_in.sent < late_arrival; };
+        if (std::ranges::any_of(watch.tasks, stand_in_may_come)) return;
+        if (record.if_never_satisfied != IfNeverSatisfied::leave && waiting.contains(record.job_id)) return;
+        // Slurm has yet to call the child's dependency failed, and only then can it be repaired.
+        if (watch.retried() && is_awaited(watch, awaited)) return;
+        const auto holder = watch.retried() ? std::nullopt : holder_of_id(jobs.store, record.job_id);
+        if (holder && holder->token == record.token && !record.job_id.empty())
+            clear_followed(jobs.store.paths(), record.job_id);
+        if (record.cut && record.watched) cuts.push_back(record);
+        set_open(jobs.store, record.token, false, jobs.now());
     });
+    settle_cuts(jobs.store, cuts);
+}
+
+/// A task whose trip cannot be read would be away for ever.
+void set_unreadable_aside(WatchedJobs& jobs) {
+    for (const TaskRef ref : jobs.tasks_in<Away>())
+        if (jobs.store.unreadable.contains(ref.task->trip))
+            jobs.transition(ref, Forgotten{{"the record of its trip is damaged; look for it on " + ref.task->target}});
+    close_unreadable(jobs.store);
 }
 
 bool is_settled(const WatchedJobs& jobs, const JobIds& awaited) {
@@ -94,24 +100,32 @@ PollResult poll_once(Store& store, const AgentServices& services) {
     WatchedJobs jobs = load_watched_jobs(store, services, site);
     OpenTrips trips{jobs, *services.connections, services.config};
     RetryDecider decider{jobs, trips, site, services.model};
-    despite_outage([&] {
-        jobs.queue = cluster.queue();
-        note_queue(jobs);
-        despite_outage([&] { diagnose_stopped_tasks(jobs, cluster, site, services.signatures, decider); });
-        post_stand_ins(jobs, cluster, trips);
-        advance_trips(decider, cluster, services.signatures);
-        if (decider.learned || site_changed) publish_snapshot(store, services.model, services.config);
-        const auto unstarted = check_starts(jobs, cluster, site);
+    set_unreadable_aside(jobs);
+    const auto retry_at_home = [&] {
         requeue_tasks(jobs, cluster, site);
         resubmit_tasks(jobs, cluster, site);
+    };
+    despite_outage([&] {
+        look_again(jobs, cluster);
+        despite_outage([&] { diagnose_stopped_tasks(jobs, cluster, site, services.signatures, decider); });
+        withdraw_retries(jobs, cluster);
+        post_stand_ins(jobs, cluster, trips);
+        const auto unstarted = check_starts(jobs, cluster, site);
+        retry_at_home();
+        advance_trips(decider, cluster, services.signatures);
+        // A trip's end may have sent its task home, or left its stand-in with nothing to do.
+        if (!trips.all.empty()) retry_at_home();
         raise_pending_tasks(jobs, cluster, site);
-        for (const Watch& watch : jobs.watches) publish_successors(store.paths(), watch);
+        for (const Watch& watch : jobs.watches) publish_successors(store, watch);
+        publish_retries(jobs);
         const auto waiting = update_dependents(jobs, cluster, site);
-        send_notices(jobs, services.config.notify, site.cluster);
+        services.notifier->send_notices(jobs, services.config.notify, site.cluster,
+                                        Seconds(services.connections->waits_for_calls() ? 60 : 3));
         const JobIds awaited = awaited_parents(jobs.queue);
         close_finished_watches(jobs, waiting, awaited, unstarted);
         result.settled = is_settled(jobs, awaited);
     });
+    if (decider.learned || site_changed) publish_snapshot(store, services.model, services.config);
     result.eventful = jobs.eventful;
     result.has_work = has_open_work(store);
     return result;
@@ -122,8 +136,8 @@ bool check_once(Store& store, const AgentServices& services) {
     Site site = stored_site(store);
     GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
     WatchedJobs jobs = load_watched_jobs(store, services, site);
-    jobs.queue = cluster.queue();
-    note_queue(jobs);
+    look_again(jobs, cluster);
+    withdraw_retries(jobs, cluster);
     const auto unstarted = check_starts(jobs, cluster, site);
     store.transact([&] {
         for (const Watch& watch : jobs.watches)

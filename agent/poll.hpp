@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/retry/notify.hpp"
 #include "agent/retry/open_trips.hpp"
 #include "agent/slurm/cluster.hpp"
 #include "agent/store/store.hpp"
@@ -15,6 +16,7 @@ struct AgentServices {
     Config config;
     Log log;
     std::shared_ptr<Connections> connections = std::make_shared<Connections>(cluster);
+    std::shared_ptr<Notifier> notifier = std::make_shared<Notifier>();
 };
 
 struct PollResult {

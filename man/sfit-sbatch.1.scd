@@ -85,6 +85,9 @@ No more time
 No more memory
 	It has *--mem=0* or *--mem-update*, or gets whole nodes and states no size.
 
+A note also tells if the job repeats one that is being retried, whose waiting retry is
+then cancelled; and if its dependency is pointed at the retry of a parent.
+
 If the site's wrapper prints numbers that could be the job's id, *squeue*(1) decides
 which one is.
 

@@ -33,7 +33,8 @@ the history if you had one before, or have submitted jobs through sfit since.
 
 Check the settings, sbatch, accounting, memory sampling, the page cache, requeueing,
 MinJobAge, the state folder and the agent, and say how to mend each fault. It also
-lists how often, and why, the wrapper stood aside. It exits with 1 on a fault.
+lists how often, and why, the wrapper stood aside, and the jobs of the last two days
+that opted in to retries and will not get them. It exits with 1 on a fault.
 
 ## sfit report [LOG] [--since WHEN] [--all-users] [--top N] [--soft-limits] [--json | --csv] [--html FILE]
 
@@ -81,7 +82,8 @@ keep busy.
 In the JSON, *stated* and *adjusted* each have *time_minutes* (0 for unlimited),
 *mem_per_node_mb*, *mem_per_cpu_mb*, *cpus_per_task*, *job_name* and *array*, null where
 unstated. *added_options* is what sbatch would also get. *stand_aside* is null, or
-has a *reason* and a *detail*. *forecast* has the figures.
+has a *reason* and a *detail*. *forecast* has the figures. *no_retry* gives, for
+*memory* and *time*, why running out would bring no retry.
 
 ## sfit sync
 
@@ -141,7 +143,8 @@ Show the agent's heartbeat and the watched jobs: those unfinished or ended in th
 last two days, or with *--all* every one. A job's *state* is *watching*, *retrying*,
 *away* (on a remote *target*), *completed*, *failed*, *cancelled* or *forgotten*. *cloud*
 has the month's *budget*, and what is *spent* and *reserved*. The JSON also counts,
-under *stood_aside*, each reason for which the wrapper did.
+under *stood_aside*, each reason for which the wrapper did. *not_retried* lists the
+jobs that opted in and will not get every retry, each with its *no_retry*.
 
 ## sfit why JOB
 
@@ -189,9 +192,10 @@ that Slurm refuses or will not start is tried with less, as long as that is stil
 more than what failed.
 
 The job keeps its id, unless it gets more CPUs or more *--mem-per-gpu*, the site
-refuses to change it, or the controller has forgotten it. It is then submitted anew
-from the saved script, arguments, directory and environment. The failed attempt's log is kept as
-_NAME_*.attempt1*, and so on, unless the job appends to its log.
+refuses to change it, it shares its log with another job, or the controller has
+forgotten it. It is then submitted anew from the saved script, arguments, directory
+and environment. The failed attempt's log is kept as _NAME_*.attempt1*, and so on. A
+log that is shared or appended to stays in place, and the retry appends to it.
 
 No retry is made for a job that:
 
@@ -201,7 +205,10 @@ No retry is made for a job that:
   with idle CPUs for a limit of 15 minutes or more; *sfit why* gives advice;
 - has *--wait*, *--no-requeue* or a *singleton* dependency, or resubmits itself;
 - has an *afterany* or *afternotok* child, which deals with failure already;
-- you have submitted again yourself, or that failed more than a week ago.
+- sizes itself by its memory, and has been killed with more once already;
+- you have submitted again yourself, edited or not, or whose work folder is gone;
+  a retry that is still waiting is then cancelled;
+- failed more than a week ago.
 
 # MIGRATION
 
@@ -227,9 +234,10 @@ kill_invalid_depend from cancelling them at the first failure.
 # KEEPING THE AGENT ALIVE
 
 The agent leaves when nothing is left to watch, and any *sfit* command but *doctor*
-and *completion* revives one that died with work to do. None is started inside a job
-or an *salloc* shell, so a job submitted there waits for an agent started outside.
-Only a changed job's start is checked from there, for a minute.
+and *completion* revives one that died with work to do. None is started inside a batch
+job or a step. An opted-in job that is submitted there gets a sentinel job, unless
+an agent is running. If something keeps the agent from its work, *status*, *why* and
+*doctor* say what.
 Where login nodes end processes at logout, use the
 systemd user unit (*systemctl --user enable --now sfit-agent*), or *sentinel* in
 *sfit.toml*(5).

@@ -16,7 +16,8 @@ Each of these overrides those before it:
 
 The files are TOML; _share/sfit/config.example.toml_ is a commented one. A mistake
 is named with its file, line and key. Until it is mended, *sfit* stops with that
-message and the wrapper passes jobs to sbatch untouched.
+message and the wrapper passes jobs to sbatch untouched. Tables and lists may be
+nested 16 deep, and a key may have 200 bytes.
 
 # KEYS
 
@@ -171,7 +172,8 @@ roles take the *aws* client, 2.9 or later):
 	can start. Each watched job is followed by a small
 	job named sfit-sentinel (300M, 10 minutes), which does the agent's work when
 	that job ends. Unwatched jobs are then learned only by sentinels and by
-	*sfit sync*.
+	*sfit sync*. A job that is submitted from a compute node gets a sentinel
+	whatever this says, unless an agent is running.
 
 *sentinel_options* = []
 	More sbatch options for sentinels, such as a partition with a short queue.
@@ -208,7 +210,8 @@ advice = "ask for one with --licenses"
 
 *incurable* gives the advice and makes no retry. So does *allocation_failure*,
 except at sites with VSizeFactor, where it earns more memory. *memory_kill* and *time_kill* are for
-Slurm's own messages, should a site's differ.
+Slurm's own messages, should a site's differ. *leftover* is like *incurable*, but counts
+only for a retry. A phrase never counts against the state that Slurm gives the job.
 
 # WORKFLOW MANAGERS
 

@@ -7,6 +7,7 @@ namespace sfit {
 
 struct ChildOptions {
     Words options;
+    std::string change; ///< tells of a dependency that is rewritten
     std::string warning;
     IfNeverSatisfied if_never_satisfied = IfNeverSatisfied::leave;
 };

@@ -3,6 +3,7 @@
 #include "common/config/config_keys.hpp"
 #include "common/os/error.hpp"
 #include "common/os/system.hpp"
+#include "common/state/retries.hpp"
 #include "policy/slurm/task_set.hpp"
 #include "policy/watch/eligibility.hpp"
 #include "wrapper/dependencies.hpp"
@@ -197,6 +198,19 @@ void arrange_retry(Plan& plan, const Submission& submission) {
         plan.added_options.push_back("--comment=" + marked_comment(submission.get("comment"), plan.record.token));
 }
 
+void note_repeated_retries(Plan& plan) {
+    std::map<bool, Words> ids; // by whether the retry has started
+    for (const RetryUnderWay& retry : retries_repeated_by(*plan.paths, plan.record))
+        for (const int task : retry.tasks)
+            ids[retry.started].push_back(task < 0 ? retry.job_id : fmt::format("{}_{}", retry.job_id, task));
+    plan.record.repeats_retry = !ids.empty();
+    for (const auto& [started, jobs] : ids)
+        plan.record.explanation.push_back(fmt::format(
+            fmt::runtime(started ? "the retry of job {} is doing the same work, and goes on unless you cancel it"
+                                 : "it repeats job {}, whose retry is withdrawn unless it has just started"),
+            join(id_expressions(jobs), ",").substr(0, 200)));
+}
+
 void fill_plan(Plan& plan, const Submission& submission, const Words& environment) {
     try {
         plan.snapshot = std::make_shared<const Snapshot>(read_snapshot(plan.paths->snapshot()).value_or(Snapshot{}));
@@ -211,8 +225,10 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     adjust_limits(plan);
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
+    note_repeated_retries(plan);
     const ChildOptions child = options_for_child(submission, *plan.paths);
     plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());
+    if (!child.change.empty()) plan.record.explanation.push_back(child.change);
     if (!child.warning.empty()) plan.warnings.push_back(child.warning);
     plan.record.if_never_satisfied = child.if_never_satisfied;
 }

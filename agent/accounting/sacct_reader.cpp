@@ -64,6 +64,7 @@ Mebibytes requested_memory(const SacctTable& table, const JobRecord& job) {
 void read_state(const SacctTable& table, Row& row) {
     std::string_view text = table.cell(Column::state);
     row.by_order = contains(text, " by ") || text == "CANCELLED+";
+    row.by_user = contains(text, " by ") && !text.ends_with(" by 0") && !text.ends_with('+');
     std::string name(take_until(text, ' '));
     for (char& c : name)
         if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');

@@ -27,7 +27,10 @@ void cancel_on_target(Connections& connections, const Config& config, const Trip
     }
 }
 
-void forget(Store& store, Connections& connections, const Config& config, const std::string& text) {
+/// Returns the trips that it has withdrawn, each with its job's id.
+std::vector<std::pair<Trip, std::string>> forget(Store& store, Connections& connections, const Config& config,
+                                                 const std::string& text) {
+    drain_spool(store);
     NamedJob job = find_named_job(store, text);
     const std::string& token = job.watch.record.token;
     bool was_watched = false;
@@ -52,25 +55,27 @@ void forget(Store& store, Connections& connections, const Config& config, const 
     });
     if (std::ranges::all_of(job.watch.tasks, [](const Task& task) { return task.ended() && !task.may_migrate(); }))
         discard_saved_job(store.paths(), token);
-    for (const Trip& trip : trips.all)
-        cancel_on_target(connections, config, trip, job.watch.id_of(*job.watch.find(trip.number)));
-    if (!trips.all.empty()) return;
-    fmt::print("job {} {}\n", text,
-               was_watched ? "will not be retried; scancel stops it if it is running" : "was not being watched");
+    if (trips.all.empty())
+        fmt::print("job {} {}\n", text,
+                   was_watched ? "will not be retried; scancel stops it if it is running" : "was not being watched");
+    std::vector<std::pair<Trip, std::string>> withdrawn;
+    for (const Trip& trip : trips.all) withdrawn.emplace_back(trip, job.watch.id_of(*job.watch.find(trip.number)));
+    return withdrawn;
 }
 
 } // namespace
 
 int forget_command(const Words& jobs) {
     const Config config = load_config();
-    const auto store = Store::open_to_write(state_paths(config));
-    drain_spool(*store);
-    SlurmCluster cluster(store->paths().saved());
+    const StatePaths paths = state_paths(config);
+    SlurmCluster cluster(paths.saved());
     Connections connections(cluster);
     int status = 0;
     for (const std::string& job : jobs) {
         try {
-            forget(*store, connections, config, job);
+            // The history is not held while a target is asked.
+            const auto withdrawn = forget(*Store::open_to_write(paths), connections, config, job);
+            for (const auto& [trip, id] : withdrawn) cancel_on_target(connections, config, trip, id);
         } catch (const Error& error) {
             warn(error.what());
             status = 1;

@@ -7,6 +7,7 @@
 #include "agent/output/console.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
 #include "agent/store/pruning.hpp"
+#include "common/os/suspension.hpp"
 #include "common/os/system.hpp"
 
 #include <set>
@@ -22,33 +23,67 @@ struct Counts {
     std::set<std::string> users;
 };
 
-void import_file(Store& store, const std::string& path, const ImportOptions& options) {
-    const std::string me = options.user.empty() ? user_name() : options.user;
+struct ImportedAttempt {
+    JobRecord record;
+    int number;
+    Ending ending;
+    bool own;
+};
+
+/// The history is held only for `work`, and by a process that goes on if the import is suspended.
+std::int64_t write_history(const StatePaths& paths, const std::function<std::int64_t(Store&)>& work) {
+    return parse_integer(run_in_own_session([&] { return std::to_string(work(*Store::open_to_write(paths))); }))
+        .value_or(0);
+}
+
+/// Returns how many were new.
+std::int64_t store_attempts(Store& store, const std::vector<ImportedAttempt>& attempts, const ImportOptions& options) {
     // How the site that wrote the log measured memory is not known.
     Site site = stored_site(store);
     site.memory = {.page_cache = !options.no_page_cache, .soft_limits = options.soft_limits};
-    Counts counts;
+    RunIntake intake(store, site);
+    std::int64_t added = 0;
     store.transact([&] {
-        const std::int64_t last_row = last_run_row(store);
-        RunIntake intake(store, site);
-        const SkippedRows skipped_rows = read_saved_log(path, options.soft_limits, [&](JobRecord&& record) {
-            const auto ending = recorded_ending(record);
-            ++(ending ? counts.jobs : counts.not_run);
-            if (!ending) return;
-            const bool own = record.user == me || record.user.empty();
-            counts.own += own ? 1 : 0;
-            counts.users.insert(record.user);
-            counts.added += intake.add(record, *ending, own) ? 1 : 0;
-            if (counts.jobs % 20000 == 0) store.require_lease();
-        });
-        report_skipped_rows(path, skipped_rows);
-        if (counts.jobs == 0 && skipped_rows.skipped > 0) throw Error("{} has no job that can be read", path);
-        // One person's log is the importer's, whatever they are called on that cluster.
-        if (counts.users.size() == 1 && counts.own == 0 && options.user.empty()) {
-            own_runs_after(store, last_row);
-            counts.own = counts.jobs;
-        }
+        for (const auto& [record, number, ending, own] : attempts)
+            added += intake.add(record, number, ending, own) ? 1 : 0;
     });
+    return added;
+}
+
+void import_file(const StatePaths& paths, const std::string& path, const ImportOptions& options) {
+    constexpr size_t batch_size = 20000;
+    const std::string me = options.user.empty() ? user_name() : options.user;
+    const std::int64_t last_row = write_history(paths, [](Store& store) {
+        drain_spool(store);
+        return last_run_row(store);
+    });
+    Counts counts;
+    AttemptCounter counter;
+    std::vector<ImportedAttempt> batch;
+    const auto store_batch = [&] {
+        counts.added += write_history(paths, [&](Store& store) { return store_attempts(store, batch, options); });
+        batch.clear();
+    };
+    const SkippedRows skipped_rows = read_saved_log(path, options.soft_limits, [&](JobRecord&& record) {
+        const auto ending = recorded_ending(record);
+        ++(ending ? counts.jobs : counts.not_run);
+        if (!ending) return;
+        const bool own = record.user == me || record.user.empty();
+        counts.own += own ? 1 : 0;
+        counts.users.insert(record.user);
+        const int number = counter.number_of(record);
+        batch.push_back({std::move(record), number, *ending, own});
+        if (batch.size() == batch_size) store_batch();
+    });
+    report_skipped_rows(path, skipped_rows);
+    if (counts.jobs == 0 && skipped_rows.skipped > 0) throw Error("{} has no job that can be read", path);
+    store_batch();
+    // One person's log is the importer's, whatever they are called on that cluster.
+    if (counts.users.size() == 1 && counts.own == 0 && options.user.empty())
+        counts.own = write_history(paths, [&](Store& store) {
+            store.transact([&] { own_runs_after(store, last_row, *counts.users.begin()); });
+            return counts.jobs;
+        });
     fmt::print("{}: {}, {} new", path, counted(counts.jobs, "job"), counts.added);
     if (counts.own != counts.jobs)
         fmt::print("; {}, and {} of the jobs are yours", counted(std::ssize(counts.users), "user"), counts.own);
@@ -65,29 +100,34 @@ int import_command(const ImportOptions& options) {
     const Config config = load_config();
     const bool on_a_cluster = find_cluster(config);
     const StatePaths paths = state_paths(config);
-    const auto store = Store::open_to_write(paths);
-    drain_spool(*store);
+    write_history(paths, [](Store& /*store*/) { return 0; }); // so that a fault here is told once
     int status = 0;
     for (const std::string& path : options.files) {
         try {
-            import_file(*store, path, options);
+            import_file(paths, path, options);
         } catch (const Error& error) {
             warn(error.what());
             status = 1;
         }
     }
-    store->transact([&] {
-        if (const int dropped = prune_runs(*store, config.most_runs); dropped > 0)
-            warn(fmt::format("the history keeps {} runs (history.max_runs), so {} were dropped", config.most_runs,
-                             dropped));
+    SlurmCluster cluster(paths.saved());
+    write_history(paths, [&](Store& store) {
+        store.transact([&] {
+            if (const int dropped = prune_runs(store, config.most_runs); dropped > 0)
+                warn(fmt::format("the history keeps {} runs (history.max_runs), so {} were dropped", config.most_runs,
+                                 dropped));
+        });
+        return 0;
     });
-    try {
-        SlurmCluster cluster(paths.saved());
-        if (on_a_cluster) refresh_site(*store, cluster, Minutes(30));
-    } catch (const Error& error) {
-        warn(fmt::format("the cluster's limits are not known yet: {}", error.what()));
-    }
-    publish_snapshot(*store, load_model(paths), config);
+    run_in_own_session([&] {
+        try {
+            if (on_a_cluster) refresh_site(paths, cluster, Minutes(30));
+        } catch (const Error& error) {
+            warn(fmt::format("the cluster's limits are not known yet: {}", error.what()));
+        }
+        publish_snapshot(*Store::open_to_write(paths), load_model(paths), config);
+        return "";
+    });
     return status;
 }
 

@@ -84,23 +84,36 @@ bool migrate_task(RetryDecider& decider, TaskRef ref, const History& history, co
     return true;
 }
 
+/// The quotes use these answers, so the history need not be held while a target is slow.
+void survey_targets(Connections& connections, const Config& config, const std::string& only) {
+    for (const TargetConfig& target : config.targets) {
+        try {
+            if ((only.empty() || target.name == only) && connections.target(target).remote() != nullptr)
+                connections.survey(target, now(), no_deadline);
+        } catch (const Error&) {
+            // Its quote tells of it.
+        }
+    }
+}
+
 } // namespace
 
 int migrate_command(const MigrateOptions& options) {
     const Config config = load_config();
     require_target(config, options.target);
     const StatePaths paths = state_paths(config);
+    SlurmCluster cluster(paths.saved());
+    Connections connections(cluster);
+    survey_targets(connections, config, options.target);
     const auto store = Store::open_to_write(paths);
     drain_spool(*store);
     NamedJob job = find_named_job(*store, options.job);
     if (!job.watch.record.watched)
         throw Error("job {} has no `#SFIT retry`, so its script was not kept", printable(options.job));
-    SlurmCluster cluster(paths.saved());
     refresh_site(*store, cluster, Minutes(30));
     const Site site = stored_site(*store);
     const Model model = load_model(paths);
     complete_request(job.watch.record, site);
-    Connections connections(cluster);
     WatchedJobs jobs{.store = *store, .watches = {job.watch}, .now = now, .queue = cluster.queue()};
     OpenTrips trips{jobs, connections, config};
     RetryDecider decider{jobs, trips, site, model};

@@ -1,8 +1,10 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
+#include "agent/output/console.hpp"
 #include "agent/output/denials.hpp"
 #include "agent/output/table.hpp"
 #include "agent/store/trip.hpp"
+#include "agent/store/trouble.hpp"
 #include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/system.hpp"
@@ -95,6 +97,7 @@ int status_command(const StatusOptions& options) {
     const StatePaths paths = state_paths(config);
 
     const Instant since = options.all ? Instant{} : now() - recent_span;
+    if (const std::string trouble = agents_trouble(paths); !trouble.empty()) warn(trouble);
     const auto watches = watches_to_show(paths, since);
     const auto denied = denied_opt_ins(paths, since);
     const auto agent = Lease::holder(paths.agent_lease());

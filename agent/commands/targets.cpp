@@ -17,7 +17,7 @@ struct Checkup {
 
 Checkup check_target(Connections& connections, const TargetConfig& config) {
     try {
-        const Site& site = connections.survey(config, now());
+        const Site site = connections.target(config).survey();
         const auto partitions = partitions_of(site, {.partitions = config.partition});
         if (!config.partition.empty() && partitions.empty()) return {false, "it has no partition " + config.partition};
         if (!partitions.empty() && partitions[0]->name.empty())

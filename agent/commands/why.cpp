@@ -1,6 +1,8 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
+#include "agent/output/console.hpp"
 #include "agent/output/reasons.hpp"
+#include "agent/store/trouble.hpp"
 #include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/error.hpp"
@@ -86,6 +88,7 @@ std::optional<SubmissionRecord> left_alone(Store& store, const std::string& job_
 
 int why_command(const std::string& job_text) {
     const StatePaths paths = state_paths(load_config());
+    if (const std::string trouble = agents_trouble(paths); !trouble.empty()) warn(trouble);
     auto store = list_folder(paths.spool()).empty() ? nullptr : Store::try_open_to_write(paths, Seconds(5));
     if (store) drain_spool(*store);
     if (!store) store = Store::open_to_read(paths);

@@ -5,6 +5,7 @@
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/state/spool.hpp"
+#include "policy/recovery/diagnosis.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "policy/slurm/task_set.hpp"
 
@@ -16,8 +17,9 @@ namespace sfit {
 namespace {
 
 void forbid_retries(Store& store, const Match& parent, std::optional<int> number, const StopReason& why) {
-    if (!parent.record.watched) return;
-    for (Task& task : load_watch(store, parent.record.token).tasks) {
+    auto watch = parent.record.watched ? try_load_watch(store, parent.record.token) : std::nullopt;
+    if (!watch) return;
+    for (Task& task : watch->tasks) {
         if (task.ended() || task.no_retry || (number && task.number != *number)) continue;
         task.no_retry = why;
         put_task(store, parent.record.token, task);
@@ -101,6 +103,8 @@ void drain_spool(Store& store) {
     }
 }
 
+std::vector<SubmissionRecord> spooled_records(const StatePaths& paths) { return read_spool(paths, ""); }
+
 std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths) { return read_spool(paths, ".watch"); }
 
 bool spool_needs_agent(const StatePaths& paths) {
@@ -161,14 +165,23 @@ std::optional<SubmissionRecord> RunIntake::submission_of(const JobRecord& attemp
     return record;
 }
 
-bool RunIntake::add(const JobRecord& attempt, Ending ending, bool own) {
-    if (const auto record = own ? submission_of(attempt) : std::nullopt)
+bool RunIntake::add(const JobRecord& attempt, int number, Ending ending, bool own) {
+    if (const auto record = own ? submission_of(attempt) : std::nullopt) {
+        if (record->hints.limits_steps || record->hints.warning_signal != 0)
+            ending = diagnose(attempt, std::nullopt, {}, site_.memory, record->hints).run_ending();
         return store_run(store_, run_of_submission(store_, attempt, ending, *record, site_, record->granted.memory),
                          {.token = record->token});
+    }
     Run run = run_of(attempt, ending, site_.memory);
-    if (const auto earlier = restarts_.extract(attempt.id)) run.attempt += earlier.mapped();
-    if (may_have_restarted(attempt.state)) restarts_[attempt.id] = run.attempt;
+    run.attempt = number;
     return store_run(store_, run, {.own = own});
+}
+
+int AttemptCounter::number_of(const JobRecord& attempt) {
+    const auto earlier = restarts_.extract(attempt.id);
+    const int number = earlier ? earlier.mapped() + 1 : 1;
+    if (may_have_restarted(attempt.state)) restarts_[attempt.id] = number;
+    return number;
 }
 
 } // namespace sfit

@@ -9,6 +9,7 @@ namespace sfit {
 /// Moves the wrapper's records from the spool into the history. A damaged one is set aside.
 void drain_spool(Store& store);
 
+std::vector<SubmissionRecord> spooled_records(const StatePaths& paths);
 /// Records in the spool that need the agent.
 std::vector<SubmissionRecord> spooled_watches(const StatePaths& paths);
 bool spool_needs_agent(const StatePaths& paths);
@@ -21,13 +22,22 @@ std::map<std::string, std::int64_t> all_asides(const StatePaths& paths);
 Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
                       Mebibytes asked);
 
+/// Numbers the attempts at each job, which must arrive in order.
+class AttemptCounter {
+public:
+    int number_of(const JobRecord& attempt);
+
+private:
+    std::map<std::string, int> restarts_;
+};
+
 /// Stores accounting records as runs, each joined to its submission if there is one.
 class RunIntake {
 public:
     RunIntake(Store& store, Site site);
 
-    /// Attempts at one job must arrive in order. Returns whether the history changed.
-    bool add(const JobRecord& attempt, Ending ending, bool own);
+    /// Returns whether the history changed.
+    bool add(const JobRecord& attempt, int number, Ending ending, bool own);
 
 private:
     std::optional<SubmissionRecord> submission_of(const JobRecord& attempt);
@@ -35,7 +45,6 @@ private:
     Store& store_;
     Site site_;
     std::optional<Instant> earliest_submission_;
-    std::map<std::string, int> restarts_;
 };
 
 } // namespace sfit

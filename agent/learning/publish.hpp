@@ -18,6 +18,8 @@ void store_site(Store& store, const Site& site);
 /// Asks Slurm again if what is stored is older than `max_age`. Returns whether anything changed.
 /// Throws NoAnswer or OtherCluster.
 bool refresh_site(Store& store, Cluster& cluster, Seconds max_age);
+/// The same, without holding the history while Slurm is asked.
+bool refresh_site(const StatePaths& paths, Cluster& cluster, Seconds max_age);
 
 /// Gives the wrapper the history as it now stands.
 void publish_snapshot(Store& store, const Model& model, const Config& config);

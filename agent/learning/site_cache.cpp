@@ -9,11 +9,15 @@ Site stored_site(Store& store) {
 
 void store_site(Store& store, const Site& site) { store.set_value("site", encode(site)); }
 
-bool refresh_site(Store& store, Cluster& cluster, Seconds max_age) {
+namespace {
+
+bool site_is_fresh(Store& store, Instant now, Seconds max_age) {
     const auto learned = store.instant("site_learned");
-    if (learned && std::chrono::abs(cluster.now() - *learned) < max_age) return false;
+    return learned && std::chrono::abs(now - *learned) < max_age;
+}
+
+bool learn_site(Store& store, Site site, Instant now) {
     const Site before = stored_site(store);
-    Site site = cluster.site();
     if (!before.cluster.empty() && before.cluster != site.cluster)
         throw OtherCluster("{} belongs to cluster {}, but this is {}; set `cluster` in each one's "
                            "/etc/sfit/config.toml, or use a different SFIT_HOME",
@@ -27,12 +31,25 @@ bool refresh_site(Store& store, Cluster& cluster, Seconds max_age) {
     if (site.partitions.empty()) site.partitions = before.partitions;
     site.refuses_updates_until = before.refuses_updates_until;
     site.observed = before.observed;
-    std::erase_if(site.observed, [&](const ObservedLimit& limit) { return limit.expires < cluster.now(); });
+    std::erase_if(site.observed, [&](const ObservedLimit& limit) { return limit.expires < now; });
     store.transact([&] {
         store_site(store, site);
-        store.set_instant("site_learned", cluster.now());
+        store.set_instant("site_learned", now);
     });
     return encode(site) != encode(before);
+}
+
+} // namespace
+
+bool refresh_site(Store& store, Cluster& cluster, Seconds max_age) {
+    return !site_is_fresh(store, cluster.now(), max_age) && learn_site(store, cluster.site(), cluster.now());
+}
+
+bool refresh_site(const StatePaths& paths, Cluster& cluster, Seconds max_age) {
+    if (const auto store = Store::open_to_read(paths); store && site_is_fresh(*store, cluster.now(), max_age))
+        return false;
+    Site site = cluster.site();
+    return learn_site(*Store::open_to_write(paths), std::move(site), cluster.now());
 }
 
 } // namespace sfit

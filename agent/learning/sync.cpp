@@ -19,46 +19,56 @@
 namespace sfit {
 namespace {
 
-constexpr Seconds window = std::chrono::days(7);
+constexpr Seconds widest_window = std::chrono::days(7);
 /// Records reach the database late when the controller is busy.
 constexpr Seconds overlap = Minutes(15);
 
 } // namespace
 
-SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_days) {
-    const Site site = stored_site(store);
-    if (!site.has_accounting) return {};
+SyncWindow next_window(Store& store, Instant until, int history_days) {
+    if (!stored_site(store).has_accounting) return {};
     const Instant horizon = until - std::chrono::days(history_days);
     Instant oldest = store.instant("synced_from").value_or(until);
     Instant newest = store.instant("synced_until").value_or(Instant{});
     Instant from;
     Instant to;
     if (newest < horizon - overlap || newest > until + clock_skew) {
-        oldest = from = std::max(horizon - overlap, until - window);
+        oldest = from = std::max(horizon - overlap, until - widest_window);
         newest = to = until;
     } else if (newest < until || oldest <= horizon) {
         from = newest - overlap;
-        newest = to = std::min(until, newest + window);
+        newest = to = std::min(until, newest + widest_window);
     } else {
         to = oldest;
-        oldest = from = std::max(horizon, oldest - window);
+        oldest = from = std::max(horizon, oldest - widest_window);
     }
 
-    // Past the present, so that a job that ended this very second is in.
-    const auto attempts = cluster.attempts_between(from, to == until ? to + clock_skew : to);
-    SyncStep step;
-    drain_spool(store);
-    store.transact([&] {
-        RunIntake intake(store, site);
-        for (const JobRecord& attempt : attempts)
-            if (const auto ending = recorded_ending(attempt, site.memory); ending && attempt.name != sentinel_name)
-                step.new_runs += intake.add(attempt, *ending, true) ? 1 : 0;
-        store.set_instant("synced_from", oldest);
-        store.set_instant("synced_until", newest);
-    });
     const Seconds missing = std::max(Seconds(0), until - newest) + std::max(Seconds(0), oldest - horizon);
-    step.done = 1 - static_cast<double>(missing.count()) / static_cast<double>((until - horizon + overlap).count());
-    return step;
+    // Past the present, so that a job that ended this very second is in.
+    return {from, to == until ? to + clock_skew : to, oldest, newest,
+            1 - static_cast<double>(missing.count()) / static_cast<double>((until - horizon + overlap).count())};
+}
+
+std::vector<JobRecord> read_window(Cluster& cluster, const SyncWindow& window) {
+    return window.from < window.to ? cluster.attempts_between(window.from, window.to) : std::vector<JobRecord>{};
+}
+
+std::int64_t learn_window(Store& store, const SyncWindow& window, const std::vector<JobRecord>& attempts) {
+    if (window.to == Instant{}) return 0;
+    drain_spool(store);
+    const Site site = stored_site(store);
+    RunIntake intake(store, site);
+    AttemptCounter counter;
+    std::int64_t new_runs = 0;
+    store.in_batches(attempts, [&](const JobRecord& attempt) {
+        if (const auto ending = recorded_ending(attempt, site.memory); ending && attempt.name != sentinel_name)
+            new_runs += intake.add(attempt, counter.number_of(attempt), *ending, true) ? 1 : 0;
+    });
+    store.transact([&] {
+        store.set_instant("synced_from", window.oldest);
+        store.set_instant("synced_until", window.newest);
+    });
+    return new_runs;
 }
 
 std::int64_t sync_history(const Config& config, bool background) {
@@ -68,23 +78,27 @@ std::int64_t sync_history(const Config& config, bool background) {
     auto store = background ? Store::try_open_to_write(paths, Seconds(10)) : Store::open_to_write(paths);
     if (!store) return 0;
     drain_spool(*store);
-    bool unpublished = refresh_site(*store, cluster, background ? Minutes(30) : Minutes(0)) || !background ||
+    // The history is let go whenever Slurm is asked, since the agent may be waiting to rescue a job.
+    store.reset();
+    bool unpublished = refresh_site(paths, cluster, background ? Minutes(30) : Minutes(0)) || !background ||
                        !snapshot_is_usable(paths);
-    const auto cuts = ended_cuts(*store, cluster);
+    const auto cuts = ended_cuts(*Store::open_to_read(paths), cluster);
+    store = Store::open_to_write(paths);
 
     const Instant until = now();
     std::int64_t new_runs = 0;
     for (Progress progress("reading accounting");;) {
         if (std::exchange(unpublished, false)) publish_snapshot(*store, load_model(paths), config);
-        const SyncStep step = sync_window(*store, cluster, until, config.history_days);
-        new_runs += step.new_runs;
-        unpublished = step.new_runs > 0;
-        progress.show(step.done);
-        if (step.done >= 1) break;
-        // The agent may be waiting to rescue a job.
+        const SyncWindow window = next_window(*store, until, config.history_days);
         store.reset();
+        const auto attempts = read_window(cluster, window);
         if (Lease::holder(paths.agent_lease())) std::this_thread::sleep_for(std::chrono::milliseconds(100));
         store = Store::open_to_write(paths);
+        const std::int64_t learned = learn_window(*store, window, attempts);
+        new_runs += learned;
+        unpublished = learned > 0;
+        progress.show(window.done);
+        if (window.done >= 1) break;
     }
     if (unpublished) publish_snapshot(*store, load_model(paths), config);
     settle_cuts(*store, cuts);

@@ -5,14 +5,23 @@
 
 namespace sfit {
 
-struct SyncStep {
-    std::int64_t new_runs = 0;
-    double done = 1; ///< below 1 while windows remain
+/// A span of the user's accounting that one query reads.
+struct SyncWindow {
+    Instant from;
+    Instant to;
+    // What the history covers once the window is learned.
+    Instant oldest;
+    Instant newest;
+    double done = 1; ///< below 1 while other windows remain
 };
 
-/// Learns one bounded window of the user's accounting: the newest that is missing, then the past
-/// back to `history_days`. `until` stays the same for all the steps of one sync.
-SyncStep sync_window(Store& store, Cluster& cluster, Instant until, int history_days);
+/// The newest that is missing, then the past back to `history_days`. `until` stays the same for all the windows of
+/// one sync. On a cluster without accounting it is empty.
+SyncWindow next_window(Store& store, Instant until, int history_days);
+/// This takes no lease, and should be given none to hold: accounting may be slow.
+std::vector<JobRecord> read_window(Cluster& cluster, const SyncWindow& window);
+/// Returns how many runs were new.
+std::int64_t learn_window(Store& store, const SyncWindow& window, const std::vector<JobRecord>& attempts);
 
 /// A whole sync, published as it goes. Returns how many runs were new. In the background it gives way to another
 /// writer.

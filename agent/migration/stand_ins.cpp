@@ -18,7 +18,7 @@ void take_stand_in(WatchedJobs& jobs, TaskRef ref, const std::string& job_id) {
         add_successor(jobs.store, ref.watch->record.token, job_id, jobs.now());
         jobs.save(ref);
     });
-    publish_successors(jobs.store.paths(), *ref.watch);
+    publish_successors(jobs.store, *ref.watch);
 }
 
 void submit_stand_in(WatchedJobs& jobs, Cluster& cluster, TaskRef ref) {

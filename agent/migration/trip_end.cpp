@@ -1,7 +1,7 @@
 #include "agent/migration/steps.hpp"
 
 #include "agent/output/reasons.hpp"
-#include "agent/slurm/job_output.hpp"
+#include "agent/slurm/job_files.hpp"
 #include "agent/store/run_table.hpp"
 #include "common/os/system.hpp"
 
@@ -56,7 +56,9 @@ RemoteResult collect_result(TaskRef ref, const Trip& trip, const std::vector<Sig
                             const DownloadFolder& downloads, const std::string& address) {
     const auto& [given_up, reason] = std::get<Fetching>(trip.phase);
     RemoteResult home{.record = completed_record(trip, downloads)};
-    const auto log = read_log_tails(downloads.logs());
+    std::vector<std::optional<std::string>> texts;
+    for (const std::string& path : downloads.logs()) texts.push_back(read_log(path).tail);
+    const auto log = joined_logs(texts);
     home.diagnosis = diagnose(home.record, log.value_or(""), signatures);
     if (!reason.empty() && reason != "None")
         home.diagnosis.evidence.push_back(fmt::format("{} says: {}", trip.target.name, printable(reason)));
@@ -67,7 +69,7 @@ RemoteResult collect_result(TaskRef ref, const Trip& trip, const std::vector<Sig
             !given_up.empty() ? given_up : "it could not start the script: " + printable(trim(said).substr(0, 300));
         return home;
     }
-    downloads.deliver_logs(ref.task->home_logs, ref.watch->record.appends_to_log);
+    downloads.deliver_logs(ref.task->home_logs, ref.watch->record.appends_to_log || ref.task->shares_log);
     home.keep_files = ending == Ending::failed || ending == Ending::unknown;
     if (ending == Ending::completed) {
         try {
@@ -138,7 +140,7 @@ void abandon_trip(RetryDecider& decider, TaskRef ref, Trip& trip, const std::str
     task.limits = run->granted;
     const auto resource = exhausted(run->ending);
     const std::string summary = resource ? fmt::format("ran out of {}", name_of(*resource)) : "was interrupted";
-    decider.decide({{ref, jobs.failed_entry(ref), *run, {run->ending, true, summary}}});
+    decider.decide({ref, jobs.failed_entry(ref), *run, {run->ending, true, summary}});
 }
 
 } // namespace sfit

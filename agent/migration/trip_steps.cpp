@@ -27,12 +27,16 @@ public:
             if (watch.record.token == trip.submission) ref_ = {&watch, watch.find(trip.number)};
     }
 
-    /// Returns whether the target answered.
+    /// Returns false if the target has failed to answer.
     bool go_on() {
+        if (!connections_.can_call(trip_.token, config_)) return jobs_.eventful = true;
         const bool was_troubled = !trip_.trouble.empty();
         try {
-            while (step()) trip_.trouble.clear();
+            while (whole_step()) trip_.trouble.clear();
             trip_.trouble.clear();
+        } catch (const StillWaiting&) {
+            put_trip(jobs_.store, trip_);
+            return jobs_.eventful = true;
         } catch (const Rejected& error) {
             if (committing_) throw;
             if (has_left())
@@ -92,13 +96,43 @@ private:
         enter(Closed{});
     }
 
+    template <typename Work> auto call(const std::string& name, Work work) {
+        return connections_.call(trip_.token, name, config_, std::move(work));
+    }
+
+    Words find_jobs() {
+        return call("find", [token = trip_.token, since = trip_.decided](auto& far) { return far.find(token, since); });
+    }
+
+    void cancel_job(const std::string& id) {
+        jobs_.store.require_lease();
+        call("cancel " + id, [id](RemoteTarget& far) { far.cancel(id); });
+    }
+
+    void revoke_launcher() {
+        call("revoke", [token = trip_.token](RemoteTarget& far) { far.revoke(token); });
+    }
+
+    /// A step that is left waiting for its target is made again, with the answers that it has had.
+    bool whole_step() {
+        try {
+            const bool more = step();
+            connections_.forget_calls(trip_.token);
+            return more;
+        } catch (const StillWaiting&) {
+            throw;
+        } catch (...) {
+            connections_.forget_calls(trip_.token);
+            throw;
+        }
+    }
+
     bool step() {
         if (!has_left() && (trip_.withdrawn || started_at_home()))
-            return connections_.abandon_transfer(trip_.token) &&
-                   abandon(trip_.withdrawn ? "it was withdrawn" : "it has left the queue at home", false);
+            return abandon(trip_.withdrawn ? "it was withdrawn" : "it has left the queue at home", false);
         if (trip_.is<Staging>()) return stage();
         if (trip_.is<Staged>()) return cancel_at_home() && submit();
-        if (trip_.is<Submitting>()) return settle_doubt();
+        if (trip_.is<Submitting>()) return connections_.has_call(trip_.token, "submit") ? send({}) : settle_doubt();
         if (trip_.is<Running>()) return look();
         if (trip_.is<Fetching>()) return fetch();
         if (trip_.is<Closing>()) return tidy_up();
@@ -109,14 +143,16 @@ private:
 
     bool stage() {
         jobs_.eventful = true;
-        if (connections_.is_transferring(trip_.token)) return false; // packing walks all the inputs
-        const auto work = [bundle = trips_.bundle_of(ref_, trip_.token, trip_.limits),
-                           folder = controls()](RemoteTarget& far) {
-            replace_file(path_in(folder, control::script), bundle.script);
-            replace_file(path_in(folder, control::launcher), bundle.launcher);
-            far.stage(bundle, folder);
-        };
-        return connections_.transfer(trip_.token, config_, work) && enter(Staged{});
+        // Packing walks all the inputs, which may be many.
+        const bool sent = connections_.has_call(trip_.token, "transfer");
+        connections_.transfer(trip_.token, config_,
+                              [bundle = sent ? JobBundle{} : trips_.bundle_of(ref_, trip_.token, trip_.limits),
+                               folder = controls()](RemoteTarget& far) {
+                                  replace_file(path_in(folder, control::script), bundle.script);
+                                  replace_file(path_in(folder, control::launcher), bundle.launcher);
+                                  far.stage(bundle, folder);
+                              });
+        return enter(Staged{});
     }
 
     bool never_ran_at_home() const {
@@ -156,7 +192,6 @@ private:
 
     bool submit() {
         const JobBundle bundle = trips_.bundle_of(ref_, trip_.token, trip_.limits);
-        RemoteTarget& far = remote();
         trip_.outputs = bundle.outputs;
         bool logs_kept = false;
         commit([&] { logs_kept = keep_logs(jobs_, ref_); });
@@ -165,8 +200,12 @@ private:
             return enter(Closing{});
         }
         enter(Submitting{});
+        return send(bundle);
+    }
+
+    bool send(const JobBundle& bundle) {
         try {
-            return adopt(far.submit(bundle));
+            return adopt(call("submit", [bundle](RemoteTarget& far) { return far.submit(bundle); }));
         } catch (const NotSent&) {
             enter(Staged{});
             throw;
@@ -181,30 +220,29 @@ private:
         return enter(Running{}, fmt::format("it is job {} on {}", printable(id), config_.name));
     }
 
-    bool fetch_files(const Words& outputs) {
+    void fetch_files(const Words& outputs) {
         jobs_.eventful = true;
-        return connections_.transfer(trip_.token, config_,
-                                     [token = trip_.token, outputs, folder = downloads()](RemoteTarget& far) {
-                                         folder.prepare();
-                                         far.fetch(token, outputs, folder.files(), folder.scratch());
-                                     });
+        connections_.transfer(trip_.token, config_,
+                              [token = trip_.token, outputs, folder = downloads()](RemoteTarget& far) {
+                                  folder.prepare();
+                                  far.fetch(token, outputs, folder.files(), folder.scratch());
+                              });
     }
 
     /// Before the token is given up, its launcher is taken away, so that a job which comes late does no work.
     bool settle_doubt() {
-        if (const Words ids = remote().find(trip_.token, trip_.decided); !ids.empty())
-            return connections_.abandon_transfer(trip_.token) && adopt(ids[0]);
+        if (const Words ids = find_jobs(); !ids.empty()) return adopt(ids[0]);
         jobs_.eventful = true;
         if (!trip_.in_doubt) {
             Instant& since = std::get<Submitting>(trip_.phase).missing_since;
             if (since == Instant{}) since = now();
             if (now() - since < late_arrival) return false;
-            remote().revoke(trip_.token);
+            revoke_launcher();
             trip_.in_doubt = true;
             return enter(Submitting{});
         }
         // It may have run, and been forgotten.
-        if (!fetch_files({})) return false;
+        fetch_files({});
         const auto id = downloads().control_line(control::job_id);
         downloads().clear();
         if (id) return adopt(*id);
@@ -219,7 +257,7 @@ private:
     }
 
     bool look() {
-        auto job = target().poll(trip_.token, trip_.remote_id);
+        auto job = call("poll", [token = trip_.token, id = trip_.remote_id](auto& far) { return far.poll(token, id); });
         auto& [missing_since, given_up] = std::get<Running>(trip_.phase);
         if (!job) {
             if (missing_since < trip_.phase_began) missing_since = now();
@@ -237,8 +275,7 @@ private:
             enter(Running{{}, why});
         }
         if (!trip_.withdrawn && why.empty()) return false;
-        jobs_.store.require_lease();
-        target().cancel(trip_.remote_id);
+        cancel_job(trip_.remote_id);
         jobs_.eventful = true;
         return false;
     }
@@ -255,7 +292,7 @@ private:
         }
         const bool may_have_results =
             !trip_.ending || trip_.ending->state == JobState::completed || trip_.ending->state == JobState::timeout;
-        if (!fetch_files(may_have_results ? trip_.outputs : Words{})) return false;
+        fetch_files(may_have_results ? trip_.outputs : Words{});
         const RemoteResult result =
             collect_result(ref_, trip_, signatures_, downloads(), remote().address(trip_.token));
         if (result.undelivered.empty()) downloads().clear();
@@ -264,14 +301,15 @@ private:
     }
 
     bool tidy_up() {
-        if (!connections_.abandon_transfer(trip_.token)) return false;
         std::error_code ignored;
         std::filesystem::remove_all(controls(), ignored);
         const bool never_seen_to_end = !trip_.ending && (trip_.in_doubt || !trip_.remote_id.empty());
-        for (const std::string& id : never_seen_to_end ? remote().find(trip_.token, trip_.decided) : Words{})
-            target().cancel(id);
+        for (const std::string& id : never_seen_to_end ? find_jobs() : Words{}) cancel_job(id);
         if (never_seen_to_end && trip_.in_doubt && now() - trip_.phase_began < time_in_transit) return false;
-        std::get<Closing>(trip_.phase).keep_files ? remote().revoke(trip_.token) : remote().discard(trip_.token);
+        if (std::get<Closing>(trip_.phase).keep_files)
+            revoke_launcher();
+        else
+            call("discard", [token = trip_.token](RemoteTarget& far) { far.discard(token); });
         enter(Closed{});
         return false;
     }
@@ -309,12 +347,12 @@ private:
 
 void advance_trips(RetryDecider& decider, Cluster& cluster, const std::vector<Signature>& signatures) {
     // Many trips must not keep the next failure at home waiting until the controller forgets it.
-    const Instant deadline = cluster.now() + Seconds(20);
+    const Instant deadline = cluster.now() + Seconds(10);
     std::set<std::string> silent;
     for (Trip& trip : decider.trips.all) {
         const Instant now = cluster.now();
         if (trip.is<Closed>() || now < trip.next_look || silent.contains(trip.target.name)) continue;
-        if (now > deadline && !decider.trips.connections.waits_for_transfers()) {
+        if (now > deadline && !decider.trips.connections.waits_for_calls()) {
             decider.jobs.eventful = true;
             return;
         }

@@ -22,12 +22,13 @@ std::string describe(const StopReason& reason) {
     case incurable: return "more resources would not help";
     case not_requeueable: return "it is marked as not to be requeued";
     case too_old: return "it failed more than a week ago";
-    case submitted_again: return "you have submitted it again, as job " + reason.text;
+    case submitted_again: return "you have submitted it again" + (reason.text.empty() ? "" : ", as job " + reason.text);
     case attempt_cap: return fmt::format("the cap of {} is reached", counted(count, "attempt"));
     case core_hour_cap: return fmt::format("a retry would pass the cap of {:g} core-hours", reason.limit);
     case limits_not_allowed: return "the cluster does not allow its limits";
     case keeps_being_interrupted: return "it keeps being interrupted";
-    case fixed_limit: return fmt::format("its {} is not sfit's to change", resource);
+    case fixed_limit:
+        return !reason.text.empty() ? reason.text : fmt::format("its {} is not sfit's to change", resource);
     case at_ceiling: return fmt::format("no more {} is allowed", resource);
     case more_has_not_helped: return fmt::format("more {} has not helped jobs like it", resource);
     case ceiling_too_low:
@@ -39,6 +40,11 @@ std::string describe(const StopReason& reason) {
                            format_money(reason.limit));
     case over_target_cpus: return "it allows at most " + counted(count, "CPU");
     case over_target_limit: return fmt::format("it allows at most {} of {}", limit, resource);
+    case directory_gone: return fmt::format("its work folder {} is gone", printable(reason.text));
+    case requeued_by_owner: return "you have requeued it yourself";
+    case sizes_by_memory:
+        return "its script sizes itself by the job's memory, and used up the extra too; leave more room between the "
+               "two";
     }
     return reason.text;
 }

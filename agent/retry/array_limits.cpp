@@ -2,6 +2,7 @@
 
 #include "agent/output/reasons.hpp"
 #include "policy/watch/job_updates.hpp"
+#include "policy/watch/owner_actions.hpp"
 #include "policy/watch/retry_rules.hpp"
 
 #include <utility>
@@ -15,7 +16,7 @@ TaskRefs untried_tasks(WatchedJobs& jobs) {
     std::erase_if(refs, [&](TaskRef ref) {
         const Task& task = *ref.task;
         return task.number < 0 || task.attempt > 1 || task.no_retry || !task.target.empty() ||
-               jobs.entry(ref) == nullptr;
+               jobs.entry(ref) == nullptr || jobs.entry(ref)->unreadable;
     });
     return refs;
 }
@@ -37,7 +38,11 @@ void raise_pending_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) 
             Task& task = *ref.task;
             if (!jobs.is_pending(ref)) continue;
             if (!wanted.contains(ref.watch)) wanted[ref.watch] = limits_for_pending_tasks(*ref.watch, jobs.queue, site);
-            const Resources raise = raised_where(jobs, ref, true, task.early_raise, wanted[ref.watch]);
+            Resources raise = raised_where(jobs, ref, true, task.early_raise, wanted[ref.watch]);
+            for (const Resource resource : all_resources)
+                if (raise[resource] > 0 &&
+                    was_lowered_by_owner(site, ref.watch->record, task, *jobs.entry(ref), resource))
+                    raise.set(resource, 0);
             if (std::exchange(task.early_raise, raise) != raise) {
                 task.as<Watching>().update_answered = false;
                 jobs.save(ref);

@@ -2,6 +2,8 @@
 
 #include "agent/output/reasons.hpp"
 #include "agent/store/run_table.hpp"
+#include "policy/watch/eligibility.hpp"
+#include <cmath>
 
 namespace sfit {
 namespace {
@@ -40,23 +42,82 @@ void give_up(WatchedJobs& jobs, const EndedAttempt& failure, const std::string& 
     jobs.transition(failure.ref, Failed{{diagnosis.summary + "; not retried: " + why, notice_due}, may_migrate});
 }
 
-void choose_retry(RetryDecider& decider, const History& history, const EndedAttempt& failure) {
-    WatchedJobs& jobs = decider.jobs;
-    const SubmissionRecord& record = failure.ref.watch->record;
-    const auto& targets = decider.trips.config.targets;
-    const RetryProblem problem = retry_problem(failure, decider.site, paid_partitions(targets), jobs.now());
+struct Choice {
+    Decision decision;
+    bool routed = false;
+};
+
+/// Failures of one submission that would be decided alike. An array may have thousands.
+using Likeness = std::tuple<const Watch*, int, Ending, std::string, std::vector<double>>;
+
+Likeness likeness_of(const EndedAttempt& failure) {
+    const Run& run = failure.run;
+    const Task& task = *failure.ref.task;
+    const auto resource = exhausted(run.ending);
+    const double need = resource ? std::max(evidence_of(run, *resource).lower, run.granted[*resource]) : 1;
+    const double busy = static_cast<double>(run.cpu_time.count()) / run.job.cpus / run.elapsed_seconds();
+    const QueuedJob* job = failure.queued;
+    return {failure.ref.watch,
+            task.attempt,
+            run.ending,
+            join({run.job.partition, task.partition, task.target, job != nullptr ? job->qos + " " + job->account : ""},
+                 " "),
+            {run.granted[Resource::time], run.granted[Resource::memory], run.job.request[Resource::time],
+             run.job.request[Resource::memory], 1.0 * run.job.cpus, task.retry_core_hours,
+             std::floor(std::log(std::max(need, 1.0)) / std::log(1.05)),
+             resource == Resource::time ? std::floor(10 * busy) : 0}};
+}
+
+Choice choose(const RetryDecider& decider, const History& history, const EndedAttempt& failure,
+              const RetryProblem& problem) {
     Decision decision = decide_recovery(decider.model, history, problem);
+    const Words paid = paid_partitions(decider.trips.config.targets);
     const auto wider =
-        decision.reason ? problem_if_routed(failure, decider.site, paid_partitions(targets), jobs.now()) : std::nullopt;
+        decision.reason ? problem_if_routed(failure, decider.site, paid, decider.jobs.now()) : std::nullopt;
     if (wider)
         if (Decision routed = decide_recovery(decider.model, history, *wider); !routed.reason)
             decision = std::move(routed);
+    if (StopReason& reason = decision.reason; reason.kind == StopReason::fixed_limit)
+        reason.text = eligibility_of(failure.ref.watch->record).cause(reason.resource);
+    return {std::move(decision), wider.has_value()};
+}
+
+/// Decides on failures one by one, from a history that is loaded when the first needs it.
+class Failures {
+public:
+    explicit Failures(RetryDecider& decider) : decider_(decider), jobs_(decider.jobs) {}
+
+    void decide(const EndedAttempt& failure) {
+        const StopReason reason = reason_not_to_retry(failure, jobs_.now());
+        if (reason.kind == StopReason::sizes_by_memory)
+            discount_memory_kills(jobs_.store, failure.ref.watch->record.token, failure.run.id);
+        reason ? give_up(jobs_, failure, describe(reason), false) : choose_retry(failure);
+    }
+
+private:
+    void choose_retry(const EndedAttempt& failure);
+
+    RetryDecider& decider_;
+    WatchedJobs& jobs_;
+    std::optional<History> history_;
+    std::map<Likeness, Choice> choices_;
+};
+
+void Failures::choose_retry(const EndedAttempt& failure) {
+    WatchedJobs& jobs = jobs_;
+    const SubmissionRecord& record = failure.ref.watch->record;
+    const auto& targets = decider_.trips.config.targets;
+    if (!history_) note_retries(history_.emplace(load_history(jobs.store)), jobs.watches);
+    const RetryProblem problem = retry_problem(failure, decider_.site, paid_partitions(targets), jobs.now());
+    const auto [known, is_new] = choices_.try_emplace(likeness_of(failure));
+    if (is_new) known->second = choose(decider_, *history_, failure, problem);
+    const auto& [decision, routed] = known->second;
     if (!decision.weighed.empty()) jobs.tell(failure.ref, describe_decision(record, failure.run, decision));
 
-    const auto targets_said = consider_migration(decider, history, failure, problem, decision);
+    const auto targets_said = consider_migration(decider_, *history_, failure, problem, decision);
     if (!targets_said) return;
     if (decision.reason) return give_up(jobs, failure, describe(decision.reason) + *targets_said, !targets.empty());
-    const TaskPhase phase = plan_retry(failure, decision.chosen, wider.has_value());
+    const TaskPhase phase = plan_retry(failure, decision.chosen, routed);
     jobs.transition(failure.ref, phase,
                     fmt::format("attempt {} gets {}", failure.ref.task->attempt,
                                 describe_option(record, failure.run, decision.chosen)));
@@ -65,41 +126,32 @@ void choose_retry(RetryDecider& decider, const History& history, const EndedAtte
 } // namespace
 
 void RetryDecider::on_attempts_ended(const std::vector<EndedAttempt>& attempts) {
-    std::vector<EndedAttempt> failures;
-    for (const EndedAttempt& attempt : attempts) {
+    if (attempts.empty()) return;
+    jobs.store.in_batches(attempts, [&](const EndedAttempt& attempt) {
+        if (attempt.ran)
+            learned |=
+                store_run(jobs.store, attempt.run, {.token = attempt.ref.watch->record.token, .diagnosed = true});
+    });
+    Failures failures(*this);
+    jobs.store.in_batches(attempts, [&](const EndedAttempt& attempt) {
         const auto& [ref, queued, run, diagnosis, ran, target, undelivered] = attempt;
-        if (ran) learned |= store_run(jobs.store, run, {.token = ref.watch->record.token, .diagnosed = true});
         ref.task->limits = run.granted;
         const std::string ending = fmt::format("attempt {} {}, after {}{}", ref.task->attempt, diagnosis.summary,
                                                format_duration(run.elapsed), target.empty() ? "" : " on " + target);
         const Ended ended{diagnosis.advice.empty() ? ending : ending + "; " + diagnosis.advice};
-        if (!undelivered.empty()) {
-            jobs.transition(ref, Failed{{fmt::format("{}; but {}", ending, undelivered)}});
-        } else if (diagnosis.ending == Ending::completed) {
-            jobs.transition(ref, Completed{ended, diagnosis.step_ending.has_value()});
-        } else if (diagnosis.ending == Ending::cancelled) {
-            jobs.transition(ref, Cancelled{ended});
-        } else {
-            jobs.tell(ref, ending + "\n" + join(diagnosis.evidence, "\n"));
-            failures.push_back(attempt);
-        }
-    }
-    decide(failures);
+        if (!undelivered.empty()) return jobs.transition(ref, Failed{{fmt::format("{}; but {}", ending, undelivered)}});
+        if (diagnosis.ending == Ending::completed)
+            return jobs.transition(ref, Completed{ended, diagnosis.step_ending.has_value()});
+        if (diagnosis.ending == Ending::cancelled) return jobs.transition(ref, Cancelled{ended});
+        jobs.tell(ref, ending + "\n" + join(diagnosis.evidence, "\n"));
+        // What a remote attempt wrote has come home as a log of the task's own.
+        if (!target.empty() && !ref.watch->record.appends_to_log && !ref.task->shares_log)
+            ref.task->logs = ref.task->home_logs;
+        if (!target.empty()) ref.task->log_sizes.clear();
+        failures.decide(attempt);
+    });
 }
 
-void RetryDecider::decide(const std::vector<EndedAttempt>& failures) {
-    std::optional<History> history;
-    for (const EndedAttempt& failure : failures) {
-        const SubmissionRecord& record = failure.ref.watch->record;
-        if (!record.appends_to_log) failure.ref.task->logs = failure.ref.task->home_logs;
-        const auto later = [&] { return submissions_after(jobs.store, failure.run.ended, record); };
-        if (const StopReason reason = reason_not_to_retry(failure, jobs.now(), later)) {
-            give_up(jobs, failure, describe(reason), false);
-            continue;
-        }
-        if (!history) note_retries(history.emplace(load_history(jobs.store)), jobs.watches);
-        choose_retry(*this, *history, failure);
-    }
-}
+void RetryDecider::decide(const EndedAttempt& failure) { Failures(*this).decide(failure); }
 
 } // namespace sfit

@@ -15,8 +15,8 @@ struct RetryDecider {
 
     /// Learns from them all, and then ends each task, or gives it a retry or a trip.
     void on_attempts_ended(const std::vector<EndedAttempt>& attempts);
-    /// Only the last part of that, for failures that are in the history already.
-    void decide(const std::vector<EndedAttempt>& failures);
+    /// Only the last part of that, for a failure that is in the history already.
+    void decide(const EndedAttempt& failure);
 };
 
 } // namespace sfit

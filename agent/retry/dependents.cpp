@@ -17,17 +17,33 @@ public:
 
     TermRepair repair_of(const Dependency::Term& term, const QueuedJob& child) {
         if (!term.failed) return {};
-        const auto number = term.type == "aftercorr" ? task_index(child.id) : task_index(term.job);
-        const auto [entry, is_new] = repairs_.try_emplace({term.type, std::string(array_id(term.job)), number},
-                                                          TermRepair{Repair::never_satisfied});
-        if (Watch* parent = is_new && term.needs_success() ? watch_of(array_id(term.job)) : nullptr)
-            entry->second = repair_for_parent(*parent, number, jobs_.queue);
-        return entry->second;
+        const bool corresponds = term.type == "aftercorr" && task_index(child.id);
+        const auto number = corresponds ? task_index(child.id) : task_index(term.job);
+        Watch* parent = term.needs_success() ? watch_of(array_id(term.job)) : nullptr;
+        if (parent == nullptr) return {Repair::never_satisfied};
+        const auto [entry, is_new] = repairs_.try_emplace({parent, number});
+        if (is_new) entry->second = repair_for_parent(*parent, number, jobs_.queue);
+        TermRepair repair = entry->second;
+        repair.corresponds = corresponds && parent->find(*number) != nullptr;
+        return repair;
+    }
+
+    /// The first of the child's failed parents that sfit has watched.
+    Watch* first_of(const QueuedJob& child) {
+        for (const auto& term : parse_dependency(child.dependency).terms)
+            if (Watch* parent = term.failed ? watch_of(array_id(term.job)) : nullptr) return parent;
+        return nullptr;
     }
 
 private:
-    /// A child may have been submitted just as its parent's watch closed.
     Watch* watch_of(std::string_view job_id) {
+        const auto [entry, is_new] = watches_.try_emplace(std::string(job_id));
+        if (is_new) entry->second = find_watch(job_id);
+        return entry->second;
+    }
+
+    /// A child may have been submitted just as its parent's watch closed.
+    Watch* find_watch(std::string_view job_id) {
         const auto match = find_submission(jobs_.store, job_id);
         if (!match || !match->record.watched) return nullptr;
         const auto queued = jobs_.queue.lower_bound(job_id);
@@ -35,52 +51,82 @@ private:
             if (array_id(job->first) == job_id && job->second.restarts == 0 &&
                 job->second.submitted > match->submitted + clock_skew)
                 return nullptr;
-        for (Watch& watch : jobs_.watches)
-            if (watch.record.token == match->record.token) return &watch;
-        Watch& closed = closed_.emplace_back(load_watch(jobs_.store, match->record.token));
-        return jobs_.now() - closed.changed < std::chrono::days(1) ? &closed : nullptr;
+        if (open_.empty())
+            for (Watch& watch : jobs_.watches) open_[watch.record.token] = &watch;
+        if (const auto open = open_.find(match->record.token); open != open_.end()) return open->second;
+        auto closed = try_load_watch(jobs_.store, match->record.token);
+        return closed && jobs_.now() - closed->changed < std::chrono::days(1)
+                   ? &closed_.emplace_back(std::move(*closed))
+                   : nullptr;
     }
 
     WatchedJobs& jobs_;
-    std::map<std::tuple<std::string, std::string, std::optional<int>>, TermRepair> repairs_;
+    std::map<std::string, Watch*> watches_; ///< by job id
+    std::map<std::string, Watch*> open_;    ///< by token
+    std::map<std::pair<Watch*, std::optional<int>>, TermRepair> repairs_;
     std::list<Watch> closed_;
+};
+
+/// What is to be done for the children in the queue.
+struct ChildRepairs {
+    std::map<std::string, Words> repointed; ///< by their new dependency
+    Words never_satisfied;
+    std::set<std::string> waiting;
+    std::map<std::string, Watch*> noted_on; ///< for each child's job id, the watch that counts Slurm's refusals
+
+    ChildRepairs(WatchedJobs& jobs, Parents& parents, const Site& site) {
+        std::map<std::string_view, Watch*> to_cancel;
+        for (Watch& watch : jobs.watches) {
+            const IfNeverSatisfied duty = watch.record.if_never_satisfied;
+            if (duty == IfNeverSatisfied::cancel ||
+                (duty == IfNeverSatisfied::as_the_site_does && site.kills_invalid_dependents))
+                to_cancel[watch.record.job_id] = &watch;
+        }
+        for (const auto& [id, job] : jobs.queue) {
+            if (!job.pending() || !contains(job.dependency, "after")) continue;
+            const auto [kind, dependency] =
+                repair_dependency(parse_dependency(job.dependency),
+                                  [&, &child = job](const auto& term) { return parents.repair_of(term, child); });
+            const std::string child(array_id(id));
+            Watch* watch = kind == Repair::replace ? parents.first_of(job) : nullptr;
+            if (const auto own = to_cancel.find(child); kind == Repair::never_satisfied && own != to_cancel.end() &&
+                                                        job.submitted <= own->second->record.job.submitted + clock_skew)
+                watch = own->second;
+            if (watch != nullptr && has_given_up(*watch, action_for(child))) continue;
+            if (kind != Repair::never_satisfied || watch != nullptr) waiting.insert(child);
+            if (watch == nullptr) continue;
+            noted_on[child] = watch;
+            (kind == Repair::replace ? repointed[format_dependency(dependency)] : never_satisfied).push_back(id);
+        }
+    }
+
+    static std::string action_for(std::string_view child) { return fmt::format("change the waiting job {}", child); }
 };
 
 } // namespace
 
 std::set<std::string> update_dependents(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
-    std::set<std::string_view> to_cancel;
-    for (const Watch& watch : jobs.watches) {
-        const IfNeverSatisfied duty = watch.record.if_never_satisfied;
-        if (duty == IfNeverSatisfied::cancel ||
-            (duty == IfNeverSatisfied::as_the_site_does && site.kills_invalid_dependents))
-            to_cancel.insert(watch.record.job_id);
-    }
+    Parents at_last_look(jobs);
+    if (ChildRepairs repairs(jobs, at_last_look, site); repairs.noted_on.empty()) return std::move(repairs.waiting);
+    jobs.queue = cluster.queue();
     Parents parents(jobs);
-    std::map<std::string, Words> repointed;
-    Words never_satisfied;
-    std::set<std::string> waiting;
-    for (const auto& [id, job] : jobs.queue) {
-        if (!job.pending() || !contains(job.dependency, "after")) continue;
-        const auto [kind, dependency] =
-            repair_dependency(parse_dependency(job.dependency),
-                              [&, &child = job](const auto& term) { return parents.repair_of(term, child); });
-        if (kind != Repair::never_satisfied) waiting.emplace(array_id(id));
-        if (kind == Repair::replace) repointed[format_dependency(dependency)].push_back(id);
-        if (kind == Repair::never_satisfied && to_cancel.contains(array_id(id))) never_satisfied.push_back(id);
-    }
-
+    ChildRepairs repairs(jobs, parents, site);
+    std::map<std::string, std::string> refused; // by child
     const auto report = [&](const Reply& reply, const Words& ids, const std::string& what) {
         jobs.log(
             fmt::format("job {}: {}", join(id_expressions(ids), ","), reply.kind == Reply::done ? what : reply.text));
-        jobs.eventful = jobs.eventful || reply.kind == Reply::done;
+        jobs.eventful = true;
+        for (const std::string& id : ids)
+            if (reply.kind != Reply::done) refused[std::string(array_id(id))] = reply.text;
     };
-    for (const auto& [dependency, ids] : repointed)
+    for (const auto& [dependency, ids] : repairs.repointed)
         report(cluster.update(ids, {.dependency = dependency}), ids,
                dependency.empty() ? "its parents have succeeded" : "now waits for " + dependency.substr(0, 200));
-    if (!never_satisfied.empty())
-        report(cluster.cancel(never_satisfied), never_satisfied, "cancelled, because its dependency can never be met");
-    return waiting;
+    if (const Words& ids = repairs.never_satisfied; !ids.empty())
+        report(cluster.cancel(ids), ids, "cancelled, because its dependency can never be met");
+    for (const auto& [child, complaint] : refused)
+        count_refusal(jobs, *repairs.noted_on.at(child), ChildRepairs::action_for(child), complaint);
+    return std::move(repairs.waiting);
 }
 
 std::set<std::string> awaited_parents(const Queue& queue) {
@@ -92,16 +138,19 @@ std::set<std::string> awaited_parents(const Queue& queue) {
     return parents;
 }
 
-void publish_successors(const StatePaths& paths, const Watch& watch) {
+void publish_successors(Store& store, const Watch& watch) {
     if (!watch.retried()) return;
     Followed followed{.retried = true};
-    for (const Task& task : watch.tasks)
+    for (const Task& task : watch.tasks) {
+        followed.known_until =
+            std::max({followed.known_until, task.first_submit, task.handled_submit, task.original_submit});
         if (!task.is<Completed>())
             followed.unfinished.push_back(task.needs_stand_in() && !task.stand_in.id.empty() ? task.stand_in.id
                                                                                              : task.slurm_id);
-    const auto published = read_followed(paths, watch.record.job_id);
-    if (!published || !published->retried || published->unfinished != followed.unfinished)
-        publish_followed(paths, watch.record.job_id, followed);
+    }
+    if (read_followed(store.paths(), watch.record.job_id) == followed) return;
+    if (const auto holder = holder_of_id(store, watch.record.job_id); holder && holder->token == watch.record.token)
+        publish_followed(store.paths(), watch.record.job_id, followed);
 }
 
 } // namespace sfit

@@ -1,9 +1,10 @@
 #include "agent/retry/steps.hpp"
 
 #include "agent/learning/intake.hpp"
-#include "agent/slurm/job_output.hpp"
+#include "agent/output/reasons.hpp"
 #include "common/os/system.hpp"
 #include "policy/watch/job_updates.hpp"
+#include "policy/watch/owner_actions.hpp"
 
 #include <set>
 
@@ -36,9 +37,10 @@ JobRecord record_from(const QueuedJob& job, const SubmissionRecord& submission) 
 
 void consult_accounting(Cluster& cluster, const Site& site, std::vector<StoppedTask>& stopped) {
     std::set<std::string> ids;
-    for (auto& [ref, queued, attempt] : stopped) {
+    for (auto& [ref, queued, attempt, follows_unseen] : stopped) {
         ids.emplace(array_id(ref.task->slurm_id));
-        if (!site.has_accounting && queued != nullptr) attempt = record_from(*queued, ref.watch->record);
+        if (!site.has_accounting && queued != nullptr && queued->has_ended())
+            attempt = record_from(*queued, ref.watch->record);
     }
     const bool numbers_logs = site.release >= first_release_naming_attempts;
     if (site.has_accounting)
@@ -62,32 +64,53 @@ void resolve_lost_requeue(WatchedJobs& jobs, TaskRef ref, const std::optional<Jo
         jobs.transition(ref, Resubmitting{});
 }
 
-std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, const std::vector<Signature>& signatures,
-                                          const StoppedTask& stopped) {
-    const auto& [ref, queued, attempt] = stopped;
+bool is_undiagnosed(const StoppedTask& stopped) {
+    const auto& [ref, queued, attempt, follows_unseen] = stopped;
+    return attempt && attempt->submitted > ref.task->handled_submit && attempt->state != JobState::requeued &&
+           (queued == nullptr || queued->submitted == attempt->submitted);
+}
+
+/// The job left the queue after sfit had asked for it to be cancelled; only accounting knows whether it ran first.
+void resolve_lost_cancel(WatchedJobs& jobs, TaskRef ref, const std::optional<JobRecord>& attempt) {
+    const bool replaced = ref.task->as<Replacing>().cancel_sent && attempt && attempt->state == JobState::cancelled &&
+                          attempt->elapsed == Seconds(0);
+    if (replaced) ref.task->handled_submit = attempt->submitted;
+    jobs.transition(ref, replaced ? TaskPhase(Resubmitting{}) : Watching{});
+}
+
+/// Deals with what Slurm's record alone decides. Returns whether there is an attempt to diagnose.
+bool sort_out(WatchedJobs& jobs, const StoppedTask& stopped) {
+    const auto& [ref, queued, attempt, follows_unseen] = stopped;
     Task& task = *ref.task;
     if (task.is<Requeueing>() && queued == nullptr) resolve_lost_requeue(jobs, ref, attempt);
-    if (!task.is<Watching>()) return std::nullopt;
-    if (queued != nullptr && queued->state == JobState::cancelled) {
+    if (task.is<Replacing>() && queued == nullptr) resolve_lost_cancel(jobs, ref, attempt);
+    if (task.is<Resubmitting>() && queued == nullptr && is_undiagnosed(stopped) && attempt->elapsed > Seconds(0))
+        leave_to_owner(jobs, ref);
+    if (!task.is<Watching>() || (queued != nullptr && !queued->has_ended())) return false;
+    if (queued == nullptr || queued->state != JobState::cancelled) return true;
+    if (task.no_retry.withdraws_retry() && task.no_retry.kind != StopReason::array_cancelled && queued->never_ran())
+        jobs.transition(ref, Failed{{"its retry is withdrawn: " + describe(task.no_retry)}});
+    else
         jobs.transition(ref, Cancelled{{fmt::format("attempt {} was cancelled", task.attempt)}});
-        return std::nullopt;
-    }
+    return false;
+}
 
-    const bool current = attempt && attempt->submitted > task.handled_submit && attempt->state != JobState::requeued &&
-                         (queued == nullptr || queued->submitted == attempt->submitted);
-    const Words logs = current ? log_paths(ref.watch->record, *attempt) : Words{};
-    const Diagnosis diagnosis =
-        current ? diagnose(*attempt, read_log_tails(logs), signatures, site.memory) : Diagnosis{};
-    if (diagnosis.ending == Ending::unknown) {
-        const Seconds patience = site.has_accounting ? lost_after : Seconds(0);
-        if (queued == nullptr && missing_for(jobs, ref, task.as<Watching>().missing_since, patience))
-            jobs.transition(ref, Forgotten{{"left the queue, and accounting does not say how it ended"}});
-        return std::nullopt;
-    }
+/// Changes the task only in memory, so that nothing of it is kept unless the decision is.
+std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, const std::vector<Signature>& signatures,
+                                          LogFinder& finder, const StoppedTask& stopped) {
+    const auto& [ref, queued, attempt, follows_unseen] = stopped;
+    if (!is_undiagnosed(stopped)) return std::nullopt;
+    Task& task = *ref.task;
+    const SubmissionRecord& record = ref.watch->record;
+    const AttemptLogs logs = finder.logs_of(stopped);
+    const Diagnosis diagnosis = diagnose(*attempt, logs.text, signatures, site.memory, record.hints, task.attempt > 1);
+    if (diagnosis.ending == Ending::unknown) return std::nullopt;
     task.handled_submit = attempt->submitted;
-    task.home_logs = logs;
-    const Run run =
-        run_of_submission(jobs.store, *attempt, diagnosis.run_ending(), ref.watch->record, site, task.limits.memory);
+    logs.give_to(task);
+    if (queued != nullptr) keep_owners_place(site, record, *queued, task);
+    if (diagnosis.retryable && task.first_failure == Instant{})
+        task.first_failure = by_wrappers_clock(record, task, *attempt);
+    const Run run = run_of_submission(jobs.store, *attempt, diagnosis.run_ending(), record, site, task.limits.memory);
     return EndedAttempt{ref, queued, run, diagnosis, attempt->started != Instant{} && run.ending != Ending::cancelled};
 }
 
@@ -101,15 +124,34 @@ void diagnose_stopped_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& sit
     note_cancelled_arrays(jobs, stopped);
     consult_accounting(cluster, site, stopped);
     note_cancelled_arrays(jobs, stopped);
-    jobs.store.transact([&] {
-        std::vector<EndedAttempt> attempts;
-        for (const StoppedTask& task : stopped) {
-            auto ended = diagnose_task(jobs, site, signatures, task);
-            if (!ended) continue;
-            decider.trips.settle_in_place(task.ref, *task.attempt, ended->diagnosis.ending);
+    std::vector<const StoppedTask*> due;
+    jobs.store.in_batches(stopped, [&](const StoppedTask& task) {
+        if (sort_out(jobs, task)) due.push_back(&task);
+    });
+    if (due.empty()) return;
+
+    LogFinder finder(jobs, cluster, site, std::ranges::any_of(due, [](const StoppedTask* task) {
+                         return task->queued != nullptr && task->queued->state != JobState::completed;
+                     }));
+    std::vector<EndedAttempt> attempts;
+    TaskRefs missing;
+    for (const StoppedTask* task : due) {
+        if (auto ended = diagnose_task(jobs, site, signatures, finder, *task)) {
+            decider.trips.settle_in_place(task->ref, *task->attempt, ended->diagnosis.ending);
             attempts.push_back(std::move(*ended));
+        } else if (task->queued == nullptr) {
+            missing.push_back(task->ref);
         }
-        decider.on_attempts_ended(attempts);
+    }
+    TaskRefs failed;
+    for (const EndedAttempt& attempt : attempts)
+        if (attempt.diagnosis.retryable) failed.push_back(attempt.ref);
+    for (const auto& [ref, reason] : owners_objections(jobs, failed)) ref.task->no_retry = reason;
+    decider.on_attempts_ended(attempts);
+    jobs.store.in_batches(missing, [&](TaskRef ref) {
+        if (missing_for(jobs, ref, ref.task->as<Watching>().missing_since,
+                        site.has_accounting ? lost_after : Seconds(0)))
+            jobs.transition(ref, Forgotten{{"left the queue, and accounting does not say how it ended"}});
     });
 }
 

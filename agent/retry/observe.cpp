@@ -2,17 +2,11 @@
 
 #include "common/state/spool.hpp"
 #include "policy/slurm/dependency.hpp"
-#include "policy/watch/retry_rules.hpp"
+#include "policy/watch/owner_actions.hpp"
 #include "wrapper/sentinel.hpp"
 
 namespace sfit {
 namespace {
-
-void forbid_retry(WatchedJobs& jobs, TaskRef ref, const StopReason& why) {
-    if (ref.task->ended() || ref.task->no_retry) return;
-    ref.task->no_retry = why;
-    jobs.save(ref);
-}
 
 void find_by_mark(WatchedJobs& jobs, Watch& watch) {
     if (const QueuedJob* job = marked_job(jobs.queue, watch.record.token)) {
@@ -48,37 +42,72 @@ void note_failure_handlers(WatchedJobs& jobs) {
                     forbid_retry(jobs, {&watch, &task}, {StopReason::child_handles_failure, found->second});
 }
 
+/// Slurm gives its ids out again once it has lost its state. The queue may show that, or a later submission.
+void note_lost_ids(WatchedJobs& jobs, Watch& watch) {
+    std::map<std::string, std::optional<IdHolder>, std::less<>> holders;
+    for (Task& task : watch.tasks) {
+        if (task.slurm_id.empty() || task.id_lost_at != Instant{}) continue;
+        const auto [holder, is_new] = holders.try_emplace(std::string(array_id(task.slurm_id)));
+        if (is_new) holder->second = holder_of_id(jobs.store, holder->first);
+        auto reused = id_reused_at(jobs.queue, task);
+        if (!reused && holder->second && holder->second->token != watch.record.token)
+            reused = holder->second->submitted;
+        if (!reused) continue;
+        task.id_lost_at = *reused;
+        jobs.save({&watch, &task});
+    }
+}
+
 } // namespace
 
+void forbid_retry(WatchedJobs& jobs, TaskRef ref, const StopReason& why) {
+    const StopReason& known = ref.task->no_retry;
+    if (ref.task->ended() || (known && (known.withdraws_retry() || !why.withdraws_retry()))) return;
+    ref.task->no_retry = why;
+    jobs.save(ref);
+}
+
 void note_queue(WatchedJobs& jobs) {
-    jobs.store.transact([&] {
-        for (Watch& watch : jobs.watches) {
-            if (watch.record.watched && watch.record.job_id.empty()) find_by_mark(jobs, watch);
-            for (Task& task : watch.tasks) {
-                const QueuedJob* job = task.seen || task.ended() ? nullptr : jobs.entry({&watch, &task});
-                if (job == nullptr || job->restarts > 0) continue;
-                task.seen = true;
-                task.first_submit = job->submitted;
-                task.was_requeueable = job->requeueable;
-                jobs.save({&watch, &task});
-            }
+    jobs.store.in_batches(jobs.watches, [&](Watch& watch) {
+        if (watch.record.watched && watch.record.job_id.empty()) find_by_mark(jobs, watch);
+        note_lost_ids(jobs, watch);
+        for (Task& task : watch.tasks) {
+            const QueuedJob* job = task.seen || task.ended() ? nullptr : jobs.entry({&watch, &task});
+            if (job == nullptr || job->restarts > 0 || job->unreadable) continue;
+            task.seen = true;
+            task.first_submit = job->submitted;
+            task.was_requeueable = job->requeueable;
+            jobs.save({&watch, &task});
         }
-        note_failure_handlers(jobs);
     });
+    jobs.store.transact([&] { note_failure_handlers(jobs); });
 }
 
 std::vector<StoppedTask> stopped_tasks(WatchedJobs& jobs) {
     std::vector<StoppedTask> stopped;
-    for (const TaskRef ref : jobs.tasks_in<Watching, Requeueing>())
-        if (const QueuedJob* job = jobs.entry(ref); job == nullptr || job->has_ended()) stopped.push_back({ref, job});
+    for (const TaskRef ref : jobs.tasks_in<Watching, Requeueing, Replacing, Resubmitting>()) {
+        const QueuedJob* job = jobs.entry(ref);
+        if (job == nullptr || job->has_ended() || (ref.task->number >= 0 && !job->live()))
+            stopped.push_back({ref, job});
+    }
     return stopped;
 }
 
 void note_cancelled_arrays(WatchedJobs& jobs, const std::vector<StoppedTask>& stopped) {
-    for (Watch* watch : cancelled_arrays(stopped, jobs.queue))
+    for (const WatchedArray& array : cancelled_arrays(stopped, jobs.queue))
         jobs.store.transact([&] {
-            for (Task& task : watch->tasks) forbid_retry(jobs, {watch, &task}, {StopReason::array_cancelled});
+            // The first id stands for the whole job, and a later one for the tasks that it has taken over.
+            for (Task& task : array.first->tasks)
+                if (array.second == array.first->record.job_id || array.second == array_id(task.slurm_id))
+                    forbid_retry(jobs, {array.first, &task}, {StopReason::array_cancelled});
         });
+}
+
+void look_again(WatchedJobs& jobs, Cluster& cluster) {
+    jobs.queue = cluster.queue();
+    note_queue(jobs);
+    note_cancelled_arrays(jobs, stopped_tasks(jobs));
+    note_owner_actions(jobs);
 }
 
 } // namespace sfit

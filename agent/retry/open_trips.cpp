@@ -33,13 +33,10 @@ void OpenTrips::start(TaskRef ref, const Quote& quote, const QueuedJob* queued, 
                                              .charge = quote.price,
                                              .home_job = was_pending ? HomeJob::pending : HomeJob::ended});
     if (!task.is<Away>()) task.stand_in.id.clear();
-    if (task.home_logs.empty()) {
-        JobRecord attempt;
-        attempt.id = task.slurm_id;
-        attempt.raw_id = queued != nullptr ? queued->raw_id : record.job_id;
-        attempt.user = user_name();
-        task.home_logs = log_paths(record, attempt);
-    }
+    if (task.home_logs.empty())
+        task.home_logs = log_paths(
+            patterns_of(record), record.directory,
+            {task.slurm_id, queued != nullptr ? queued->raw_id : record.job_id, record.job.identity.name, user_name()});
     const TaskPhase phase = in_place ? retry_phase(ref, queued, trip.limits) : Away{};
     task.attempt += was_pending ? 0 : 1;
     task.outgrown = was_pending ? Resources{} : task.limits;

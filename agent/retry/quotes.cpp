@@ -5,7 +5,6 @@
 namespace sfit {
 namespace {
 
-/// Where a target names no default partition, any of them might be it.
 Ceilings ceilings_at(const TargetConfig& config, const Site& site, const SubmissionRecord& record, const Task& task) {
     Placement placement = record.placement;
     placement.partitions = config.partition;
@@ -41,7 +40,8 @@ Offer offer_of(const OpenTrips& trips, const Site& home, const TargetConfig& con
             "it takes whole nodes, or its memory is not sfit's to change, so what it would be given cannot be priced");
     Site site = home;
     try {
-        if (remote != nullptr) site = connections.survey(config, now);
+        if (remote != nullptr)
+            site = connections.survey(config, now, request.by_hand ? no_deadline : Milliseconds(2000));
     } catch (const NoAnswer&) {
         if (request.by_hand) throw;
         // It may be back soon, and may be the job's only hope.

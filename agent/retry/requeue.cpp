@@ -1,59 +1,72 @@
 #include "agent/retry/steps.hpp"
 
 #include "agent/output/reasons.hpp"
-#include "agent/slurm/job_output.hpp"
 #include "policy/watch/job_updates.hpp"
+#include "policy/watch/owner_actions.hpp"
 #include "policy/watch/retry_rules.hpp"
 
 namespace sfit {
 namespace {
 
+/// Slurm refuses some requeues for a moment, and others for good.
+void note_refused_requeues(WatchedJobs& jobs, const TaskRefs& sent, const std::string& complaint) {
+    constexpr int most_refusals = 3;
+    jobs.eventful = true;
+    jobs.store.in_batches(sent, [&](TaskRef ref) {
+        if (jobs.failed_entry(ref) == nullptr) return;
+        if (++ref.task->as<Requeueing>().refused_requeues < most_refusals) return jobs.save(ref);
+        jobs.transition(ref, Resubmitting{},
+                        fmt::format("Slurm refused to requeue it ({}), so it is to be a new job", complaint));
+    });
+}
+
 /// scontrol would as readily kill a running job or revive a cancelled one, so the queue is read just before.
 void send_requeues(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
-    const TaskRefs decided = jobs.tasks_in<Requeueing>();
-    if (std::ranges::none_of(decided, [&](TaskRef ref) { return jobs.failed_entry(ref) != nullptr; })) return;
-    jobs.queue = cluster.queue();
-    note_cancelled_arrays(jobs, stopped_tasks(jobs));
-    std::map<bool, Words> due; // by whether they are to be held
-    jobs.store.transact([&] {
-        for (const TaskRef ref : decided) {
-            if (jobs.failed_entry(ref) == nullptr) continue;
-            const bool hold = ref.task->as<Requeueing>().held = needs_hold(ref.watch->record, site);
-            if (ref.task->no_retry)
-                jobs.transition(ref, Failed{{"not retried: " + describe(ref.task->no_retry)}});
-            else if (keep_logs(jobs, ref))
-                due[hold].push_back(ref.task->slurm_id);
-        }
+    TaskRefs decided = jobs.tasks_in<Requeueing>();
+    const auto is_due = [&](TaskRef ref) { return ref.task->is<Requeueing>() && jobs.failed_entry(ref) != nullptr; };
+    if (std::ranges::none_of(decided, is_due)) return;
+    look_again(jobs, cluster);
+    leave_out_doubtful_arrays(jobs, decided);
+    std::map<bool, TaskRefs> due; // by whether they are to be held
+    jobs.store.in_batches(decided, [&](TaskRef ref) {
+        if (!is_due(ref)) return;
+        const bool hold = ref.task->as<Requeueing>().held = needs_hold(ref.watch->record, site);
+        if (ref.task->no_retry) return jobs.transition(ref, Failed{{"not retried: " + describe(ref.task->no_retry)}});
+        if (!keep_logs(jobs, ref)) return;
+        must_append(*ref.task) ? jobs.transition(ref, Resubmitting{}) : due[hold].push_back(ref);
     });
-    // A job whose requeue was refused is tried again at each poll, and as a new job once it is purged.
-    for (const auto& [hold, ids] : due)
-        if (const Reply reply = cluster.requeue(ids, hold); reply.kind == Reply::refused)
-            jobs.log("scontrol requeue: " + reply.text);
-    if (!due.empty()) jobs.queue = cluster.queue();
+    for (const auto& [hold, refs] : due) {
+        const Reply reply = cluster.requeue(slurm_ids(refs), hold);
+        jobs.queue = cluster.queue();
+        note_refused_requeues(jobs, refs, reply.text);
+    }
 }
 
 /// The tasks whose retry is pending. One that has started, or been cancelled, goes back to being watched.
 TaskRefs pending_retries(WatchedJobs& jobs) {
     TaskRefs pending;
-    for (const TaskRef ref : jobs.tasks_in<Requeueing>()) {
+    const TaskRefs refs = jobs.tasks_in<Requeueing>();
+    jobs.store.in_batches(refs, [&](TaskRef ref) {
         const QueuedJob* job = jobs.entry(ref);
-        if (job == nullptr || job->submitted == ref.task->handled_submit || job->state == JobState::completing)
-            continue;
-        job->pending() ? pending.push_back(ref) : jobs.transition(ref, Watching{});
-    }
+        if (job == nullptr || job->unreadable || job->submitted == ref.task->handled_submit ||
+            job->state == JobState::completing)
+            return;
+        if (!job->pending()) return jobs.transition(ref, Watching{});
+        if (!ref.task->no_retry.withdraws_retry()) pending.push_back(ref);
+    });
     return pending;
 }
 
-void start_retries(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& refs) {
-    if (refs.empty()) return;
-    cluster.update(slurm_ids(refs), {.start_soon = true});
+void start_retries(WatchedJobs& jobs, Cluster& cluster, const Site& site, const TaskRefs& refs) {
+    TaskRefs delayed = refs;
+    std::erase_if(delayed, [&](TaskRef ref) { return has_begin_time(*jobs.entry(ref), site); });
+    if (!delayed.empty()) cluster.update(slurm_ids(delayed), {.start_soon = true});
     TaskRefs held = refs;
     std::erase_if(held, [](TaskRef ref) { return !ref.task->as<Requeueing>().held; });
     release_or_replace(jobs, cluster, held);
-    jobs.store.transact([&] {
-        for (const TaskRef ref : refs)
-            if (ref.task->is<Requeueing>())
-                jobs.transition(ref, Watching{}, ref.task->as<Requeueing>().blocked == Resources{} ? "requeued" : "");
+    jobs.store.in_batches(refs, [&](TaskRef ref) {
+        if (ref.task->is<Requeueing>())
+            jobs.transition(ref, Watching{}, ref.task->as<Requeueing>().blocked == Resources{} ? "requeued" : "");
     });
 }
 
@@ -71,7 +84,8 @@ void requeue_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
     });
 
     TaskRefs ready;
-    for (const TaskRef ref : pending_retries(jobs)) {
+    const TaskRefs pending = pending_retries(jobs);
+    jobs.store.in_batches(pending, [&](TaskRef ref) {
         const Requeueing& phase = ref.task->as<Requeueing>();
         if (lacking(ref).empty())
             ready.push_back(ref);
@@ -79,8 +93,8 @@ void requeue_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
             replace_job(jobs, ref,
                         "Slurm did not take the new limits" +
                             (phase.refusal.empty() ? "" : " (" + phase.refusal + ")"));
-    }
-    start_retries(jobs, cluster, ready);
+    });
+    start_retries(jobs, cluster, site, ready);
 }
 
 void send_updates(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& refs,
@@ -91,11 +105,9 @@ void send_updates(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& refs,
         if (const JobUpdate update = update_for(ref); !update.empty()) batches[update.arguments()].push_back(ref);
     for (const auto& batch : batches) {
         const Reply reply = cluster.update(slurm_ids(batch.second), update_for(batch.second[0]));
-        jobs.store.transact([&] {
-            for (const TaskRef ref : batch.second) {
-                on_answer(*ref.task, reply);
-                jobs.save(ref);
-            }
+        jobs.store.in_batches(batch.second, [&](TaskRef ref) {
+            on_answer(*ref.task, reply);
+            jobs.save(ref);
         });
     }
     if (!batches.empty()) jobs.queue = cluster.queue();
@@ -105,26 +117,30 @@ void release_or_replace(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& hel
     const Reply reply = held.empty() ? Reply{} : cluster.release(slurm_ids(held));
     if (reply.kind == Reply::done) return;
     jobs.queue = cluster.queue();
-    for (const TaskRef ref : held) {
-        if (!jobs.is_pending(ref) || !jobs.entry(ref)->held_by_user()) continue;
+    jobs.store.in_batches(held, [&](TaskRef ref) {
+        if (!jobs.is_pending(ref) || !jobs.entry(ref)->held_by_user()) return;
         ref.task->cannot_hold = true;
         replace_job(jobs, ref, fmt::format("Slurm refused to release it ({})", reply.text));
-    }
+    });
 }
 
-bool keep_logs(WatchedJobs& jobs, TaskRef ref) {
-    const int attempt = ref.task->attempt - 1;
-    Words kept;
-    try {
-        kept = set_logs_aside(ref.task->logs, attempt);
-    } catch (const Error& error) {
-        jobs.transition(ref, Failed{{fmt::format("not retried: {}", error.what())}});
-        return false;
-    }
-    ref.task->logs.clear();
-    jobs.save(ref,
-              kept.empty() ? "" : fmt::format("the log of attempt {} is kept as {}", attempt, join(kept, " and ")));
-    return true;
+void replace_job(WatchedJobs& jobs, TaskRef ref, const std::string& why) {
+    Task& task = *ref.task;
+    const bool held = task.is<Releasing>() || (task.is<Requeueing>() && task.as<Requeueing>().held);
+    if (held || !jobs.entry(ref)->held())
+        jobs.transition(ref, Replacing{held, false}, why + ", so it is to be a new job");
+    else if (!task.is<Watching>())
+        jobs.transition(ref, Watching{}, why + ", and it is held, so it is left as it is");
+}
+
+void leave_out_doubtful_arrays(WatchedJobs& jobs, TaskRefs& refs) {
+    std::map<const Watch*, bool> doubtful;
+    std::erase_if(refs, [&](TaskRef ref) {
+        const auto [known, is_new] = doubtful.try_emplace(ref.watch);
+        if (is_new) known->second = may_be_cancelled(*ref.watch, jobs.queue, jobs.now());
+        jobs.eventful = jobs.eventful || known->second;
+        return known->second;
+    });
 }
 
 } // namespace sfit

@@ -4,6 +4,7 @@
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/owner_actions.hpp"
 #include "policy/watch/retry_rules.hpp"
 
 #include <algorithm>
@@ -13,9 +14,7 @@ namespace sfit {
 namespace {
 
 void give_up(WatchedJobs& jobs, const TaskRefs& refs, const std::string& why) {
-    jobs.store.transact([&] {
-        for (const TaskRef ref : refs) jobs.transition(ref, Failed{{"not retried: " + why}});
-    });
+    jobs.store.in_batches(refs, [&](TaskRef ref) { jobs.transition(ref, Failed{{"not retried: " + why}}); });
 }
 
 void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
@@ -23,18 +22,25 @@ void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, I
         add_successor(jobs.store, refs[0].watch->record.token, job_id, submitted);
         for (const TaskRef ref : refs) {
             Task& task = *ref.task;
+            if (task.slurm_id == ref.watch->id_of(task) && task.id_lost_at == Instant{})
+                task.original_submit = std::max(task.handled_submit, task.first_submit);
+            task.id_lost_at = {};
+            task.appends = task.shares_log;
             task.slurm_id = task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
             task.first_submit = submitted;
             task.seen = false;
             task.handled_submit = {};
             jobs.transition(ref, Releasing{}, "submitted again as job " + task.slurm_id);
         }
-        publish_successors(jobs.store.paths(), *refs[0].watch);
+        publish_successors(jobs.store, *refs[0].watch);
     });
 }
 
 /// An array goes in whole, so that its tasks see the same COUNT, MIN and MAX as before; those that
-/// are not needed are cancelled while it is held. Where a job cannot be held, only the needed ones go in.
+/// are not needed are cancelled while it is held. Where a job cannot be held, or the queue has no room for so many,
+/// only the needed ones go in.
+bool goes_in_whole(const Task& task) { return !task.cannot_hold && std::get<Resubmitting>(task.phase).most_tasks == 0; }
+
 Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const TaskRefs& refs) {
     Task& task = *refs[0].task;
     Words options{"--parsable",
@@ -46,9 +52,8 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
     std::vector<int> numbers;
     for (const TaskRef ref : refs) numbers.push_back(ref.task->number);
     const size_t throttle = std::min(record.array.find('%'), record.array.size());
-    if (!task.cannot_hold)
-        options.insert(options.begin(), "--hold");
-    else if (task.number >= 0)
+    if (!task.cannot_hold) options.insert(options.begin(), "--hold");
+    if (task.number >= 0 && !goes_in_whole(task))
         options.push_back("--array=" + format_task_set(numbers) + record.array.substr(throttle));
     if (record.expedited) std::erase(options, "--requeue");
     const MemoryLimit memory = record.memory_option(task.limits);
@@ -58,6 +63,9 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
         options.push_back("--time=" + format_duration(task.limits.time));
     if (task.cpus > 0) options.push_back(fmt::format("--cpus-per-task={}", task.cpus));
     if (!task.partition.empty()) options.push_back("--partition=" + task.partition);
+    if (!task.qos.empty()) options.push_back("--qos=" + task.qos);
+    if (!task.account.empty()) options.push_back("--account=" + task.account);
+    if (task.shares_log) options.emplace_back("--open-mode=append");
     return options;
 }
 
@@ -65,7 +73,7 @@ std::string obstacle(const SubmissionRecord& record, const std::optional<SavedJo
     if (!saved) return "it would have to be a new job, and its script was not saved";
     const std::string script = saved->script.value_or(join(saved->options, " "));
     Words changing{"SLURM_ARRAY_JOB_ID"};
-    if (task.cannot_hold)
+    if (!goes_in_whole(task))
         changing.insert(changing.end(), {"SLURM_ARRAY_TASK_COUNT", "SLURM_ARRAY_TASK_MIN", "SLURM_ARRAY_TASK_MAX"});
     for (const std::string& name : changing)
         if (!record.array.empty() && contains(script, name))
@@ -73,18 +81,39 @@ std::string obstacle(const SubmissionRecord& record, const std::optional<SavedJo
     return {};
 }
 
+/// Under a limit on the jobs in the queue, fewer tasks go in at a time; and one alone waits for others to end.
+void make_room(WatchedJobs& jobs, const TaskRefs& refs, const std::string& complaint) {
+    constexpr Seconds longest_wait = std::chrono::days(7);
+    Resubmitting next = refs[0].task->as<Resubmitting>();
+    const bool shrinks = goes_in_whole(*refs[0].task) && refs[0].watch->tasks.size() > refs.size();
+    const bool waits = !shrinks && refs.size() == 1;
+    const bool is_news = waits && next.first_refused == Instant{};
+    if (is_news) next.first_refused = jobs.now();
+    const auto will_end = [](const auto& entry) { return !entry.second.has_ended() && !entry.second.held(); };
+    if (waits && (std::ranges::none_of(jobs.queue, will_end) || jobs.now() - next.first_refused > longest_wait))
+        return give_up(jobs, refs, "Slurm refused it: " + complaint);
+    next.mark.clear();
+    next.most_tasks = static_cast<int>(shrinks || waits ? refs.size() : refs.size() / 2);
+    if (waits)
+        next.next_try = jobs.now() + std::clamp<Seconds>((jobs.now() - next.first_refused) / 4, Seconds(5), Minutes(5));
+    jobs.store.in_batches(refs, [&](TaskRef ref) {
+        ref.task->as<Resubmitting>() = next;
+        jobs.save(ref, is_news ? fmt::format("it waits for room in the queue ({})", complaint) : "");
+    });
+}
+
 void take_refusal(WatchedJobs& jobs, const Site& site, const TaskRefs& refs, const std::string& complaint) {
+    if (contains(complaint, "MaxSubmit") || contains(complaint, "GrpSubmit")) return make_room(jobs, refs, complaint);
     const SubmissionRecord& record = refs[0].watch->record;
     jobs.store.transact([&] {
         for (const TaskRef ref : refs) {
-            const auto lower =
-                contains(complaint, "MaxSubmit") ? std::nullopt : limits_after_refusal(record, *ref.task, site);
+            const auto lower = limits_after_refusal(record, *ref.task, site);
             if (!lower) {
                 give_up(jobs, {ref}, "Slurm refused it: " + complaint);
                 continue;
             }
             ref.task->limits = *lower;
-            ref.task->as<Resubmitting>() = {};
+            ref.task->as<Resubmitting>().mark.clear();
             jobs.save(ref,
                       fmt::format("Slurm refused it ({}), so it gets {}", complaint, describe_limits(record, *lower)));
         }
@@ -97,18 +126,32 @@ void cancel_replaced_jobs(WatchedJobs& jobs, Cluster& cluster) {
     const TaskRefs refs = jobs.tasks_in<Replacing>();
     if (refs.empty()) return;
     jobs.queue = cluster.queue();
-    TaskRefs pending = refs;
-    std::erase_if(pending, [&](TaskRef ref) { return !jobs.is_pending(ref); });
+    TaskRefs pending;
+    jobs.store.in_batches(refs, [&](TaskRef ref) {
+        Replacing& phase = ref.task->as<Replacing>();
+        if (!jobs.is_pending(ref)) return;
+        if (jobs.entry(ref)->held() && !phase.held && !ref.task->cannot_hold)
+            return jobs.transition(ref, Watching{}, "it is held, so it is left as it is");
+        phase.cancel_sent = true;
+        jobs.save(ref);
+        pending.push_back(ref);
+    });
     const Words pending_ids = slurm_ids(pending);
-    cluster.cancel_or_throw(pending_ids);
-    if (!pending.empty()) jobs.queue = cluster.queue();
-    jobs.store.transact([&] {
-        for (const TaskRef ref : refs) {
-            const QueuedJob* job = jobs.entry(ref);
-            const bool never_ran = job != nullptr ? job->state == JobState::cancelled && job->started >= job->ended
-                                                  : holds(pending_ids, ref.task->slurm_id);
-            if (!jobs.is_pending(ref)) jobs.transition(ref, never_ran ? TaskPhase(Resubmitting{}) : Watching{});
-        }
+    const std::set<std::string> cancelled(pending_ids.begin(), pending_ids.end());
+    const TaskRefs kept = cancel_pending(jobs, cluster, pending);
+    // One that must stay had better run with the limits that it has.
+    TaskRefs held = kept;
+    std::erase_if(held, [](TaskRef ref) { return !ref.task->as<Replacing>().held; });
+    if (!held.empty()) cluster.release(slurm_ids(held));
+    jobs.store.in_batches(kept, [&](TaskRef ref) { jobs.transition(ref, Watching{}); });
+    const TaskRefs rest = jobs.tasks_in<Replacing>();
+    jobs.store.in_batches(rest, [&](TaskRef ref) {
+        const QueuedJob* job = jobs.entry(ref);
+        // Accounting is to tell what became of one that left the queue earlier.
+        if (job != nullptr ? job->pending() || job->unreadable : !cancelled.contains(ref.task->slurm_id)) return;
+        const bool replaced = (job == nullptr || job->never_ran()) && ref.task->as<Replacing>().cancel_sent;
+        if (replaced && job != nullptr) ref.task->handled_submit = job->submitted;
+        jobs.transition(ref, replaced ? TaskPhase(Resubmitting{}) : Watching{});
     });
 }
 
@@ -127,11 +170,15 @@ void submit(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs
     for (const TaskRef ref : refs)
         limits = {std::max(limits.time, ref.task->limits.time), std::max(limits.memory, ref.task->limits.memory)};
     const std::string mark = fmt::format("{}.{}", record.token, random_token().substr(0, 8));
+    jobs.store.in_batches(refs, [&](TaskRef ref) { keep_logs(jobs, ref); });
+    std::erase_if(refs, [](TaskRef ref) { return ref.task->ended(); });
+    const bool appends = std::ranges::any_of(refs, [](TaskRef ref) { return ref.task->shares_log; });
     jobs.store.transact([&] {
-        std::erase_if(refs, [&](TaskRef ref) { return !keep_logs(jobs, ref); });
         for (const TaskRef ref : refs) {
             ref.task->limits = limits;
-            ref.task->as<Resubmitting>() = {mark};
+            ref.task->shares_log = appends;
+            ref.task->as<Resubmitting>().mark = mark;
+            ref.task->as<Resubmitting>().missing_since = {};
             jobs.save(ref);
         }
     });
@@ -140,11 +187,18 @@ void submit(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs
     const Reply reply = cluster.submit(*saved, overrides_for(record, *saved, refs));
     if (reply.kind == Reply::done) adopt(jobs, refs, reply.text, submitted);
     if (reply.kind == Reply::refused) take_refusal(jobs, site, refs, reply.text);
+    if (reply.kind == Reply::unknown)
+        jobs.store.in_batches(refs, [&](TaskRef ref) {
+            ref.task->as<Resubmitting>().unanswered += 1;
+            ref.task->as<Resubmitting>().complaint = reply.text;
+            jobs.save(ref);
+        });
     jobs.eventful = true;
 }
 
 /// Looks for the job that an earlier, unanswered submission may have made. Returns whether to submit again.
 bool settle_doubt(WatchedJobs& jobs, const TaskRefs& refs) {
+    constexpr int most_unanswered = 5;
     const Resubmitting& first = refs[0].task->as<Resubmitting>();
     if (const QueuedJob* job = marked_job(jobs.queue, first.mark)) {
         adopt(jobs, refs, std::string(array_id(job->id)), job->submitted);
@@ -158,64 +212,115 @@ bool settle_doubt(WatchedJobs& jobs, const TaskRefs& refs) {
     });
     if (jobs.now() - first.missing_since < late_arrival) return false;
     // A job that was not held may have run, and been forgotten.
-    if (refs[0].task->cannot_hold) give_up(jobs, refs, "Slurm did not say whether it took the new job");
-    return !refs[0].task->cannot_hold;
+    if (refs[0].task->cannot_hold)
+        give_up(jobs, refs, "Slurm did not say whether it took the new job");
+    else if (first.unanswered >= most_unanswered)
+        give_up(jobs, refs,
+                fmt::format("{} submissions made no job; the last gave: {}", first.unanswered, first.complaint));
+    return !refs[0].task->ended();
 }
 
-/// Jobs with our mark that no task wants: late arrivals, stand-ins, and the spare tasks of a new array.
-Words unwanted_jobs(const WatchedJobs& jobs) {
+/// Held jobs with our mark that no task wants: late arrivals, stand-ins, and the spare tasks of a new array.
+std::map<Watch*, Words> unwanted_jobs(WatchedJobs& jobs) {
     std::set<std::string_view> wanted;
-    std::set<std::string_view> tokens;
+    std::map<std::string_view, Watch*> watches;
     std::set<std::string_view> awaited_marks;
-    for (const Watch& watch : jobs.watches) {
-        tokens.insert(watch.record.token);
+    for (Watch& watch : jobs.watches) {
+        watches[watch.record.token] = &watch;
         for (const Task& task : watch.tasks) {
-            if (!task.is<Releasing>() || !task.no_retry) wanted.insert(task.slurm_id);
+            if ((!task.is<Releasing>() || !task.no_retry) && task.id_lost_at == Instant{}) wanted.insert(task.slurm_id);
             if (task.needs_stand_in()) wanted.insert(task.stand_in.id);
             if (task.is<Resubmitting>()) awaited_marks.insert(std::get<Resubmitting>(task.phase).mark);
         }
     }
-    Words unwanted;
+    std::map<Watch*, Words> unwanted;
     for (const auto& [id, job] : jobs.queue) {
         const std::string_view mark = mark_in(job.comment);
-        const bool of_a_retry = contains(mark, ".") && tokens.contains(mark.substr(0, mark.find('.')));
-        if (of_a_retry && job.pending() && job.reason == "JobHeldUser" && !wanted.contains(id) &&
-            !awaited_marks.contains(mark))
-            unwanted.push_back(id);
+        const auto watch = contains(mark, ".") ? watches.find(mark.substr(0, mark.find('.'))) : watches.end();
+        if (watch != watches.end() && job.pending() && job.reason == "JobHeldUser" && job.restarts == 0 &&
+            !wanted.contains(id) && !awaited_marks.contains(mark))
+            unwanted[watch->second].push_back(id);
     }
     return unwanted;
 }
 
+void cancel_unwanted_jobs(WatchedJobs& jobs, Cluster& cluster) {
+    const std::string action = "cancel a held job that is not needed";
+    auto unwanted = unwanted_jobs(jobs);
+    std::erase_if(unwanted, [&](const auto& entry) { return has_given_up(*entry.first, action); });
+    Words ids;
+    for (const auto& entry : unwanted) ids.insert(ids.end(), entry.second.begin(), entry.second.end());
+    const Reply reply = ids.empty() ? Reply{} : cluster.cancel(ids);
+    for (const auto& entry : unwanted)
+        if (reply.kind != Reply::done) count_refusal(jobs, *entry.first, action, reply.text);
+}
+
 void release_new_jobs(WatchedJobs& jobs, Cluster& cluster) {
     const TaskRefs refs = jobs.tasks_in<Releasing>();
-    if (!refs.empty()) jobs.queue = cluster.queue();
-    cluster.cancel_or_throw(unwanted_jobs(jobs));
-    if (refs.empty()) return;
+    if (!refs.empty()) look_again(jobs, cluster);
+    cancel_unwanted_jobs(jobs, cluster);
     TaskRefs held = refs;
     std::erase_if(held,
                   [&](TaskRef ref) { return !jobs.is_pending(ref) || ref.task->no_retry || ref.task->cannot_hold; });
     release_or_replace(jobs, cluster, held);
-    jobs.store.transact([&] {
-        for (const TaskRef ref : jobs.tasks_in<Releasing>()) jobs.transition(ref, Watching{});
+    const TaskRefs rest = jobs.tasks_in<Releasing>();
+    jobs.store.in_batches(rest, [&](TaskRef ref) {
+        const QueuedJob* job = jobs.entry(ref);
+        if ((job != nullptr && job->unreadable) ||
+            (ref.task->no_retry && jobs.unfinished.contains(ref.watch->record.token)))
+            return;
+        const bool unwanted = ref.task->no_retry && jobs.is_pending(ref) && job->held();
+        jobs.transition(ref,
+                        unwanted ? TaskPhase(Failed{{"not retried: " + describe(ref.task->no_retry)}}) : Watching{});
     });
+}
+
+/// The tasks that can share a submission. A paid task must get no more than was reserved for it, so it goes by itself.
+std::vector<TaskRefs> submissions_for(const TaskRefs& refs) {
+    std::map<std::tuple<Watch*, Words, int, bool, int>, TaskRefs> groups;
+    for (const TaskRef ref : refs) {
+        const Task& task = *ref.task;
+        const auto& phase = std::get<Resubmitting>(task.phase);
+        const Words names{phase.mark, task.partition, task.qos, task.account, task.target.empty() ? "" : task.trip};
+        groups[{ref.watch, names, task.cpus, task.cannot_hold, phase.most_tasks}].push_back(ref);
+    }
+    std::vector<TaskRefs> submissions;
+    submissions.reserve(groups.size());
+    for (auto& group : groups) submissions.push_back(std::move(group.second));
+    std::ranges::sort(submissions, {}, [](const TaskRefs& group) { return std::pair(group[0].watch, group[0].task); });
+    return submissions;
+}
+
+void submit_unless_stopped(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs) {
+    jobs.store.in_batches(refs, [&](TaskRef ref) {
+        if (was_requeued(*ref.task, jobs.entry(ref)))
+            leave_to_owner(jobs, ref);
+        else if (ref.task->no_retry)
+            give_up(jobs, {ref}, describe(ref.task->no_retry));
+    });
+    std::erase_if(refs, [&](TaskRef ref) {
+        return !ref.task->is<Resubmitting>() || (jobs.entry(ref) != nullptr && jobs.entry(ref)->unreadable);
+    });
+    const auto is_waiting = [&](TaskRef ref) { return jobs.now() < ref.task->as<Resubmitting>().next_try; };
+    if (refs.empty() || std::ranges::any_of(refs, is_waiting)) return;
+    const auto most = static_cast<size_t>(refs[0].task->as<Resubmitting>().most_tasks);
+    if (most > 0 && refs.size() > most) refs.resize(most);
+    submit(jobs, cluster, site, refs);
 }
 
 } // namespace
 
 void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
     cancel_replaced_jobs(jobs, cluster);
-    // A paid task must get no more than was reserved for it, so it goes by itself.
-    std::map<std::tuple<Watch*, std::string, std::string, int, bool, std::string>, TaskRefs> groups;
-    for (const TaskRef ref : jobs.tasks_in<Resubmitting>())
-        groups[{ref.watch, ref.task->as<Resubmitting>().mark, ref.task->partition, ref.task->cpus,
-                ref.task->cannot_hold, ref.task->target.empty() ? "" : ref.task->trip}]
-            .push_back(ref);
-    for (auto& [key, refs] : groups) {
-        if (!refs[0].task->as<Resubmitting>().mark.empty() && !settle_doubt(jobs, refs)) continue;
-        for (const TaskRef ref : refs)
-            if (ref.task->no_retry) give_up(jobs, {ref}, describe(ref.task->no_retry));
-        std::erase_if(refs, [](TaskRef ref) { return ref.task->ended(); });
-        if (!refs.empty()) submit(jobs, cluster, site, refs);
+    TaskRefs due = jobs.tasks_in<Resubmitting>();
+    if (!due.empty()) look_again(jobs, cluster);
+    leave_out_doubtful_arrays(jobs, due);
+    // A slow sbatch must not keep the next failure waiting until the controller forgets it.
+    const Instant deadline = jobs.now() + Seconds(15);
+    for (const TaskRefs& refs : submissions_for(due)) {
+        if (jobs.now() > deadline) break;
+        if (refs[0].task->as<Resubmitting>().mark.empty() || settle_doubt(jobs, refs))
+            submit_unless_stopped(jobs, cluster, site, refs);
     }
     release_new_jobs(jobs, cluster);
 }

@@ -3,6 +3,7 @@
 #include "agent/learning/publish.hpp"
 #include "agent/output/reasons.hpp"
 #include "policy/watch/job_updates.hpp"
+#include "policy/watch/owner_actions.hpp"
 #include "wrapper/notes.hpp"
 
 #include <algorithm>
@@ -25,7 +26,8 @@ public:
         std::set<std::string> pending;
         for (Watch& watch : jobs_.watches) {
             const QueuedJobs queued = watch.record.changed() ? first_attempts(jobs_.queue, watch.record) : QueuedJobs{};
-            if (!queued.empty()) pending.insert(watch.record.token);
+            if (queued.empty()) continue;
+            pending.insert(watch.record.token);
             jobs_.store.transact([&] {
                 for (const QueuedJob* job : queued) judge_change(watch, *job);
             });
@@ -160,11 +162,17 @@ private:
             for (const TaskRef ref : pending_retries())
                 if (!judge_retry(ref, *jobs_.entry(ref))) hopeless.push_back(ref);
         });
-        cluster_.cancel_or_throw(slurm_ids(hopeless));
-        jobs_.store.transact([&] {
-            for (const TaskRef ref : hopeless)
+        if (hopeless.empty()) return;
+        std::map<const Task*, std::string> reasons;
+        for (const TaskRef ref : hopeless) reasons[ref.task] = jobs_.entry(ref)->reason;
+        const TaskRefs kept = cancel_pending(jobs_, cluster_, hopeless);
+        jobs_.store.in_batches(kept, [&](TaskRef ref) {
+            jobs_.transition(ref, Failed{{fmt::format("Slurm will never start its retry ({})", reasons[ref.task])}});
+        });
+        jobs_.store.in_batches(hopeless, [&](TaskRef ref) {
+            if (const QueuedJob* job = jobs_.entry(ref); job == nullptr || job->state == JobState::cancelled)
                 jobs_.transition(ref, Failed{{fmt::format("its retry was cancelled: Slurm would never start it ({})",
-                                                          jobs_.entry(ref)->reason)}});
+                                                          reasons[ref.task])}});
         });
     }
 
@@ -172,7 +180,7 @@ private:
     bool judge_retry(TaskRef ref, const QueuedJob& job) {
         Task& task = *ref.task;
         const SubmissionRecord& record = ref.watch->record;
-        if (!may_be_blocked(job.reason)) return true;
+        if (!may_be_blocked(job.reason) || was_raised_by_owner(site_, record, task, job)) return true;
         const ChangedJob changed = changed_job(site_, record, job, task.outgrown, running_, jobs_.now());
         const Blockage blockage = blockage_of(site_, changed, jobs_.now());
         if (!blockage.certain) return true;

@@ -2,21 +2,42 @@
 #pragma once
 
 #include "agent/retry/decide.hpp"
+#include "agent/retry/logs.hpp"
 #include "agent/slurm/cluster.hpp"
 
 #include <set>
 
 namespace sfit {
 
-/// Learns from the queue what takes no accounting: ids that sbatch did not print, submit times,
-/// and children that deal with a job's failure.
+/// Learns from the queue what takes no accounting: ids that sbatch did not print or that Slurm has given out again,
+/// submit times, and children that deal with a job's failure.
 void note_queue(WatchedJobs& jobs);
-
-/// The tasks that have stopped or left the queue.
+/// The tasks that have stopped or left the queue, and the tasks of arrays that are COMPLETING.
 std::vector<StoppedTask> stopped_tasks(WatchedJobs& jobs);
-
+/// Unless the task has ended, or has as strong a reason already.
+void forbid_retry(WatchedJobs& jobs, TaskRef ref, const StopReason& why);
 /// Forbids retries in each array that the user has cancelled as a whole.
 void note_cancelled_arrays(WatchedJobs& jobs, const std::vector<StoppedTask>& stopped);
+
+/// Those of the failed tasks that their owner has submitted again or requeued, or whose folder is gone.
+std::vector<std::pair<TaskRef, StopReason>> owners_objections(const WatchedJobs& jobs, const TaskRefs& refs);
+/// Forbids the retries under way to which there is such an objection.
+void note_owner_actions(WatchedJobs& jobs);
+/// Reads the queue, and notes all of the above, for a step that is about to act.
+void look_again(WatchedJobs& jobs, Cluster& cluster);
+/// For a task that was to be a new job, and whose owner has requeued the old one: that is the retry.
+void leave_to_owner(WatchedJobs& jobs, TaskRef ref);
+/// Cancels the waiting retries that have since been forbidden.
+void withdraw_retries(WatchedJobs& jobs, Cluster& cluster);
+/// Tells the wrapper which failed jobs have a retry under way.
+void publish_retries(WatchedJobs& jobs);
+
+/// Whether Slurm has refused so often to do this to the watch's jobs that sfit no longer asks.
+bool has_given_up(const Watch& watch, const std::string& action);
+/// `action` completes "Slurm refused to".
+void count_refusal(WatchedJobs& jobs, Watch& watch, const std::string& action, const std::string& complaint);
+/// Cancels the tasks' pending jobs, and reads the queue. Returns those that Slurm will not cancel.
+TaskRefs cancel_pending(WatchedJobs& jobs, Cluster& cluster, TaskRefs refs);
 
 /// Diagnoses each attempt at home that has ended, with one query of accounting, and hands it to the decider.
 /// Does nothing to the cluster.
@@ -39,15 +60,12 @@ void send_updates(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& refs,
                   const std::function<void(Task&, const Reply&)>& on_answer);
 
 /// Decides that a new job is to take the place of the task's pending one.
-inline void replace_job(WatchedJobs& jobs, TaskRef ref, const std::string& why) {
-    jobs.transition(ref, Replacing{}, why + ", so it is to be a new job");
-}
-
+/// One that its owner holds is left as it is.
+void replace_job(WatchedJobs& jobs, TaskRef ref, const std::string& why);
+/// Leaves to a later poll the tasks of arrays whose owner may have just cancelled them.
+void leave_out_doubtful_arrays(WatchedJobs& jobs, TaskRefs& refs);
 /// A site that refuses all updates refuses a release too. Such a job is replaced by one that is never held.
 void release_or_replace(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& held);
-
-/// Sets the failed attempt's logs aside. If that fails, ends the task and returns false.
-bool keep_logs(WatchedJobs& jobs, TaskRef ref);
 
 /// Carries out the retries as new jobs. Each is submitted held, with a mark in its comment, and released only once
 /// its id is on disk. So a job whose submission went unanswered never runs: it is adopted, or cancelled.
@@ -65,10 +83,6 @@ std::set<std::string> update_dependents(WatchedJobs& jobs, Cluster& cluster, con
 std::set<std::string> awaited_parents(const Queue& queue);
 
 /// Tells the wrapper which ids now stand for the job, if it has been retried.
-void publish_successors(const StatePaths& paths, const Watch& watch);
-
-/// Tells the configured command of the rescues and surrenders that it has not heard of. A notice is
-/// struck off only once it is sent, so a crash may repeat one, but loses none.
-void send_notices(WatchedJobs& jobs, const Words& command, const std::string& cluster_name);
+void publish_successors(Store& store, const Watch& watch);
 
 } // namespace sfit

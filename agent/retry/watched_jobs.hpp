@@ -14,7 +14,8 @@ struct WatchedJobs {
     std::function<Instant()> now;
     Log log = [](const std::string& /*line*/) {};
     Queue queue;
-    bool eventful = false; ///< something happened, so look again soon
+    bool eventful = false;            ///< something happened, so look again soon
+    std::set<std::string> unfinished; ///< the tokens of watches for which a step must be tried again
 
     const QueuedJob* entry(TaskRef ref) const { return job_of(queue, *ref.watch, *ref.task); }
     bool is_pending(TaskRef ref) const { return entry(ref) != nullptr && entry(ref)->pending(); }

@@ -3,6 +3,7 @@
 #include "agent/learning/sync.hpp"
 #include "agent/output/denials.hpp"
 #include "agent/setup/checkup.hpp"
+#include "agent/store/trouble.hpp"
 #include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/os/files.hpp"
@@ -47,6 +48,9 @@ Finding examine_history(const StatePaths& paths) {
                     fmt::format("jobs keep theirs in {}, and this node in {}", *other, paths.folder),
                     fmt::format("set cluster = \"{}\" in the config, or move the other folder away",
                                 base_name(paths.folder))};
+        if (const auto damaged = count_unreadable(*store); damaged > 0)
+            return {"history", Finding::warning, counted(damaged, "damaged record") + " had to be set aside",
+                    "those jobs are no longer watched; look for them with squeue"};
         return {"history", Finding::ok, counted(count_own_runs(*store), "run") + " of yours"};
     } catch (const Error& error) {
         return {
@@ -64,6 +68,8 @@ bool logout_ends_processes() {
 Finding examine_agent(const StatePaths& paths, const Config& config, bool history_opens) {
     const std::string keep_alive =
         "run `systemctl --user enable --now sfit-agent`, or set sentinel = true under [agent]";
+    if (const std::string trouble = agents_trouble(paths); !trouble.empty())
+        return {"agent", Finding::warning, trouble, "it keeps trying; see " + paths.agent_log()};
     if (const auto agent = Lease::holder(paths.agent_lease()))
         return {"agent", Finding::ok, fmt::format("process {} on {}", agent->pid, agent->host)};
     if (config.sentinel) return {"agent", Finding::ok, "sentinel jobs do its work"};

@@ -23,6 +23,8 @@ public:
 
     virtual Site site() = 0;
     virtual Queue queue() = 0;
+    /// Of the jobs in the queue, by id.
+    virtual std::map<std::string, LogPatterns> logs() = 0;
     /// Every attempt, each job's in order. Only Slurm 25.05 and later know a SLUID.
     virtual std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) = 0;
     virtual std::vector<JobRecord> attempts_between(Instant from, Instant until) = 0;
@@ -35,12 +37,6 @@ public:
 
     /// Here so that tests can control time with the rest of the world.
     virtual Instant now() = 0;
-
-    /// For pending jobs that must be gone before anything more is done.
-    void cancel_or_throw(const Words& ids) {
-        if (const Reply reply = ids.empty() ? Reply{} : cancel(ids); reply.kind != Reply::done)
-            throw NoAnswer("scancel failed: {}", reply.text);
-    }
 };
 
 } // namespace sfit

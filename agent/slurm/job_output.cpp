@@ -1,14 +1,12 @@
 #include "agent/slurm/job_output.hpp"
 
-#include "common/os/error.hpp"
+#include "agent/slurm/job_files.hpp"
 #include "common/os/files.hpp"
-#include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
+#include <filesystem>
+#include <fmt/core.h>
 
 namespace sfit {
 namespace {
@@ -35,18 +33,6 @@ std::optional<std::string> value_for(char mark, size_t width, const PatternValue
     }
 }
 
-std::optional<std::string> tail_of(const std::string& path) {
-    constexpr off_t tail_size = 32 << 10;
-    const Descriptor file(is_regular_file(path) ? open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1);
-    if (!file) return std::nullopt;
-    lseek(file.get(), std::max<off_t>(0, lseek(file.get(), 0, SEEK_END) - tail_size), SEEK_SET);
-    try {
-        return read_up_to(file.get(), tail_size);
-    } catch (const Error&) {
-        return std::nullopt;
-    }
-}
-
 } // namespace
 
 std::string expand_pattern(std::string_view pattern, const PatternValues& values) {
@@ -69,44 +55,33 @@ std::string expand_pattern(std::string_view pattern, const PatternValues& values
     return path += pattern;
 }
 
-Words log_paths(const SubmissionRecord& record, const JobRecord& attempt) {
-    const StepRecord* batch = attempt.batch_step();
-    const PatternValues values{attempt.id,
-                               attempt.raw_id,
-                               record.job.identity.name,
-                               attempt.user,
-                               batch != nullptr ? batch->node_list : attempt.node_list,
-                               attempt.restarts,
-                               attempt.sluid};
+LogPatterns patterns_of(const SubmissionRecord& record) {
     const std::string fallback = record.array.empty() ? "slurm-%j.out" : "slurm-%A_%a.out";
-    Words paths;
-    for (const std::string& pattern :
-         {record.output_pattern.empty() ? fallback : record.output_pattern, record.error_pattern}) {
-        std::string path =
-            lower_case(pattern) == "none" ? "/dev/null" : path_in(record.directory, expand_pattern(pattern, values));
-        if (!pattern.empty() && (paths.empty() || paths[0] != path)) paths.push_back(std::move(path));
-    }
+    return {record.output_pattern.empty() ? fallback : record.output_pattern, record.error_pattern};
+}
+
+Words log_paths(const LogPatterns& patterns, const std::string& directory, const PatternValues& values) {
+    const auto path_of = [&](const std::string& pattern) -> std::string {
+        std::string path = path_in(directory, expand_pattern(pattern, values));
+        if (contains(path, "/.") || contains(path, "//")) path = std::filesystem::path(path).lexically_normal();
+        return lower_case(pattern) == "none" || is_device(path) ? "/dev/null" : path;
+    };
+    Words paths{path_of(patterns.output)};
+    const bool joined = holds(Words{"", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"}, patterns.error);
+    if (std::string error = joined ? paths[0] : path_of(patterns.error); error != paths[0])
+        paths.push_back(std::move(error));
     return paths;
 }
 
-std::optional<std::string> read_log_tails(const Words& paths) {
-    auto last = tail_of(paths.back());
-    if (!last || paths.size() == 1) return last;
-    return tail_of(paths.front()).value_or("") + "\n" + *last;
-}
-
-Words set_logs_aside(const Words& paths, int attempt) {
-    Words kept;
-    for (const std::string& link : paths) {
-        const std::string path = resolved_path(link);
-        if (!is_regular_file(path)) continue;
-        std::string target = fmt::format("{}.attempt{}", path, attempt);
-        for (int copy = 2; modified_at(target); ++copy) target = fmt::format("{}.attempt{}.{}", path, attempt, copy);
-        if (std::rename(path.c_str(), target.c_str()) != 0)
-            throw Error("cannot keep the log {}: {}", path, last_error());
-        kept.push_back(std::move(target));
+bool has_mark(std::string_view pattern, std::string_view marks) {
+    while (contains(pattern, "%") && !contains(pattern, "\\")) {
+        take_until(pattern, '%');
+        pattern.remove_prefix(std::min(pattern.find_first_not_of("0123456789"), pattern.size()));
+        if (pattern.empty()) break;
+        if (contains(marks, pattern.substr(0, 1))) return true;
+        pattern.remove_prefix(1);
     }
-    return kept;
+    return false;
 }
 
 } // namespace sfit

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/state/records.hpp"
-#include "policy/slurm/accounting.hpp"
+#include "policy/slurm/queue.hpp"
+#include "policy/watch/submission_record.hpp"
 
 namespace sfit {
 
@@ -20,14 +20,13 @@ struct PatternValues {
 };
 std::string expand_pattern(std::string_view pattern, const PatternValues& values);
 
-/// The attempt's output file and, if it is another, its error file.
-Words log_paths(const SubmissionRecord& record, const JobRecord& attempt);
+/// Those that the job was submitted with, with Slurm's default for its output.
+LogPatterns patterns_of(const SubmissionRecord& record);
 
-/// The ends of the files, joined. Nothing if the last, where Slurm writes, cannot be read.
-std::optional<std::string> read_log_tails(const Words& paths);
+/// The output file and, if it is another, the error file. What is no file, such as /dev/stdout, is /dev/null.
+Words log_paths(const LogPatterns& patterns, const std::string& directory, const PatternValues& values);
 
-/// Renames each file to NAME.attemptN, since the next attempt would empty it. Overwrites nothing,
-/// and may be repeated. Returns the new names; an Error if a file stays in harm's way.
-Words set_logs_aside(const Words& paths, int attempt);
+/// Whether the pattern has one of these % marks.
+bool has_mark(std::string_view pattern, std::string_view marks);
 
 } // namespace sfit

@@ -221,7 +221,8 @@ Site parse_site(const SiteText& text) {
                          .limits_address_space = value("VSizeFactor").find_first_of("123456789") == 0},
               .kills_invalid_dependents =
                   contains(value("DependencyParameters") + value("SchedulerParameters"), "kill_invalid_depend"),
-              .has_accounting = has_accounting(text.config)};
+              .has_accounting = has_accounting(text.config),
+              .appends_to_logs = holds(Words{"1", "yes"}, lower_case(value("JobFileAppend")))};
     for (Pairs& pairs : records_in(text.partitions, "PartitionName="))
         site.partitions.push_back(parse_partition(std::move(pairs), text));
     add_nodes(site, text);

@@ -2,6 +2,7 @@
 
 #include "agent/accounting/sacct_reader.hpp"
 #include "agent/slurm/site_query.hpp"
+#include "agent/slurm/squeue_rows.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/slurm_command.hpp"
@@ -18,63 +19,6 @@
 namespace sfit {
 namespace {
 
-// Names and comments may hold any printable character and line breaks, but hardly these two.
-constexpr char field_end = '\x1f';
-constexpr char row_end = '\x1e';
-
-constexpr std::array queue_fields{"JobArrayID", "JobID",      "State",      "Reason",    "Dependency", "Partition",
-                                  "QOS",        "BatchHost",  "Name",       "WorkDir",   "Comment",    "RestartCnt",
-                                  "exit_code",  "Requeue",    "SubmitTime", "StartTime", "EndTime",    "TimeLimit",
-                                  "MinMemory",  "tres-alloc", "NumCPUs",    "NumNodes",  "Account",    "MinCPUs"};
-
-/// Up to 22.05 squeue prints the status as wait() gives it, and since then as CODE:SIGNAL.
-int wait_status_of(std::string_view text) {
-    const bool split_up = contains(text, ":");
-    const auto first = parse_integer(take_until(text, ':')).value_or(0);
-    return static_cast<int>(split_up ? (first & 0xff) << 8 | (parse_integer(text).value_or(0) & 0x7f) : first & 0xffff);
-}
-
-QueuedJob parse_queued(std::string_view row) {
-    const auto text = [&] { return std::string(take_until(row, field_end)); };
-    const auto name = [&] {
-        const std::string value = text();
-        return value == "(null)" ? "" : value;
-    };
-    const auto number = [&] { return parse_integer(text()).value_or(0); };
-    // A pending job may have a range.
-    const auto count = [&] {
-        const std::string range = text();
-        return static_cast<int>(
-            std::clamp<std::int64_t>(parse_integer(range.substr(0, range.find('-'))).value_or(1), 1, 1 << 24));
-    };
-    const auto instant = [&] { return Instant(Seconds(number())); };
-    const auto size = [](std::string_view value) { return parse_size(value, {1}).value_or(Mebibytes{}); };
-    return {.id = text(),
-            .raw_id = text(),
-            .state = job_state_named(text()),
-            .reason = text(),
-            .dependency = text(),
-            .partition = text(),
-            .qos = name(),
-            .host = text(),
-            .name = text(),
-            .directory = text(),
-            .comment = text(),
-            .restarts = static_cast<int>(number()),
-            .wait_status = wait_status_of(text()),
-            .requeueable = number() != 0,
-            .submitted = instant(),
-            .started = instant(),
-            .ended = instant(),
-            .time_limit = parse_duration(text()).value_or(Seconds(0)),
-            .memory = size(text()),
-            .total_memory = size(tres_value(text(), "mem")),
-            .cpus = count(),
-            .nodes = count(),
-            .account = name(),
-            .node_cpus = count()};
-}
-
 Words sacct_command(const Words& selection, bool with_sluid = false) {
     Words command{"sacct",
                   "--duplicates",
@@ -86,9 +30,24 @@ Words sacct_command(const Words& selection, bool with_sluid = false) {
     return command;
 }
 
+std::string ask_squeue(const std::string& format) {
+    return ask_slurm(
+        {"squeue", "--me", "--all", "--array", "--noheader", "--noconvert", "--states=all", "--Format=" + format});
+}
+
 std::string own_user() { return fmt::format("--user={}", getuid()); }
 
 std::string utc_text(Instant instant) { return format_utc(instant, "%FT%T"); }
+
+/// sbatch names the limit that a job would pass on a line before its last.
+std::string sbatch_complaint(const CommandResult& result) {
+    constexpr size_t most_lines = 3;
+    Words lines;
+    for (const auto line : split(trim(result.errors).empty() ? result.output : result.errors, '\n'))
+        if (!trim(line).empty()) lines.push_back(printable(trim(line).substr(0, 300)));
+    if (lines.empty() || result.timed_out) return result.complaint();
+    return join({lines.end() - static_cast<std::ptrdiff_t>(std::min(most_lines, lines.size())), lines.end()}, "; ");
+}
 
 /// Runs one command for each id expression; one refusal stands for all.
 Reply for_each_expression(const Words& ids, const std::function<Words(const std::string&)>& command) {
@@ -108,38 +67,25 @@ Reply for_each_expression(const Words& ids, const std::function<Words(const std:
 
 Site SlurmCluster::site() { return parse_site(query_site()); }
 
-std::string queue_format() {
-    Words format;
-    for (const char* field : queue_fields) format.push_back(fmt::format("{}:0{}", field, field_end));
-    return join(format, ",") + row_end;
-}
-
-Queue parse_queue(std::string_view text) {
-    Queue queue;
-    for (std::string_view rest = text; !trim(rest).empty();) {
-        const std::string_view row = take_until(rest, row_end);
-        // To the agent a missing job has ended, so half a listing is worse than none.
-        if (static_cast<size_t>(std::count(row.begin(), row.end(), field_end)) != queue_fields.size())
-            throw NoAnswer("cannot read squeue's output: {}", printable(row.substr(0, 200)));
-        QueuedJob job = parse_queued(trim(row));
-        queue.emplace(job.id, std::move(job));
-    }
+Queue SlurmCluster::queue() {
+    Queue queue = parse_queue(ask_squeue(queue_format()));
+    unreadable_in_queue_ = std::ranges::count_if(queue, [](const auto& entry) { return entry.second.unreadable; });
     return queue;
 }
 
-Queue SlurmCluster::queue() {
-    return parse_queue(ask_slurm({"squeue", "--me", "--all", "--array", "--noheader", "--noconvert", "--states=all",
-                                  "--Format=" + queue_format()}));
-}
+std::map<std::string, LogPatterns> SlurmCluster::logs() { return parse_logs(ask_squeue(logs_format())); }
 
 std::vector<JobRecord> SlurmCluster::attempts_of(const Words& job_ids, bool with_sluid) {
     constexpr size_t ids_per_call = 10000; // fits the kernel's limit on one argument
     std::vector<JobRecord> records;
+    unreadable_in_accounting_ = 0;
     for (size_t first = 0; first < job_ids.size(); first += ids_per_call) {
         const auto ids = std::span(job_ids).subspan(first, std::min(ids_per_call, job_ids.size() - first));
         const Words selection{own_user(), "--jobs=" + join({ids.begin(), ids.end()}, ",")};
-        for (JobRecord& record : read_sacct_text(ask_slurm(sacct_command(selection, with_sluid))))
-            records.push_back(std::move(record));
+        const std::string text = ask_slurm(sacct_command(selection, with_sluid));
+        SacctReader reader([&](JobRecord&& record) { records.push_back(std::move(record)); });
+        for (std::string_view rest = text; !rest.empty();) reader.feed(take_until(rest, '\n'));
+        unreadable_in_accounting_ += reader.finish().skipped;
     }
     std::ranges::stable_sort(records, {}, &JobRecord::submitted);
     return records;
@@ -208,7 +154,7 @@ Reply SlurmCluster::submit(const SavedJob& job, const Words& overrides) {
                     .environment = job.environment,
                     .directory = job.directory,
                     .umask = job.umask,
-                    .timeout = Seconds(300)};
+                    .timeout = Seconds(60)};
     for (const std::string& name : job.withheld)
         if (const auto secret = variable(name.c_str())) command.environment->push_back(name + "=" + *secret);
     Words& words = command.arguments;
@@ -227,8 +173,9 @@ Reply SlurmCluster::submit(const SavedJob& job, const Words& overrides) {
         const SbatchFailure failure = result.timed_out || result.status == 0
                                           ? SbatchFailure::unknown
                                           : sbatch_failure(result.status, result.errors);
-        reply = id ? Reply{Reply::done, *id}
-                   : Reply{failure == SbatchFailure::refused ? Reply::refused : Reply::unknown, result.complaint()};
+        reply =
+            id ? Reply{Reply::done, *id}
+               : Reply{failure == SbatchFailure::refused ? Reply::refused : Reply::unknown, sbatch_complaint(result)};
         if (!id && failure == SbatchFailure::unclear && marked_job(queue(), mark_in(join(overrides, " "))) == nullptr)
             reply.kind = Reply::refused;
     } catch (const NoAnswer&) {

@@ -12,6 +12,7 @@ public:
 
     Site site() override;
     Queue queue() override;
+    std::map<std::string, LogPatterns> logs() override;
     std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) override;
     std::vector<JobRecord> attempts_between(Instant from, Instant until) override;
     Reply requeue(const Words& ids, bool hold) override;
@@ -24,13 +25,14 @@ public:
     /// `whose` is sacct's option for that. Other users' are given as far as the site shows them.
     std::vector<JobRecord> ask_in_windows(const std::string& whose, Instant from, Instant until);
 
+    /// In the latest answers of squeue and of sacct about watched jobs.
+    std::int64_t unreadable_rows() const { return unreadable_in_queue_ + unreadable_in_accounting_; }
+
 private:
+    std::int64_t unreadable_in_queue_ = 0;
+    std::int64_t unreadable_in_accounting_ = 0;
     std::string scratch_;
     Seconds widest_query_ = Seconds::max(); ///< halved until it is within the site's MaxQueryTimeRange
 };
-
-/// The fields for squeue's --Format, and the jobs in what it prints with them. NoAnswer if that cannot be read.
-std::string queue_format();
-Queue parse_queue(std::string_view text);
 
 } // namespace sfit

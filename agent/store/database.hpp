@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/os/suspension.hpp"
 #include "policy/base/units.hpp"
 
 #include <cstdint>
@@ -48,6 +49,7 @@ public:
     void bind(Mebibytes value) { bind(value.count); }
 
 private:
+    SuspensionDelay delay_;
     const Database& database_;
     sqlite3_stmt* statement_;
     int parameter_ = 0;

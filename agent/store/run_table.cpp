@@ -113,8 +113,13 @@ std::int64_t count_own_runs(Store& store) { return store.database().number("SELE
 
 std::int64_t last_run_row(Store& store) { return store.database().number("SELECT coalesce(max(rowid), 0) FROM runs"); }
 
-void own_runs_after(Store& store, std::int64_t row) {
-    store.database().execute("UPDATE runs SET own = 1 WHERE rowid > ?", row);
+void own_runs_after(Store& store, std::int64_t row, const std::string& user) {
+    store.database().execute("UPDATE runs SET own = 1 WHERE rowid > ? AND user = ?", row, user);
+}
+
+void discount_memory_kills(Store& store, const std::string& token, const std::string& id) {
+    store.database().execute("UPDATE runs SET ending = ? WHERE id = ? AND token = ? AND ending = ?",
+                             name_of(Ending::failed), id, token, name_of(Ending::out_of_memory));
 }
 
 } // namespace sfit

@@ -34,7 +34,10 @@ History load_history(Store& store);
 std::int64_t count_own_runs(Store& store);
 
 std::int64_t last_run_row(Store& store);
-/// Makes the runs that were stored after that row the user's own.
-void own_runs_after(Store& store, std::int64_t row);
+/// Makes the runs of `user` that were stored after that row the user's own.
+void own_runs_after(Store& store, std::int64_t row, const std::string& user);
+
+/// For a task whose kills say nothing of its need, so that no later job is raised for them.
+void discount_memory_kills(Store& store, const std::string& token, const std::string& id);
 
 } // namespace sfit

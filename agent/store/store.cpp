@@ -52,6 +52,7 @@ constexpr std::array migrations{R"(
     ALTER TABLE runs ADD COLUMN least_mebibytes REAL;
     ALTER TABLE runs ADD COLUMN time_unstated INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN memory_unstated INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX submissions_by_time ON submissions (submitted);
     DELETE FROM facts WHERE key IN ('synced_from', 'synced_until', 'site_learned');
 )"};
 
@@ -93,7 +94,9 @@ std::unique_ptr<Store> Store::open_to_write(const StatePaths& paths) {
 Store::Store(const StatePaths& paths, std::optional<Lease> lease)
     : paths_(paths), lease_(std::move(lease)), database_(paths.history()) {
     require_private(paths.history());
-    if (lease_) while_waiting(this, [this] { lease_->renew(); });
+    if (!lease_) return;
+    delay_.emplace();
+    while_waiting(this, [this] { lease_->renew(); });
 }
 
 Store::~Store() { while_waiting(this, nullptr); }
@@ -118,6 +121,7 @@ void Store::upgrade() {
 }
 
 void Store::transact(const std::function<void()>& work) {
+    keep_leases_alive();
     if (database_.in_transaction()) return work();
     require_lease();
     database_.execute("BEGIN IMMEDIATE");

@@ -5,6 +5,7 @@
 #include "common/os/lease.hpp"
 
 #include <functional>
+#include <set>
 
 namespace sfit {
 
@@ -23,6 +24,15 @@ public:
 
     /// Runs `work` as one transaction, which commits only if the lease is still held. They may nest.
     void transact(const std::function<void()>& work);
+    /// Does `work` for each item, in transactions that are short enough to keep nobody waiting.
+    template <typename Items> void in_batches(Items& items, const auto& work) {
+        constexpr std::chrono::milliseconds longest{500};
+        for (auto item = items.begin(); item != items.end();)
+            transact([&] {
+                const auto until = std::chrono::steady_clock::now() + longest;
+                while (item != items.end() && std::chrono::steady_clock::now() < until) work(*item++);
+            });
+    }
     /// An Error if the lease is lost. Call it before any action on the cluster.
     void require_lease();
 
@@ -30,6 +40,9 @@ public:
     std::optional<Instant> instant(std::string_view key);
     void set_value(std::string_view key, std::string_view value);
     void set_instant(std::string_view key, Instant value);
+
+    /// The tokens of the submissions and trips whose rows were passed over, because they could not be read.
+    std::set<std::string> unreadable;
 
     const StatePaths& paths() const { return paths_; }
     Database& database() { return database_; }
@@ -39,6 +52,7 @@ private:
     void upgrade();
 
     StatePaths paths_;
+    std::optional<SuspensionDelay> delay_;
     std::optional<Lease> lease_;
     Database database_;
 };

@@ -22,7 +22,7 @@ void fields(Row& x, auto&& f) {
     std::string state(name_of(x.state));
     f("state", state);
     x.state = job_state_named(state);
-    f("by_order", x.by_order); f("exit_code", x.exit_code); f("signal", x.signal);
+    f("by_order", x.by_order); f("by_user", x.by_user); f("exit_code", x.exit_code); f("signal", x.signal);
     f("started", x.started); f("ended", x.ended); f("elapsed", x.elapsed); f("nodes", x.nodes); f("tasks", x.tasks);
     f("cpus", x.cpus); f("allocated_memory", x.allocated_memory); f("largest_task", x.largest_task);
     f("all_tasks", x.all_tasks); f("sampled_cpu_time", x.sampled_cpu_time);
@@ -54,6 +54,23 @@ void fields(Trip& x, auto&& f) {
 }
 // clang-format on
 
+namespace {
+
+/// From the token and the trip. One that cannot be read, or whose submission cannot, is noted and passed over.
+std::optional<Trip> read_trip(Store& store, Query& row) {
+    const std::string token = row.text();
+    const std::string bytes = row.text();
+    try {
+        if (auto trip = from_cbor<Trip>(bytes); !store.unreadable.contains(trip.submission)) return trip;
+    } catch (const Error&) {
+        // It is counted with the others.
+    }
+    store.unreadable.insert(token);
+    return std::nullopt;
+}
+
+} // namespace
+
 void Trip::enter(TripPhase next, Instant now) {
     // A submission that certainly had no effect is the only way back.
     const bool allowed = is_in<Closed>(next)    ? is<Closing, InPlace>()
@@ -83,8 +100,9 @@ void put_trip(Store& store, const Trip& trip) {
 
 std::list<Trip> load_open_trips(Store& store) {
     std::list<Trip> trips;
-    Query rows = store.database().query("SELECT trip FROM trips WHERE open ORDER BY decided");
-    while (rows.next()) trips.push_back(from_cbor<Trip>(rows.text()));
+    Query rows = store.database().query("SELECT token, trip FROM trips WHERE open ORDER BY decided");
+    while (rows.next())
+        if (auto trip = read_trip(store, rows)) trips.push_back(std::move(*trip));
     trips.sort([](const Trip& a, const Trip& b) { return a.next_look < b.next_look; });
     return trips;
 }
@@ -108,9 +126,10 @@ TargetStats target_stats(Store& store, const std::string& target, Instant at) {
     constexpr std::chrono::days remembered{60};
     std::vector<TripResult> results;
     Query rows = store.database().query(
-        "SELECT trip FROM trips WHERE target = ? AND decided >= ? ORDER BY decided DESC LIMIT 50", target,
+        "SELECT token, trip FROM trips WHERE target = ? AND decided >= ? ORDER BY decided DESC LIMIT 50", target,
         Instant(at - remembered));
-    while (rows.next()) results.push_back(from_cbor<Trip>(rows.text()).result);
+    while (rows.next())
+        if (const auto trip = read_trip(store, rows)) results.push_back(trip->result);
     std::ranges::reverse(results);
     return stats_of(results);
 }

@@ -3,6 +3,7 @@
 #include "common/os/error.hpp"
 #include "common/state/json_fields.hpp"
 #include "policy/slurm/task_set.hpp"
+#include <unordered_map>
 
 namespace sfit {
 
@@ -10,9 +11,13 @@ namespace sfit {
 void fields(Watching& x, auto&& f) { f("missing_since", x.missing_since); f("update_answered", x.update_answered); }
 void fields(Requeueing& x, auto&& f) {
     f("blocked", x.blocked); f("held", x.held); f("update_answered", x.update_answered); f("outcome", x.refusal);
-    f("missing_since", x.missing_since);
+    f("missing_since", x.missing_since); f("refused_requeues", x.refused_requeues);
 }
-void fields(Resubmitting& x, auto&& f) { f("mark", x.mark); f("missing_since", x.missing_since); }
+void fields(Replacing& x, auto&& f) { f("held", x.held); f("cancel_sent", x.cancel_sent); }
+void fields(Resubmitting& x, auto&& f) {
+    f("mark", x.mark); f("missing_since", x.missing_since); f("unanswered", x.unanswered); f("complaint", x.complaint);
+    f("most_tasks", x.most_tasks); f("first_refused", x.first_refused); f("next_try", x.next_try);
+}
 void fields(Ended& x, auto&& f) { f("outcome", x.summary); f("notice_due", x.notice_due); }
 void fields(Completed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("step_killed", x.step_killed); }
 void fields(Failed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("may_migrate", x.may_migrate); }
@@ -25,29 +30,55 @@ void fields(Task& x, auto&& f) {
     f("home_logs", x.home_logs); f("failed_targets", x.failed_targets); f("lost_submissions", x.lost_submissions);
     f("sent_by_hand_to", x.sent_by_hand_to); f("stand_in_sent", x.stand_in.sent); f("early_raise", x.early_raise);
     f("outgrown", x.outgrown); f("was_requeueable", x.was_requeueable); f("cannot_hold", x.cannot_hold);
+    f("original_submit", x.original_submit); f("id_lost_at", x.id_lost_at); f("first_failure", x.first_failure);
+    f("qos", x.qos); f("account", x.account); f("log_sizes", x.log_sizes); f("shares_log", x.shares_log);
+    f("appends", x.appends);
 }
 // clang-format on
 
 namespace {
 
-/// The rows must be record, open, changed.
+/// The same row is read many times over, as an array's record is for each task, and decoding costs far more than that.
+template <typename Value> Value decoded(const std::string& bytes, Value (*decode)(std::string_view)) {
+    constexpr size_t most_kept = 64;
+    thread_local std::unordered_map<std::string, Value> kept;
+    if (const auto found = kept.find(bytes); found != kept.end()) return found->second;
+    if (kept.size() == most_kept) kept.clear();
+    return kept.emplace(bytes, decode(bytes)).first->second;
+}
+
+/// What `read` makes of a submission's rows. If they are damaged, the store is told so.
+template <typename Read> auto unless_damaged(Store& store, const std::string& token, const Read& read) {
+    try {
+        return std::optional(read());
+    } catch (const Error&) {
+        store.unreadable.insert(token);
+        return std::optional<decltype(read())>();
+    }
+}
+
+/// From a row's next columns, the token and the record.
+std::optional<SubmissionRecord> read_record(Store& store, Query& row) {
+    const std::string token = row.text();
+    return unless_damaged(store, token, [bytes = row.text()] { return decoded(bytes, decode<SubmissionRecord>); });
+}
+
+/// The rows must be token, record, open, changed.
 std::vector<Watch> read_watches(Store& store, Query rows) {
     std::vector<Watch> watches;
     while (rows.next()) {
-        Watch watch{
-            .record = decode<SubmissionRecord>(rows.text()), .open = rows.integer() != 0, .changed = rows.instant()};
-        Query tasks =
-            store.database().query("SELECT task FROM tasks WHERE token = ? ORDER BY number", watch.record.token);
-        while (tasks.next()) watch.tasks.push_back(from_cbor<Task>(tasks.text()));
-        watches.push_back(std::move(watch));
+        auto record = read_record(store, rows);
+        if (!record) continue;
+        Watch watch{.record = std::move(*record), .open = rows.integer() != 0, .changed = rows.instant()};
+        const std::string& token = watch.record.token;
+        for (Query tasks = store.database().query("SELECT task FROM tasks WHERE token = ? ORDER BY number", token);
+             tasks.next();)
+            if (auto task =
+                    unless_damaged(store, token, [bytes = tasks.text()] { return decoded(bytes, from_cbor<Task>); }))
+                watch.tasks.push_back(std::move(*task));
+        if (!store.unreadable.contains(token)) watches.push_back(std::move(watch));
     }
     return watches;
-}
-
-std::vector<SubmissionRecord> read_records(Query rows) {
-    std::vector<SubmissionRecord> records;
-    while (rows.next()) records.push_back(decode<SubmissionRecord>(rows.text()));
-    return records;
 }
 
 } // namespace
@@ -79,33 +110,44 @@ void add_successor(Store& store, const std::string& token, const std::string& jo
     store.database().execute("INSERT OR REPLACE INTO successors VALUES (?, ?, ?)", job_id, token, submitted);
 }
 
+std::optional<IdHolder> holder_of_id(Store& store, std::string_view job_id, Instant before) {
+    Query query =
+        store.database().query("SELECT token, submitted FROM submissions WHERE job_id = ?1 AND submitted <= ?2 "
+                               "UNION ALL SELECT token, submitted FROM successors WHERE job_id = ?1 AND "
+                               "submitted <= ?2 ORDER BY submitted DESC LIMIT 1",
+                               job_id, before);
+    return query.next() ? std::optional(IdHolder{query.text(), query.instant()}) : std::nullopt;
+}
+
 std::optional<Match> find_submission(Store& store, std::string_view job_id, Instant before) {
-    Query query = store.database().query(
-        "SELECT record, submitted AS at FROM submissions WHERE job_id = ?1 AND submitted <= ?2 UNION ALL "
-        "SELECT record, s.submitted FROM successors s JOIN submissions USING (token) WHERE s.job_id = ?1 AND "
-        "s.submitted <= ?2 "
-        "ORDER BY at DESC LIMIT 1",
-        job_id, before);
-    if (!query.next()) return std::nullopt;
-    return Match{decode<SubmissionRecord>(query.text()), query.instant()};
+    const auto holder = holder_of_id(store, job_id, before);
+    if (!holder) return std::nullopt;
+    Query row = store.database().query("SELECT token, record FROM submissions WHERE token = ?", holder->token);
+    auto record = row.next() ? read_record(store, row) : std::nullopt;
+    return record ? std::optional(Match{std::move(*record), holder->submitted}) : std::nullopt;
 }
 
 std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string& name, Instant submitted) {
-    Query query = store.database().query("SELECT record FROM submissions WHERE job_id = '' AND submitted BETWEEN ?1 - "
-                                         "30 AND ?1 + 30 AND name = ?2 AND NOT watched "
-                                         "ORDER BY abs(submitted - ?1), rowid LIMIT 1",
-                                         submitted, name);
-    return query.next() ? std::optional(decode<SubmissionRecord>(query.text())) : std::nullopt;
+    Query query =
+        store.database().query("SELECT token, record FROM submissions WHERE job_id = '' AND submitted BETWEEN "
+                               "?1 - 30 AND ?1 + 30 AND name = ?2 AND NOT watched "
+                               "ORDER BY abs(submitted - ?1), rowid LIMIT 1",
+                               submitted, name);
+    return query.next() ? read_record(store, query) : std::nullopt;
 }
 
-std::vector<SubmissionRecord> submissions_after(Store& store, Instant after, const SubmissionRecord& like) {
-    return read_records(
-        store.database().query("SELECT record FROM submissions WHERE submitted > ? AND name = ? AND token != ?", after,
-                               like.job.identity.name, like.token));
+void visit_submissions(Store& store, Instant since, const std::set<std::string>& names,
+                       const std::function<void(const SubmissionRecord&)>& visit) {
+    Query rows = store.database().query("SELECT name, token, record FROM submissions WHERE submitted >= ?", since);
+    while (rows.next())
+        if (const auto record = names.contains(rows.text()) ? read_record(store, rows) : std::nullopt) visit(*record);
 }
 
 std::vector<SubmissionRecord> submissions_with_cuts(Store& store) {
-    return read_records(store.database().query("SELECT record FROM submissions WHERE cut"));
+    std::vector<SubmissionRecord> records;
+    for (Query rows = store.database().query("SELECT token, record FROM submissions WHERE cut"); rows.next();)
+        if (auto record = read_record(store, rows)) records.push_back(std::move(*record));
+    return records;
 }
 
 void note_cut_ended(Store& store, const std::string& token) {
@@ -117,23 +159,28 @@ std::optional<Instant> earliest_submission(Store& store) {
     return query.next() ? std::optional(query.instant()) : std::nullopt;
 }
 
+std::optional<Watch> try_load_watch(Store& store, const std::string& token) {
+    auto watches = read_watches(
+        store, store.database().query("SELECT token, record, open, changed FROM submissions WHERE token = ?", token));
+    return watches.empty() ? std::nullopt : std::optional(std::move(watches[0]));
+}
+
 Watch load_watch(Store& store, const std::string& token) {
-    return read_watches(store,
-                        store.database().query("SELECT record, open, changed FROM submissions WHERE token = ?", token))
-        .at(0);
+    if (auto watch = try_load_watch(store, token)) return std::move(*watch);
+    throw Error("the job's record in {} is damaged, so it is not watched", store.paths().history());
 }
 
 std::vector<Watch> load_open_watches(Store& store) {
     return read_watches(
-        store,
-        store.database().query("SELECT record, open, changed FROM submissions WHERE open ORDER BY submitted, rowid"));
+        store, store.database().query(
+                   "SELECT token, record, open, changed FROM submissions WHERE open ORDER BY submitted, rowid"));
 }
 
 std::vector<Watch> load_recent_watches(Store& store, Instant since) {
-    return read_watches(store,
-                        store.database().query("SELECT record, open, changed FROM submissions WHERE watched AND (open "
-                                               "OR changed >= ?) ORDER BY submitted, length(job_id), job_id",
-                                               since));
+    return read_watches(
+        store, store.database().query("SELECT token, record, open, changed FROM submissions WHERE watched AND (open "
+                                      "OR changed >= ?) ORDER BY submitted, length(job_id), job_id",
+                                      since));
 }
 
 bool has_watched_work(Store& store) {
@@ -144,6 +191,21 @@ bool has_open_work(Store& store) {
     return store.database()
         .query("SELECT 1 FROM submissions WHERE open UNION ALL SELECT 1 FROM trips WHERE open LIMIT 1")
         .next();
+}
+
+void close_unreadable(Store& store) {
+    if (store.unreadable.empty()) return;
+    store.transact([&] {
+        int closed = 0;
+        for (const std::string& token : store.unreadable)
+            closed += store.database().execute("UPDATE submissions SET open = 0 WHERE open AND token = ?", token) +
+                      store.database().execute("UPDATE trips SET open = 0 WHERE open AND token = ?", token);
+        if (closed > 0) store.set_value("unreadable_rows", std::to_string(count_unreadable(store) + closed));
+    });
+}
+
+std::int64_t count_unreadable(Store& store) {
+    return parse_integer(store.value("unreadable_rows").value_or("")).value_or(0);
 }
 
 void add_event(Store& store, const std::string& token, const Event& event) {
@@ -177,9 +239,9 @@ NamedJob find_named_job(Store& store, const std::string& text) {
     const auto number = task_index(text);
     if (!all_digits(array_id(text)) || (contains(text, "_") && !number))
         throw Error("{} is not a job id such as 123 or 123_4", printable(text));
-    const auto match = find_submission(store, array_id(text));
-    if (!match) throw Error("job {} was not submitted through sfit on this cluster, or sfit stood aside for it", text);
-    NamedJob job{load_watch(store, match->record.token), number};
+    const auto holder = holder_of_id(store, array_id(text));
+    if (!holder) throw Error("job {} was not submitted through sfit on this cluster, or sfit stood aside for it", text);
+    NamedJob job{load_watch(store, holder->token), number};
     if (number && job.watch.record.watched && job.watch.find(*number) == nullptr)
         throw Error("job {} has no task {}", array_id(text), *number);
     return job;

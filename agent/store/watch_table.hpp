@@ -20,17 +20,25 @@ struct Match {
     Instant submitted; ///< when the id that was asked for was given to it
 };
 
+struct IdHolder {
+    std::string token;
+    Instant submitted;
+};
 /// The latest submission that had this id, or a successor with it, no later than `before`.
+std::optional<IdHolder> holder_of_id(Store& store, std::string_view job_id, Instant before = Instant::max());
+/// The same, with its record.
 std::optional<Match> find_submission(Store& store, std::string_view job_id, Instant before = Instant::max());
 /// An unwatched submission whose id sbatch did not print, by name and moment.
 std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string& name, Instant submitted);
 std::optional<Instant> earliest_submission(Store& store);
-/// The others with the name of `like`.
-std::vector<SubmissionRecord> submissions_after(Store& store, Instant after, const SubmissionRecord& like);
+void visit_submissions(Store& store, Instant since, const std::set<std::string>& names,
+                       const std::function<void(const SubmissionRecord&)>& visit);
 /// Those whose cut still counts as in flight.
 std::vector<SubmissionRecord> submissions_with_cuts(Store& store);
 void note_cut_ended(Store& store, const std::string& token);
 
+// A submission whose rows cannot be read is passed over, and noted in Store::unreadable.
+std::optional<Watch> try_load_watch(Store& store, const std::string& token);
 Watch load_watch(Store& store, const std::string& token);
 std::vector<Watch> load_open_watches(Store& store);
 /// Watched submissions that are open or have changed since `since`, oldest first.
@@ -38,6 +46,9 @@ std::vector<Watch> load_recent_watches(Store& store, Instant since);
 bool has_watched_work(Store& store);
 /// Whether any submission or trip is open.
 bool has_open_work(Store& store);
+/// Closes the open submissions and trips that were found unreadable, and counts them.
+void close_unreadable(Store& store);
+std::int64_t count_unreadable(Store& store);
 
 struct Event {
     int number; ///< the task's

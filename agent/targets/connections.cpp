@@ -1,7 +1,6 @@
 #include "agent/targets/connections.hpp"
 
 #include "agent/store/trip.hpp"
-#include "common/os/process.hpp"
 
 #include <algorithm>
 
@@ -39,9 +38,7 @@ std::unique_ptr<Target> make_target(const TargetConfig& config, Cluster& home) {
     return std::make_unique<PartitionTarget>(config.partition, home);
 }
 
-bool is_ready(const std::future<void>& transfer, Seconds patience = Seconds(0)) {
-    return transfer.wait_for(patience) == std::future_status::ready;
-}
+constexpr std::ptrdiff_t most_calls_to_a_target = 8;
 
 } // namespace
 
@@ -54,46 +51,63 @@ Target& Connections::target(const TargetConfig& config) {
     return *target;
 }
 
-const Site& Connections::survey(const TargetConfig& config, Instant now) {
+std::ptrdiff_t Connections::Connection::calls_under_way() const {
+    return std::ranges::count_if(clients, [](const Client& client) { return !is_done(client.last); });
+}
+
+Connections::Call Connections::start(const TargetConfig& config, Work work) {
+    auto& clients = connections_[encode(config)].clients;
+    auto idle = std::ranges::find_if(clients, [](const Client& client) { return is_done(client.last); });
+    const std::shared_ptr<Target> far = idle != clients.end() ? idle->target : factory_(config);
+    Call call = std::async(std::launch::async, [far, work = std::move(work)] { return work(*far->remote()); });
+    (idle != clients.end() ? *idle : clients.emplace_back()) = {far, call};
+    return call;
+}
+
+const Site& Connections::survey(const TargetConfig& config, Instant now, Milliseconds patience) {
     Connection& connection = connections_[encode(config)];
-    if (now >= connection.fresh_until) {
-        try {
-            connection.site = target(config).survey();
-            connection.failure = nullptr;
-        } catch (const Error&) {
-            connection.failure = std::current_exception();
-        }
-        connection.fresh_until = now + Minutes(connection.failure ? 2 : 15);
+    if (!connection.survey.valid() || (is_done(connection.survey) && now >= connection.fresh_until)) {
+        connection.survey = start(config, [](RemoteTarget& far) { return std::any(far.survey()); });
+        connection.surveyed = now;
+        done_within(connection.survey, patience);
     }
-    if (connection.failure) std::rethrow_exception(connection.failure);
-    return connection.site;
+    connection.fresh_until = connection.surveyed + Minutes(2);
+    if (!is_done(connection.survey)) throw NoAnswer("it does not answer");
+    const Site& site = std::any_cast<const Site&>(connection.survey.get());
+    connection.fresh_until = connection.surveyed + Minutes(15);
+    return site;
 }
 
-bool Connections::transfer(const std::string& token, const TargetConfig& config,
+const std::any& Connections::result_of(const std::string& token, const std::string& name, const TargetConfig& config,
+                                       Work work) {
+    if (!has_call(token, name)) {
+        // A target that is busy already gets only a moment, so that many trips to a slow one cost little.
+        const bool busy = connections_[encode(config)].calls_under_way() > 0;
+        const Call call = start(config, std::move(work));
+        calls_[token][name] = call;
+        done_within(call, patient_ ? no_deadline : Milliseconds(busy ? 200 : 2000));
+    }
+    const Call& call = calls_[token][name];
+    if (!is_done(call)) throw StillWaiting{};
+    return call.get();
+}
+
+void Connections::transfer(const std::string& token, const TargetConfig& config,
                            std::function<void(RemoteTarget&)> work) {
-    constexpr long most_at_once = 4;
-    auto running = transfers_.find(token);
-    if (running == transfers_.end()) {
-        if (std::ranges::count_if(transfers_, [](const auto& t) { return !is_ready(t.second); }) >= most_at_once)
-            return false;
-        auto own = [target = factory_(config), work = std::move(work)] { work(*target->remote()); };
-        running = transfers_.emplace(token, std::async(std::launch::async, std::move(own))).first;
-        for (int seconds = 0; (patient_ || seconds < 3) && !is_ready(running->second, Seconds(1)); ++seconds)
-            keep_leases_alive();
-    }
-    if (!is_ready(running->second)) return false;
-    transfers_.extract(running).mapped().get();
-    return true;
+    if (!has_call(token, "transfer") && connections_[encode(config)].calls_under_way() >= most_calls_to_a_target / 2)
+        throw StillWaiting{};
+    call(token, "transfer", config, std::move(work));
 }
 
-bool Connections::is_transferring(const std::string& token) const {
-    const auto running = transfers_.find(token);
-    return running != transfers_.end() && !is_ready(running->second);
+bool Connections::has_call(const std::string& token, const std::string& name) const {
+    return calls_.contains(token) && calls_.at(token).contains(name);
 }
 
-bool Connections::abandon_transfer(const std::string& token) {
-    std::erase_if(transfers_, [&](const auto& entry) { return entry.first == token && is_ready(entry.second); });
-    return !transfers_.contains(token);
+bool Connections::can_call(const std::string& token, const TargetConfig& config) {
+    const auto own = calls_.find(token);
+    if (own != calls_.end() && !std::ranges::all_of(own->second, [](const auto& call) { return is_done(call.second); }))
+        return false;
+    return connections_[encode(config)].calls_under_way() < most_calls_to_a_target;
 }
 
 } // namespace sfit

@@ -30,6 +30,8 @@ struct StatePaths {
     std::string damaged() const { return folder + "/damaged"; }
     std::string saved() const { return folder + "/saved"; }
     std::string followed() const { return folder + "/followed"; }
+    std::string retries() const { return folder + "/retries"; }
+    std::string trouble() const { return folder + "/trouble"; }
     std::string cuts() const { return folder + "/cuts"; }
     std::string trips() const { return folder + "/trips"; }
     std::string writer_lease() const { return folder + "/writer"; }

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <thread>
+
 namespace sfit {
 namespace {
 
@@ -36,29 +38,45 @@ std::string birth_of(std::string_view pid) {
     return fields.size() > 19 && fields[0] != "Z" ? std::string(fields[19]) : "";
 }
 
-std::optional<Lease::Holder> holder_of(const std::string& path) {
+/// Whoever took the lease last, unless they have released it or are known to be dead.
+std::optional<Lease::Holder> last_holder(const std::string& path) {
     // Opening the file makes NFS fetch its current times.
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     struct stat status {};
-    if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
-    const Instant renewed{Seconds(status.st_mtime)};
-    if (now() - renewed >= Lease::lifetime) return std::nullopt;
+    if (!file || fstat(file.get(), &status) != 0 || status.st_mtime == 0) return std::nullopt;
     const std::string text = read_up_to(file.get(), 1024);
     const auto words = split_words(text);
     if (!text.ends_with('\n') || words.size() != 4) return std::nullopt;
     if (words[0] == host_name() && words[1] == pid_space() && birth_of(words[2]) != words[3]) return std::nullopt;
-    return Lease::Holder{std::string(words[0]), static_cast<int>(parse_integer(words[2]).value_or(0)), renewed};
+    return Lease::Holder{std::string(words[0]), static_cast<int>(parse_integer(words[2]).value_or(0)),
+                         Instant(Seconds(status.st_mtime))};
+}
+
+/// By the clock that stamps the files, which on NFS is the server's.
+bool looks_lapsed(const Lease::Holder& holder, const std::string& folder) {
+    return std::chrono::abs(file_clock(folder) - holder.renewed) >= Lease::lifetime;
+}
+
+/// Lustre stamps a file by the writer's clock, so an old time proves nothing until it is seen to stand still.
+bool is_held(const std::string& folder, std::int64_t number) {
+    constexpr Seconds observation{3};
+    const auto holder = last_holder(file_of(folder, number));
+    if (!holder || !looks_lapsed(*holder, folder)) return holder.has_value();
+    std::this_thread::sleep_for(observation);
+    const auto later = last_holder(file_of(folder, number));
+    return later && later->renewed != holder->renewed;
 }
 
 } // namespace
 
 std::optional<Lease::Holder> Lease::holder(const std::string& folder) {
-    return holder_of(file_of(folder, last_number(folder)));
+    const auto last = last_holder(file_of(folder, last_number(folder)));
+    return last && !looks_lapsed(*last, folder) ? last : std::nullopt;
 }
 
 std::optional<Lease> Lease::try_acquire(const std::string& folder) {
     const std::int64_t last = last_number(folder);
-    if (holder_of(file_of(folder, last))) return std::nullopt;
+    if (is_held(folder, last)) return std::nullopt;
 
     // link() is atomic on NFS, and makes the file appear with its content.
     const std::string pid = std::to_string(getpid());
@@ -78,7 +96,8 @@ std::optional<Lease> Lease::try_acquire(const std::string& folder) {
     return Lease(folder, last + 1);
 }
 
-Lease::Lease(std::string folder, std::int64_t number) : folder_(std::move(folder)), number_(number), renewed_(now()) {}
+Lease::Lease(std::string folder, std::int64_t number)
+    : folder_(std::move(folder)), number_(number), renewed_(Clock::now()) {}
 
 Lease::Lease(Lease&& other) noexcept
     : folder_(std::move(other.folder_)), number_(std::exchange(other.number_, 0)), renewed_(other.renewed_) {}
@@ -89,14 +108,14 @@ Lease::~Lease() {
 }
 
 bool Lease::renew() {
-    // Giving up at half the lifetime leaves the other half for clock skew and for the write itself.
-    if (number_ == 0 || now() - renewed_ >= lifetime / 2 ||
+    // Giving up at half the lifetime leaves the other half for the write itself.
+    if (number_ == 0 || Clock::now() - renewed_ >= lifetime / 2 ||
         utimensat(AT_FDCWD, file_of(folder_, number_).c_str(), nullptr, 0) != 0 ||
         access(file_of(folder_, number_ + 1).c_str(), F_OK) == 0) {
         number_ = 0;
         return false;
     }
-    renewed_ = now();
+    renewed_ = Clock::now();
     return true;
 }
 

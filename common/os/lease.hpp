@@ -10,7 +10,7 @@ namespace sfit {
 ///
 /// A lease is a folder of numbered files. Whoever creates the next number holds it, which anyone
 /// may try once the last has been released, has gone unrenewed for `lifetime`, or belongs to a
-/// dead process on the same host.
+/// dead process on the same host. No two clocks need agree.
 class Lease {
 public:
     static constexpr Seconds lifetime{120};
@@ -32,11 +32,13 @@ public:
     bool renew();
 
 private:
+    using Clock = std::chrono::steady_clock;
+
     Lease(std::string folder, std::int64_t number);
 
     std::string folder_;
     std::int64_t number_; ///< zero once lost
-    Instant renewed_;
+    Clock::time_point renewed_;
 };
 
 } // namespace sfit

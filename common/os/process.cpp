@@ -69,6 +69,9 @@ void while_waiting(const void* owner, std::function<void()> keep_alive) {
 }
 
 void keep_leases_alive() {
+    thread_local std::chrono::steady_clock::time_point due;
+    if (std::chrono::steady_clock::now() < due) return;
+    due = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
     for (const auto& hook : waiting_hooks()) hook.second();
 }
 
@@ -107,7 +110,6 @@ CommandResult run(const Command& command) {
 
     using Clock = std::chrono::steady_clock;
     const auto deadline = Clock::now() + command.timeout;
-    auto next_hook = Clock::now();
     while (!context.stopped() || child.running(failure)) {
         if (context.stopped())
             ::usleep(200);
@@ -118,10 +120,7 @@ CommandResult run(const Command& command) {
             if (child.running(failure)) ::kill(child.id(), SIGKILL);
             break;
         }
-        if (Clock::now() >= next_hook) {
-            keep_leases_alive();
-            next_hook = Clock::now() + Seconds(1);
-        }
+        keep_leases_alive();
     }
     child.wait(failure);
     const int status = child.native_exit_code();

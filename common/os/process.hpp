@@ -36,7 +36,7 @@ CommandResult run(const Command& command);
 /// An empty function withdraws the owner's.
 void while_waiting(const void* owner, std::function<void()> keep_alive);
 
-/// For a wait of another kind: calls this thread's `keep_alive` functions.
+/// For long work, or a wait of another kind: calls this thread's `keep_alive` functions, unless it just has.
 void keep_leases_alive();
 
 } // namespace sfit

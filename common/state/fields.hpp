@@ -62,6 +62,7 @@ void fields(Site& x, auto&& f) {
     f("default_account", x.default_account); f("min_job_age", x.min_job_age);
     f("memory_sampling", x.memory.sampling); f("kills_invalid_dependents", x.kills_invalid_dependents);
     f("has_accounting", x.has_accounting); f("limits_address_space", x.memory.limits_address_space);
+    f("appends_to_logs", x.appends_to_logs);
     f("page_cache", x.memory.page_cache); f("polls_memory", x.memory.polled); f("limits_known", x.limits_known);
     f("reservations", x.reservations); f("max_memory", x.max_memory);
     f("checks_all_partitions", x.checks_all_partitions); f("has_filter", x.has_filter); f("release", x.release);

@@ -24,7 +24,7 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("scales_with_cpus", x.scales_with_cpus); f("travel", x.migration); f("expedited", x.expedited);
     f("put_back", x.put_back); f("put_back_refused", x.put_back_refused); f("moved_back", x.moved_back);
     f("reasons_judged", x.reasons_judged); f("hints", x.hints); f("directory_unseen", x.directory_unseen);
-    f("command", x.command); f("repeats_retry", x.repeats_retry); f("refused_children", x.refused_children);
+    f("command", x.command); f("repeats_retry", x.repeats_retry); f("refusals", x.refusals);
     f("opted_in", x.opted_in); f("obstacles", x.obstacles);
 }
 void fields(SavedJob& x, auto&& f) {

@@ -27,7 +27,7 @@ void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history
 namespace {
 
 // Raise the number whenever the layout of anything in a Snapshot changes.
-constexpr std::string_view format_mark = "sfit snapshot 3\n";
+constexpr std::string_view format_mark = "sfit snapshot 4\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::uint32_t checksum(std::string_view bytes) {

@@ -4,6 +4,7 @@
 #include "policy/history/similarity.hpp"
 
 #include <algorithm>
+#include <fmt/core.h>
 
 namespace sfit {
 namespace {
@@ -58,7 +59,9 @@ int cuts_in_flight(const StatePaths& paths, const Identity& identity) {
 
 void publish_followed(const StatePaths& paths, const std::string& job_id, const Followed& followed) {
     replace_file(path_in(paths.followed(), job_id),
-                 followed.retried ? fmt::format("retried {} .\n", join(followed.unfinished, " ")) : "");
+                 followed.retried ? fmt::format("retried@{} {} .\n", followed.known_until.time_since_epoch().count(),
+                                                join(followed.unfinished, " "))
+                                  : "");
 }
 
 std::optional<Followed> read_followed(const StatePaths& paths, std::string_view job_id) {
@@ -69,7 +72,10 @@ std::optional<Followed> read_followed(const StatePaths& paths, std::string_view 
     const auto words = split_words(*text);
     // Without its full stop the list may be cut short, and a child would start too soon.
     if (words.size() < 2 || words.back() != ".") return Followed{};
-    return Followed{true, Words(words.begin() + 1, words.end() - 1)};
+    std::string_view moment = words[0];
+    take_until(moment, '@');
+    return Followed{true, Words(words.begin() + 1, words.end() - 1),
+                    Instant(Seconds(parse_integer(moment).value_or(0)))};
 }
 
 void clear_followed(const StatePaths& paths, const std::string& job_id) {

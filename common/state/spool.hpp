@@ -27,6 +27,9 @@ struct Followed {
     bool retried = false;
     /// If retried, the ids of the attempts that have yet to succeed.
     Words unfinished;
+    Instant known_until; ///< the latest submit time, by Slurm's clock, that the list takes account of
+
+    bool operator==(const Followed&) const = default;
 };
 void publish_followed(const StatePaths& paths, const std::string& job_id, const Followed& followed);
 std::optional<Followed> read_followed(const StatePaths& paths, std::string_view job_id);

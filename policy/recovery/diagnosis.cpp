@@ -27,10 +27,10 @@ std::string line_around(std::string_view text, size_t at) {
 class Diagnoser {
 public:
     Diagnoser(const JobRecord& record, const std::optional<std::string>& log, const std::vector<Signature>& signatures,
-              const MemoryAccounting& accounting)
-        : record_(record), log_(log), signatures_(signatures), accounting_(accounting) {}
+              const MemoryAccounting& accounting, const ScriptHints& hints)
+        : record_(record), log_(log), signatures_(signatures), accounting_(accounting), hints_(hints) {}
 
-    Diagnosis conclude() {
+    Diagnosis conclude(bool is_retry) {
         const JobState state = record_.state;
         const bool steps_ended =
             std::ranges::all_of(record_.steps, [](const Row& step) { return step.state != JobState::running; });
@@ -52,10 +52,13 @@ public:
         if (memory_killed || state == JobState::out_of_memory) return after_memory_kill();
         if (state == JobState::timeout) return after_timeout();
         if (state == JobState::requeued || state == JobState::resizing) return after_requeue();
+        if (died_of_warning())
+            return retry(Ending::timeout, "ran out of time, and died of the --signal that warned it");
         if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
         if (const Signature* signature = find(Meaning::allocation_failure))
             return accounting_.limits_address_space ? retry(Ending::out_of_memory, "ran out of address space")
                                                     : incurable(*signature);
+        if (const Signature* signature = is_retry ? find(Meaning::leftover) : nullptr) return incurable(*signature);
         return without_retry(Ending::failed, "failed, but not for lack of memory or time");
     }
 
@@ -102,7 +105,7 @@ private:
             if (!by_cgroup && !(polled && step.state == JobState::cancelled && step.by_order && step.signal == 9))
                 continue;
             const bool logged = find(Meaning::memory_kill) != nullptr;
-            if (!by_cgroup && !logged && !reached(0.95)) continue;
+            if (!by_cgroup && !logged && (step.by_user || !reached(0.95))) continue;
             evidence_.push_back(describe("step " + step.name, step));
             if (const Mebibytes peak = peak_of(record_, accounting_).total)
                 evidence_.push_back(fmt::format("it reached {} of {}", format_amount(Resource::memory, peak.count),
@@ -121,6 +124,14 @@ private:
         return killed && find(Meaning::memory_kill) != nullptr;
     }
 
+    /// Slurm may send the warning up to a minute early. A script passes on a step's signal as 128 more, or as it is.
+    bool died_of_warning() const {
+        const int signal = hints_.warning_signal;
+        const bool of_it = record_.signal == signal || record_.exit_code == signal || record_.exit_code == 128 + signal;
+        return signal != 0 && of_it && record_.limits.time > Seconds(0) &&
+               record_.elapsed + hints_.warning_time + Seconds(62) >= record_.limits.time;
+    }
+
     bool reached(double share) const {
         return record_.limits.memory && peak_of(record_, accounting_).total >= record_.limits.memory * share;
     }
@@ -129,6 +140,7 @@ private:
     bool killed_at_own_limit() const {
         if (killed_step_ == nullptr) return false;
         const StepRecord& step = *killed_step_;
+        if (hints_.limits_steps && !step.is_script()) return true;
         if (!step.allocated_memory || !record_.allocated_memory || step.name == "batch") return false;
         const double share = step.allocated_memory / record_.allocated_memory;
         const double share_per_cpu = share * record_.cpus / step.cpus;
@@ -157,14 +169,14 @@ private:
             return without_retry(Ending::timeout, "reached its time limit, but may have finished",
                                  "its log, which would tell, cannot be read");
         }
-        // A job that went on to write much more got over whatever it was.
-        constexpr size_t last_words = 1500;
-        if (const Signature* signature = find(Meaning::incurable, last_words)) return incurable(*signature);
         if (hung()) {
             evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_duration(cpu_time_of(record_)),
                                             format_duration(record_.elapsed)));
+            // A job that went on to write much more got over whatever it was.
+            constexpr size_t last_words = 1500;
+            const Signature* signature = find(Meaning::incurable, last_words);
             return without_retry(Ending::failed, "hung with idle CPUs until its time limit",
-                                 "look for what it was waiting for");
+                                 signature != nullptr ? signature->advice : "look for what it was waiting for");
         }
         return retry(Ending::timeout, "ran out of time");
     }
@@ -190,6 +202,7 @@ private:
     const std::optional<std::string>& log_;
     const std::vector<Signature>& signatures_;
     MemoryAccounting accounting_;
+    ScriptHints hints_;
     Words evidence_;
     const StepRecord* killed_step_ = nullptr;
 };
@@ -197,8 +210,9 @@ private:
 } // namespace
 
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
-                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting) {
-    return Diagnoser(record, log_tail, signatures, accounting).conclude();
+                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting,
+                   const ScriptHints& hints, bool is_retry) {
+    return Diagnoser(record, log_tail, signatures, accounting, hints).conclude(is_retry);
 }
 
 Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "policy/base/text.hpp"
+#include "policy/recovery/script_hints.hpp"
 #include "policy/slurm/accounting.hpp"
 
 namespace sfit {
@@ -12,6 +13,7 @@ struct Signature {
         time_kill,          ///< Slurm's own report that it stopped the script at the time limit
         allocation_failure, ///< the program's own report that it was refused memory
         incurable,          ///< more of the job's memory or time will not help
+        leftover,           ///< a retry has met what an earlier attempt left behind
     };
     std::string name;
     Words texts; ///< any one of them, exactly
@@ -32,9 +34,10 @@ struct Diagnosis {
     Ending run_ending() const { return step_ending.value_or(ending); }
 };
 
-/// `log_tail` is empty if the log says nothing, and absent if it could not be read.
+/// `log_tail` is what this attempt wrote: empty if that is nothing, and absent if it cannot be read or told apart.
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
-                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting = {});
+                   const std::vector<Signature>& signatures, const MemoryAccounting& accounting = {},
+                   const ScriptHints& hints = {}, bool is_retry = false);
 
 /// The ending to learn from, for a record that comes without its log.
 Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting = {});

@@ -31,6 +31,9 @@ struct StopReason {
         over_budget,
         over_target_cpus,
         over_target_limit,
+        directory_gone, ///< that `text` names
+        requeued_by_owner,
+        sizes_by_memory,
     };
     Kind kind = quoted;
     std::string text;
@@ -39,6 +42,11 @@ struct StopReason {
     double price = 0;
 
     explicit operator bool() const { return kind != quoted || !text.empty(); }
+    /// Whether it holds even for a retry that is waiting in the queue already.
+    bool withdraws_retry() const {
+        return kind == array_cancelled || kind == submitted_again || kind == directory_gone ||
+               kind == requeued_by_owner;
+    }
 };
 
 } // namespace sfit

@@ -11,6 +11,7 @@ namespace sfit {
 struct Row {
     JobState state = JobState::none;
     bool by_order = false; ///< "CANCELLED by UID": somebody asked for it
+    bool by_user = false;  ///< and that was not root, as whom Slurm's own daemons ask
     int exit_code = 0;
     int signal = 0;
     Instant started;

@@ -31,18 +31,27 @@ struct QueuedJob {
     int cpus = 1;
     int nodes = 1;
     std::string account;
-    int node_cpus = 1; ///< the least on a node; those that Slurm adds past MaxMemPerCPU may show only here
+    int node_cpus = 1;       ///< the least on a node; those that Slurm adds past MaxMemPerCPU may show only here
+    bool unreadable = false; ///< nothing but its id is known
 
     bool pending() const { return state == JobState::pending; }
     bool held_by_user() const {
         return reason == "JobHeldUser" || contains(reason, "requeued in held state") ||
                contains(reason, "requeued_in_held_state");
     }
+    bool held() const { return held_by_user() || reason == "JobHeldAdmin"; }
+    bool never_ran() const { return state == JobState::cancelled && started >= ended; }
     bool has_ended() const { return job_has_ended(state); }
     bool has_more_cpus_than(int asked) const { return std::max(cpus, node_cpus) > asked; }
     bool live() const { return !has_ended() && state != JobState::completing; }
 };
 using Queue = std::map<std::string, QueuedJob, std::less<>>;
+
+/// Where a job's output and errors go, as patterns. One is empty where the job names none.
+struct LogPatterns {
+    std::string output;
+    std::string error;
+};
 
 /// New settings for pending jobs; those left empty stay as they are.
 struct JobUpdate {

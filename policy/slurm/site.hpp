@@ -133,6 +133,7 @@ struct Site {
     MemoryAccounting memory{.sampling = Seconds(30)};
     bool kills_invalid_dependents = false;
     bool has_accounting = true;
+    bool appends_to_logs = false; ///< JobFileAppend
 
     // These two come from what happened to jobs, and outlast each new reading.
     std::vector<ObservedLimit> observed;

@@ -11,12 +11,14 @@ std::pair<Repair, Dependency> repair_dependency(const Dependency& old,
     std::map<Repair, size_t> count;
     bool met = false;
     for (const auto& term : old.terms) {
-        const auto [repair, attempts] = repair_of(term);
+        const auto [repair, attempts, corresponds] = repair_of(term);
         // "Any of" cannot hold "all of these tasks".
         ++count[old.any_of && attempts.size() > 1 ? Repair::wait : repair];
         if (repair == Repair::none) fresh.terms.push_back(term);
         met = met || (repair == Repair::replace && old.any_of && attempts.empty());
-        for (const std::string& id : attempts) fresh.terms.push_back({"afterok", id});
+        for (const std::string& id : attempts)
+            fresh.terms.push_back(corresponds ? Dependency::Term{"aftercorr", std::string(array_id(id))}
+                                              : Dependency::Term{"afterok", id});
     }
     if (met) return {Repair::replace, {}};
     if (const size_t failed = count[Repair::never_satisfied]; failed > 0 && (!old.any_of || failed == old.terms.size()))
@@ -29,11 +31,17 @@ TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Que
     const Task* only = number ? parent.find(*number) : nullptr;
     TermRepair term{Repair::replace};
     for (const Task& task : only != nullptr ? std::span(only, 1) : std::span<const Task>(parent.tasks)) {
-        if (task.is<Completed>()) continue;
-        // Slurm takes an id that it has forgotten as met, so only a live job may be named.
         const QueuedJob* job = job_of(queue, parent, task);
-        if (job != nullptr && job->live() && task.is<Watching, Forgotten>())
+        // Its owner may have requeued a job that had completed.
+        const bool again =
+            job != nullptr && job->submitted > task.handled_submit && job->restarts > 0 && task.target.empty();
+        if (task.is<Completed>() && (!again || job->state == JobState::completed)) continue;
+        // Slurm takes an id that it has forgotten as met, so only a live job may be named.
+        if (job != nullptr && job->live() && !job->unreadable && (task.is<Watching>() || task.ended()) &&
+            (again || task.is<Watching, Forgotten>()))
             term.attempts.push_back(task.slurm_id);
+        else if (again && !job->has_ended())
+            term.repair = Repair::wait;
         else if (task.ended())
             return {Repair::never_satisfied};
         else

@@ -13,7 +13,8 @@ enum class Repair { none, replace, wait, never_satisfied };
 /// What has become of the parent that one term names.
 struct TermRepair {
     Repair repair = Repair::none;
-    Words attempts; ///< that take its place, and must still succeed
+    Words attempts;           ///< that take its place, and must still succeed
+    bool corresponds = false; ///< it is the one task that has the child's number, so all such children can share a term
 };
 
 /// What is to become of a child, and for `replace` its new dependency, which is empty if it is met.

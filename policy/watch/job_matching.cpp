@@ -7,19 +7,34 @@
 namespace sfit {
 namespace {
 
-/// The last of the attempts that belong to the task, among all that ever had its id.
-const JobRecord* latest_attempt(const Task& task, const std::vector<const JobRecord*>& attempts) {
-    const auto distance = [&](const JobRecord* attempt) {
-        return std::chrono::abs(attempt->submitted - task.first_submit);
+/// Finds the last of the attempts that belong to the task, among all that ever had its id.
+const JobRecord* latest_attempt(StoppedTask& stopped, const std::vector<const JobRecord*>& attempts) {
+    const Task& task = *stopped.ref.task;
+    const auto nearest = [&](auto first, Instant moment, Seconds within) {
+        const auto distance = [&](const JobRecord* attempt) { return std::chrono::abs(attempt->submitted - moment); };
+        const auto found = std::ranges::min_element(first, attempts.end(), {}, distance);
+        return found != attempts.end() && distance(*found) <= within ? found : attempts.end();
     };
-    auto attempt = std::ranges::min_element(attempts, [&](auto a, auto b) { return distance(a) < distance(b); });
-    if (attempt == attempts.end() || distance(*attempt) > (task.seen ? Seconds(0) : clock_skew)) return nullptr;
-    for (auto next = attempt + 1; next != attempts.end(); attempt = next++) {
-        const bool requeued_by_us = (*attempt)->submitted <= task.handled_submit && (*attempt)->name == (*next)->name;
-        if (!may_have_restarted((*attempt)->state) && !requeued_by_us && (*next)->submitted != (*attempt)->submitted)
-            break;
+    auto attempt = nearest(attempts.begin(), task.first_submit, task.seen ? Seconds(0) : clock_skew);
+    if (attempt == attempts.end()) return nullptr;
+    if (!task.seen && stopped.queued == nullptr && (*attempt)->name != stopped.ref.watch->record.job.identity.name)
+        return nullptr;
+    const bool id_lost = task.id_lost_at != Instant{};
+    const auto foreign = id_lost ? nearest(attempt + 1, task.id_lost_at, clock_skew) : attempts.end();
+    for (auto next = attempt + 1; next != foreign; attempt = next++) {
+        if ((*next)->submitted == (*attempt)->submitted) continue;
+        const bool handled = (*attempt)->submitted <= task.handled_submit;
+        const bool in_queue = stopped.queued != nullptr && stopped.queued->restarts > 0;
+        const bool may_follow = (may_have_restarted((*attempt)->state) || handled) && (*attempt)->name == (*next)->name;
+        if ((!in_queue && !may_follow) || (id_lost && (*next)->submitted > task.id_lost_at)) break;
+        stopped.follows_unseen = !handled;
     }
     return *attempt;
+}
+
+/// Jobs get renamed, and sites move them, but hardly both.
+bool resembles(const QueuedJob& job, const SubmissionRecord& record) {
+    return job.name == record.job.identity.name || job.directory == record.directory;
 }
 
 int restarts_before(const JobRecord& attempt, const Task& task, const std::vector<const JobRecord*>& attempts) {
@@ -34,13 +49,26 @@ int restarts_before(const JobRecord& attempt, const Task& task, const std::vecto
 
 const QueuedJob* job_of(const Queue& queue, const Watch& watch, const Task& task) {
     const auto found = queue.find(task.slurm_id);
-    if (found == queue.end()) return nullptr;
+    if (found == queue.end() || task.id_lost_at != Instant{}) return nullptr;
     const QueuedJob& job = found->second;
+    if (job.unreadable) return &job;
     if (task.seen && job.restarts == 0) return job.submitted == task.first_submit ? &job : nullptr;
-    // Jobs get renamed, and sites move them, but hardly both.
-    const bool resembles = job.name == watch.record.job.identity.name || job.directory == watch.record.directory;
     const bool in_time = job.restarts > 0 || std::chrono::abs(job.submitted - task.first_submit) <= clock_skew;
-    return resembles && in_time ? &job : nullptr;
+    return resembles(job, watch.record) && in_time ? &job : nullptr;
+}
+
+std::optional<Instant> id_reused_at(const Queue& queue, const Task& task) {
+    const auto job = queue.find(task.slurm_id);
+    const bool reused = job != queue.end() && !job->second.unreadable && job->second.restarts == 0 &&
+                        job->second.submitted > task.first_submit + (task.seen ? Seconds(0) : clock_skew);
+    return reused ? std::optional(job->second.submitted) : std::nullopt;
+}
+
+bool original_was_requeued(const Queue& queue, const Watch& watch, const Task& task) {
+    const auto found = task.original_submit == Instant{} ? queue.end() : queue.find(watch.id_of(task));
+    if (found == queue.end() || found->first == task.slurm_id) return false;
+    const QueuedJob& job = found->second;
+    return job.restarts > 0 && job.submitted > task.original_submit && resembles(job, watch.record);
 }
 
 void match_attempts(std::vector<StoppedTask>& tasks, const std::vector<JobRecord>& records, bool numbers_logs) {
@@ -54,10 +82,11 @@ void match_attempts(std::vector<StoppedTask>& tasks, const std::vector<JobRecord
         for (const int index : parse_task_set(record.id.substr(bracket)).value_or(std::vector<int>{}))
             shared_by_id[record.id.substr(0, bracket) + std::to_string(index)].push_back(&record);
     }
-    for (auto& [ref, queued, attempt] : tasks) {
+    for (StoppedTask& stopped : tasks) {
+        auto& [ref, queued, attempt, follows_unseen] = stopped;
         const Task& task = *ref.task;
-        const JobRecord* found = latest_attempt(task, by_id[task.slurm_id]);
-        if (found == nullptr && queued == nullptr) found = latest_attempt(task, shared_by_id[task.slurm_id]);
+        const JobRecord* found = latest_attempt(stopped, by_id[task.slurm_id]);
+        if (found == nullptr && queued == nullptr) found = latest_attempt(stopped, shared_by_id[task.slurm_id]);
         if (found == nullptr) continue;
         attempt = *found;
         if (numbers_logs)

@@ -8,11 +8,18 @@ namespace sfit {
 /// The task's job in the queue, unless its id now belongs to another job.
 const QueuedJob* job_of(const Queue& queue, const Watch& watch, const Task& task);
 
+/// When the queue's job with the task's id was submitted, if that is certainly another job.
+std::optional<Instant> id_reused_at(const Queue& queue, const Task& task);
+
+/// Whether the job that a new one has replaced has been requeued since.
+bool original_was_requeued(const Queue& queue, const Watch& watch, const Task& task);
+
 /// A task that is neither pending nor running.
 struct StoppedTask {
     TaskRef ref;
     const QueuedJob* queued = nullptr;
     std::optional<JobRecord> attempt; ///< its latest, if accounting has it
+    bool follows_unseen = false;      ///< an attempt before that one was never diagnosed
 };
 
 /// Gives each task its attempt from among the records. `numbers_logs` says that a log's name may count restarts.

@@ -32,6 +32,9 @@ ChangedJob changed_job(const Site& site, const SubmissionRecord& record, const Q
 void note_blockage(Site& site, const Placement& placement, const ChangedJob& job, const Blockage& blockage,
                    Instant now);
 
+/// Notes where the owner has moved the job in the queue, so that a new job goes there too.
+void keep_owners_place(const Site& site, const SubmissionRecord& record, const QueuedJob& job, Task& task);
+
 /// What is still to be done for the job to be as its owner submitted it.
 JobUpdate update_to_put_back(const Site& site, const SubmissionRecord& record, const QueuedJob& job);
 

@@ -5,8 +5,7 @@
 
 namespace sfit {
 
-StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now,
-                               const std::function<std::vector<SubmissionRecord>()>& later) {
+StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now) {
     const Diagnosis& diagnosis = failure.diagnosis;
     const TaskRef ref = failure.ref;
     if (!diagnosis.retryable)
@@ -16,12 +15,9 @@ StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now,
         return {StopReason::not_requeueable};
     // A failure that sat unseen for this long is no longer one that its owner expects to see rerun.
     if (now - failure.run.ended > std::chrono::days(7)) return {StopReason::too_old};
-    for (const SubmissionRecord& other : later()) {
-        if (other.job.identity.invocation != ref.watch->record.job.identity.invocation) continue;
-        const auto tasks = parse_task_set(other.array).value_or(std::vector{-1});
-        if (std::binary_search(tasks.begin(), tasks.end(), ref.task->number))
-            return {StopReason::submitted_again, other.job_id};
-    }
+    const bool outgrew_again = diagnosis.ending == Ending::out_of_memory && ref.task->attempt > 1 &&
+                               failure.run.granted.memory > ref.task->outgrown.memory;
+    if (outgrew_again && ref.watch->record.hints.sizes_by_memory) return {StopReason::sizes_by_memory};
     return {};
 }
 
@@ -92,7 +88,8 @@ TaskPhase retry_phase(TaskRef ref, const QueuedJob* queued, const Resources& lim
     // scontrol cannot change --mem-per-gpu.
     const bool can_update =
         ref.watch->record.memory_form != MemoryForm::per_gpu || limits.memory == ref.task->limits.memory;
-    return queued != nullptr && queued->requeueable && can_update ? TaskPhase(Requeueing{}) : Resubmitting{};
+    return queued != nullptr && queued->requeueable && can_update && !must_append(*ref.task) ? TaskPhase(Requeueing{})
+                                                                                             : Resubmitting{};
 }
 
 TaskPhase plan_retry(const EndedAttempt& failure, const RetryOption& option, bool routed) {
@@ -134,7 +131,7 @@ Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const
         if (task.attempt == 1 || !task.partition.empty() || !task.trip.empty()) continue;
         // Where some limit cannot be read, only a retry that has started shows that Slurm allows as much.
         const QueuedJob* job = task.is<Watching>() ? job_of(queue, watch, task) : nullptr;
-        const bool started = task.is<Completed>() || (job != nullptr && !job->pending());
+        const bool started = task.is<Completed>() || (job != nullptr && !job->pending() && !job->unreadable);
         if (!started && (task.is<Failed>() || may_block)) continue;
         for (const Resource resource : all_resources) {
             const double first = record.granted[resource] > 0 ? record.granted[resource] : record.job.request[resource];
@@ -148,36 +145,6 @@ Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const
         if (amounts.size() >= 2 && amounts.size() * 10 >= ended) limits.set(resource, amounts[amounts.size() / 2]);
     }
     return limits;
-}
-
-std::vector<Watch*> cancelled_arrays(const std::vector<StoppedTask>& stopped, const Queue& queue) {
-    // Slurm does not say whether scancel named the array or some of its tasks. If nothing ran on
-    // after the cancellation, it is taken to be the array.
-    struct Ends {
-        std::optional<Instant> cancelled;
-        Instant otherwise;
-    };
-    std::map<std::pair<Watch*, std::string_view>, Ends> arrays;
-    for (const auto& [ref, queued, attempt] : stopped) {
-        if (ref.task->number < 0 || (queued == nullptr && !attempt)) continue;
-        Ends& ends = arrays[{ref.watch, array_id(ref.task->slurm_id)}];
-        const Instant ended = queued != nullptr ? queued->ended : attempt->ended;
-        if ((queued != nullptr ? queued->state : attempt->state) == JobState::cancelled)
-            ends.cancelled = std::max(ends.cancelled.value_or(ended), ended);
-        else
-            ends.otherwise = std::max(ends.otherwise, ended);
-    }
-    std::vector<Watch*> cancelled;
-    for (const auto& [array, ends] : arrays) {
-        const auto goes_on = [&queue, own = array](const Task& task) {
-            const QueuedJob* job = array_id(task.slurm_id) == own.second ? job_of(queue, *own.first, task) : nullptr;
-            return job != nullptr && job->live();
-        };
-        if (ends.cancelled && ends.otherwise <= *ends.cancelled + Seconds(2) &&
-            std::ranges::none_of(array.first->tasks, goes_on))
-            cancelled.push_back(array.first);
-    }
-    return cancelled;
 }
 
 } // namespace sfit

@@ -19,10 +19,8 @@ struct EndedAttempt {
     std::string undelivered; ///< why its results could not be brought from there
 };
 
-/// Why the job must not be retried, whatever a retry would cost. `later` fetches the submissions of the same name
-/// that were made after it failed.
-StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now,
-                               const std::function<std::vector<SubmissionRecord>()>& later);
+/// Why the job must not be retried, whatever a retry would cost.
+StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now);
 
 /// The failure, and the partitions at home where it could be retried. The `paid` ones are used only through a quote.
 RetryProblem retry_problem(const EndedAttempt& failure, const Site& site, const Words& paid, Instant now);
@@ -38,6 +36,9 @@ TaskPhase retry_phase(TaskRef ref, const QueuedJob* queued, const Resources& lim
 /// Gives the task its next attempt, and returns the phase that makes it. A `routed` retry is left to the filter.
 TaskPhase plan_retry(const EndedAttempt& failure, const RetryOption& option, bool routed);
 
+/// Whether a requeue would empty a log that is not the job's alone.
+inline bool must_append(const Task& task) { return task.shares_log && !task.appends; }
+
 /// Without the usual delay, a requeued job could start before it has its new limits.
 inline bool needs_hold(const SubmissionRecord& record, const Site& site) {
     return record.expedited || site.requeue_delay < Minutes(1);
@@ -48,8 +49,5 @@ std::optional<Resources> limits_after_refusal(const SubmissionRecord& record, co
 
 /// The limits that enough of an array's tasks have been retried with for the pending ones to get them too; else zero.
 Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const Site& site);
-
-/// The arrays that their owner has cancelled as a whole.
-std::vector<Watch*> cancelled_arrays(const std::vector<StoppedTask>& stopped, const Queue& queue);
 
 } // namespace sfit

@@ -48,7 +48,7 @@ struct SubmissionRecord {
     bool directory_unseen = false; ///< it did not exist on the login node, so it may be on the job's node alone
     std::uint64_t command = 0;  ///< a fingerprint like Identity::invocation, which an edit of the script leaves alone
     bool repeats_retry = false; ///< it may be the work of a job whose retry is under way
-    Words refused_children;     ///< an id for each time that Slurm refused to point that child at a retry
+    Words refusals;             ///< what Slurm has refused to do for it, once for each time
 
     // These are the agent's, as it checks that the wrapper's changes let the job start.
     PerResource<bool> put_back;

@@ -21,13 +21,23 @@ struct Requeueing {
     bool update_answered = false;
     std::string refusal; ///< of that update
     Instant missing_since;
+    int refused_requeues = 0;
 };
 /// Its pending job is to be cancelled, and a new one submitted.
-struct Replacing {};
+struct Replacing {
+    bool held = false;       ///< by sfit
+    bool cancel_sent = true; ///< if not, a cancellation is its owner's
+};
 /// A retry as a new job has been decided.
 struct Resubmitting {
     std::string mark; ///< in the comment of the new job, once that may exist
     Instant missing_since;
+    int unanswered = 0;    ///< submissions that made no job, and gave no reason
+    std::string complaint; ///< of the last of those
+    // Under a limit on the number of jobs in the queue:
+    int most_tasks = 0; ///< in one submission; zero for the whole array
+    Instant first_refused;
+    Instant next_try;
 };
 /// The new job exists, held.
 struct Releasing {};
@@ -69,23 +79,31 @@ struct Task {
     // Slurm reuses ids, and sets Submit anew at each requeue, so these tell jobs and attempts apart.
     Instant first_submit; ///< of the first attempt under slurm_id; by our own clock until `seen`
     bool seen = false;
-    Instant handled_submit; ///< of the last attempt that has been decided on
+    Instant handled_submit;  ///< of the last attempt that has been decided on
+    Instant original_submit; ///< of the last attempt under its first id, once a new job has taken over
+    Instant id_lost_at;      ///< when slurm_id was given to another job
+    Instant first_failure;   ///< by the wrapper's clock
 
     Resources limits;      ///< of the present attempt, or of the one decided
     Resources outgrown;    ///< of the failed attempt that the present one follows
     Resources early_raise; ///< what the array's other tasks needed, and Slurm is asked to give it before it starts
     int cpus = 0;          ///< if a retry has changed them
     std::string partition; ///< likewise
+    std::string qos;       ///< if its owner changed that in the queue
+    std::string account;   ///< likewise
     double retry_core_hours = 0;
     StopReason no_retry;
-    Words logs;                  ///< of the failed attempt, until they are set aside
+    Words logs;                          ///< of the failed attempt, until they are set aside
+    std::vector<std::int64_t> log_sizes; ///< of `home_logs`, at the end of that attempt
+    bool shares_log = false;             ///< another job may write to it, so a retry must not empty it
+    bool appends = false;                ///< its present job was submitted to append, for that reason
     bool was_requeueable = true; ///< when it was first seen; if not, that was the site's doing and not its owner's
     bool cannot_hold = false;    ///< the site refuses to release a job
 
     std::string target; ///< of the present attempt, unless that is at home
     std::string trip;   ///< the token of the latest
     StandIn stand_in;
-    Words home_logs; ///< where a remote attempt's logs go
+    Words home_logs; ///< of its last attempt at home, where a remote attempt's go too
     Words failed_targets;
     int lost_submissions = 0;
     std::optional<std::string> sent_by_hand_to; ///< a target's name, or empty for any; it stands for the opt-in

@@ -7,7 +7,7 @@
 namespace sfit {
 
 bool Task::enter(TaskPhase next) {
-    if ((is_in<Watching>(next) && !is<Requeueing, Replacing, Releasing, Away>()) ||
+    if ((is_in<Watching>(next) && !is<Requeueing, Replacing, Resubmitting, Releasing, Away>()) ||
         (is_in<Requeueing, Away>(next) && !is<Watching, Away, Failed>()) ||
         (is_in<Replacing>(next) && !is<Watching, Requeueing, Releasing>()) ||
         (is_in<Resubmitting>(next) && !is<Watching, Requeueing, Replacing, Away, Failed>()) ||

@@ -29,6 +29,7 @@ as_ordinary_user = pytest.mark.skipif(
     not IDENTITY, reason="whoever starts the testbed is its administrator, and exempt from limits"
 )
 FAST_AGENT = "[agent]\nshortest_poll = 1\nlongest_poll = 2\n"
+NO_AGENT = {"SLURM_JOB_ID": "1"}  # as if from inside a job
 
 
 def hog(mebibytes, seconds=4):
@@ -222,6 +223,10 @@ class Account:
             return entries[0] if entries else None
 
         return wait_for(concluded, lambda: f"job {job}:\n{self.why(job)}", seconds)
+
+    def poll_until(self, text):
+        """Runs single polls of the agent, until one prints the text."""
+        wait_for(lambda: text in self.out("sfit", "agent", "--once"), f"the agent to say {text!r}")
 
     def teach(self, used_mb=100, limit_mb=4000, seconds=120, minutes=8, count=8, cpus=1, state="COMPLETED"):
         """Imports past runs of a job with this account's name, an hour apart."""

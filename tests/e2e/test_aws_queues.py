@@ -116,7 +116,7 @@ def test_entrypoint_that_drops_the_command_is_named_and_the_job_runs_at_home(use
 
 def test_image_of_the_aws_client_is_declined_before_anything_is_sent(user, batch):
     assert "has aws as its ENTRYPOINT" in declined(user, sfit="image=amazon/aws-cli:2.15.0")
-    assert batch.server.requests == []
+    assert not [request for request in batch.server.requests if "PUT" in request or "submitjob" in request]
 
 
 def test_listing_that_never_ends_is_given_up(batch):

@@ -92,9 +92,9 @@ def test_kill_of_a_job_that_did_not_opt_in_still_teaches(user):
     ],
 )
 def test_retries_stop_at_the_caps(user, directive, reason, most):
-    # Needs a little more than it has, however much that is.
+    # Needs a little more than it has, however much that is, in words that do not show it.
     user.script(
-        f"{directive}\n{hog('$((SLURM_MEM_PER_NODE + 20))', 20)}",
+        f"{directive}\n{hog('$(($(squeue -h --noconvert -j $SLURM_JOB_ID -o %m | tr -d M) + 20))', 20)}",
         "--mem=600" if most == 1024 else "--mem=50",
         retry=True,
     )

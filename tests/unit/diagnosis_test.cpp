@@ -1,5 +1,6 @@
 #include "agent/accounting/sacct_reader.hpp"
 #include "agent/learning/data_files.hpp"
+#include "agent/slurm/job_files.hpp"
 #include "agent/slurm/job_output.hpp"
 #include "tests/unit/support.hpp"
 

@@ -1,5 +1,6 @@
 #include "tests/unit/fake_cluster.hpp"
 
+#include "common/os/files.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "policy/slurm/task_set.hpp"
 
@@ -20,22 +21,27 @@ std::string option_value(const Words& options, std::string_view prefix) {
 
 } // namespace
 
-std::string FakeCluster::create(const std::string& name, Mebibytes memory,
+std::string FakeCluster::create(const std::string& script, Mebibytes memory,
                                 const std::function<void(FakeJob&)>& finish) {
     std::string id = std::to_string(next_id_++);
-    const auto& tasks = works_by_name_.at(name);
+    const auto& tasks = works_by_name_.at(script);
     for (size_t task = 0; task < tasks.size(); ++task) {
         FakeJob job;
-        job.id = job.raw_id = tasks.size() == 1 ? id : id + "_" + std::to_string(task);
+        job.id = tasks.size() == 1 ? id : id + "_" + std::to_string(task);
+        job.raw_id = tasks.size() == 1 ? id : std::to_string(next_raw_id_++);
         job.state = JobState::pending;
         job.partition = "p";
-        job.name = name;
+        job.name = name_of_script(script);
+        job.directory = works[tasks[task]].directory;
+        job.appends = works[tasks[task]].appends;
+        job.made_at = tick();
+        job.has_record = tasks.size() == 1;
         job.submitted = job.eligible = now_;
         job.time_limit = Minutes(10);
         job.memory = memory;
         job.work = tasks[task];
         finish(job);
-        jobs_[job.id] = job;
+        if (job.state != JobState::none) jobs_[job.id] = job;
     }
     return id;
 }
@@ -45,7 +51,9 @@ void FakeCluster::add_work(const std::string& name, const std::vector<Mebibytes>
     works_by_name_[name].clear();
     for (const Mebibytes need : needs) {
         works_by_name_[name].push_back(works.size());
-        works.push_back({.need = need, .parents = parents});
+        works.push_back(usual_work);
+        works.back().need = need;
+        works.back().parents = parents;
     }
 }
 
@@ -55,35 +63,32 @@ std::string FakeCluster::add_job(const std::string& name, const std::vector<Mebi
     for (const auto& [id, job] : jobs_)
         if (array_id(id) == after_ok) parents.push_back(job.work);
     add_work(name, needs, parents);
+    for (size_t task = 0; dependency_type == "aftercorr" && task < parents.size(); ++task)
+        work_of(name, task).parents = {works_by_name_.at(jobs_.at(after_ok + "_0").name)[task]};
     return create(name, memory, [&](FakeJob& job) {
-        job.dependency = after_ok.empty() ? "" : "afterok:" + after_ok + "(unfulfilled)";
+        job.dependency = after_ok.empty() ? "" : dependency_type + ":" + after_ok + "(unfulfilled)";
     });
 }
 
-void FakeCluster::cancel_as_user(const std::string& job_id) {
-    // scancel leaves no trace on a job that has ended.
-    for (auto& [id, job] : jobs_) {
-        if (array_id(id) != job_id || job.has_ended()) continue;
-        works[job.work].cancelled_by_user = true;
-        end(job, JobState::cancelled);
-    }
-}
-
 void FakeCluster::lose_state() {
+    for (Work& work : works) work.running = 0;
     jobs_.clear();
     array_failed_.clear();
     next_id_ = first_id;
+    state_lost_at_ = tick();
 }
 
 bool FakeCluster::is_idle() const {
     return delayed_.empty() && std::all_of(jobs_.begin(), jobs_.end(), [](const auto& entry) {
-               return entry.second.has_ended() || contains(entry.second.dependency, "(failed)");
+               return entry.second.has_ended() || !entry.second.dependency.empty();
            });
 }
 
 bool FakeCluster::dependency_met(FakeJob& job) {
     Words open;
-    for (const auto& term : parse_dependency(job.dependency).terms) {
+    for (auto term : parse_dependency(job.dependency).terms) {
+        const std::string printed = term.type + ":" + term.job;
+        if (term.type == "aftercorr") term.job += job.id.substr(array_id(job.id).size());
         bool active = false;
         bool failed = term.failed;
         for (const auto& [id, parent] : jobs_) {
@@ -94,9 +99,9 @@ bool FakeCluster::dependency_met(FakeJob& job) {
         // An array stays failed whatever its tasks do later, and an id that is forgotten counts as met.
         failed = failed || array_failed_[term.job];
         if (term.failed || (failed && !active))
-            open.push_back("afterok:" + term.job + "(failed)");
+            open.push_back(printed + "(failed)");
         else if (active)
-            open.push_back("afterok:" + term.job + "(unfulfilled)");
+            open.push_back(printed + "(unfulfilled)");
     }
     job.dependency = join(open, ",");
     return open.empty();
@@ -111,7 +116,8 @@ void FakeCluster::end(FakeJob& job, JobState state) {
     record.started = job.started;
     record.elapsed = job.started == Instant{} ? Seconds(0) : now_ - job.started;
     if (job.started == Instant{}) job.started = now_;
-    record.id = record.raw_id = job.id;
+    record.id = job.id;
+    record.raw_id = job.raw_id;
     record.name = job.name;
     record.partition = job.partition;
     record.submitted = job.submitted;
@@ -121,27 +127,43 @@ void FakeCluster::end(FakeJob& job, JobState state) {
     batch.state = state;
     batch.elapsed = record.elapsed;
     batch.largest_task = std::min(job.memory, works[job.work].need);
-}
-
-void FakeCluster::start(Work& work, const std::string& id) {
-    if (++work.running > 1 || work.completions > 0) violations.push_back(id + " ran twice");
-    if (++work.starts > work.kills + 1) violations.push_back(id + " was retried twice for one failure");
-    if (work.cancelled_by_user) violations.push_back(id + " ran after it was cancelled");
-    for (const size_t parent : work.parents)
-        if (works[parent].completions == 0) violations.push_back(id + " ran before its parent succeeded");
+    if (state == JobState::failed) record.exit_code = 137;
+    if (state != JobState::out_of_memory || !polls_memory) return;
+    record.state = job.state = JobState::failed;
+    batch.state = JobState::cancelled;
+    batch.by_order = true;
+    record.signal = batch.signal = 9;
+    batch.largest_task = job.memory * 0.5;
 }
 
 void FakeCluster::step(FakeJob& job) {
     Work& work = works[job.work];
     if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible + queue_wait) {
-        job.state = JobState::running;
-        job.started = now_;
-        start(work, job.id);
+        begin(job);
     } else if (job.state == JobState::running && now_ - job.started >= fake_run_time) {
+        if (work.fails_by_itself) return end(job, JobState::failed);
         const bool fits = work.need <= job.memory;
         ++(fits ? work.completions : work.kills);
+        write_log(job, fits ? "done" : fmt::format("error: StepId={}.batch exceeded memory limit", job.raw_id), false);
         end(job, fits ? JobState::completed : JobState::out_of_memory);
     }
+}
+
+void FakeCluster::restart(FakeJob& job) {
+    for (JobRecord& record : accounting_)
+        if (record.id == job.id && record.submitted == job.submitted) record.state = JobState::requeued;
+    job.state = JobState::pending;
+    job.submitted = std::max(now_, job.submitted + Seconds(1));
+    job.started = {};
+    job.eligible = now_ + requeue_delay;
+    job.made_at = tick();
+    job.reason.clear();
+    job.by_sfit = job.cancel_asked = job.held_by_sfit = job.held_by_owner = job.raised_by_owner = false;
+    ++job.restarts;
+}
+
+void FakeCluster::maybe_slow() {
+    if (slow_rate > 0 && happens(slow_rate)) advance(Seconds(5 * (1 + random() % 5)));
 }
 
 void FakeCluster::advance(Seconds time) {
@@ -157,15 +179,20 @@ void FakeCluster::advance(Seconds time) {
 
 void FakeCluster::before_query() {
     ++queries;
+    ++faults;
+    maybe_slow();
     if (stalled) {
         advance(fake_message_timeout);
         throw NoAnswer("timed out");
     }
     if (happens(fault_rate / 2)) throw Killed{};
     if (happens(fault_rate / 2)) throw NoAnswer("no answer");
+    --faults;
 }
 
 Reply FakeCluster::act(const std::function<Reply()>& action) {
+    ++actions;
+    ++faults;
     if (happens(fault_rate)) throw Killed{};
     if (happens(fault_rate)) return {Reply::unknown, "lost on the way there"};
     if (stalled) advance(fake_message_timeout);
@@ -175,7 +202,10 @@ Reply FakeCluster::act(const std::function<Reply()>& action) {
     }
     Reply reply = action();
     if (happens(fault_rate)) throw Killed{};
-    return happens(fault_rate) ? Reply{Reply::unknown, "lost on the way back"} : reply;
+    maybe_slow();
+    if (happens(fault_rate)) return {Reply::unknown, "lost on the way back"};
+    --faults;
+    return reply;
 }
 
 Reply FakeCluster::act_on(const Words& ids, const std::function<bool(FakeJob&)>& change) {
@@ -196,7 +226,7 @@ Site FakeCluster::site() {
             .partitions = {{.name = "p", .is_default = true, .node_mebibytes = {node_mebibytes}}},
             .limits_known = true,
             .requeue_delay = requeue_delay,
-            .memory = {.sampling = Seconds(1), .page_cache = false}};
+            .memory = {.sampling = Seconds(1), .page_cache = false, .polled = polls_memory}};
 }
 
 Queue FakeCluster::queue() {
@@ -207,9 +237,20 @@ Queue FakeCluster::queue() {
     return queue;
 }
 
+std::map<std::string, LogPatterns> FakeCluster::logs() {
+    before_query();
+    std::map<std::string, LogPatterns> logs;
+    for (const auto& [id, job] : jobs_) {
+        const std::string pattern = job.name == "sfit-away" ? "/dev/null" : path_in(job.directory, works[job.work].log);
+        logs[id] = {pattern, pattern};
+    }
+    return logs;
+}
+
 std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids, bool /*with_sluid*/) {
     before_query();
     if (happens(fault_rate / 2)) accounting_back_ = now_ + Seconds(random() % 700);
+    faults += now_ < accounting_back_ ? 1 : 0;
     if (now_ < accounting_back_) throw NoAnswer("the database is down");
     std::vector<JobRecord> records;
     std::copy_if(accounting_.begin(), accounting_.end(), std::back_inserter(records), [&](const JobRecord& record) {
@@ -219,26 +260,27 @@ std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids, bool /*wit
 }
 
 Reply FakeCluster::requeue(const Words& ids, bool hold) {
+    check_action(ids, "requeued");
     return act_on(ids, [this, hold](FakeJob& job) {
-        if (job.pending()) return false;
+        if (job.pending() || refuses_requeues) return false;
         if (is_completing(job)) violations.push_back(job.id + " was requeued while COMPLETING");
-        if (job.state != JobState::out_of_memory)
+        if (job.state != JobState::out_of_memory && job.state != JobState::failed)
             violations.push_back(job.id + " was requeued while " + std::string(name_of(job.state)));
-        for (JobRecord& record : accounting_)
-            if (record.id == job.id && record.submitted == job.submitted) record.state = JobState::requeued;
-        job.state = JobState::pending;
-        job.submitted = std::max(now_, job.submitted + Seconds(1));
-        job.started = {};
-        job.eligible = now_ + requeue_delay;
+        restart(job);
+        job.by_sfit = true;
+        job.held_by_sfit = hold;
         if (hold) job.reason = "JobHeldUser";
-        ++job.restarts;
         return true;
     });
 }
 
 Reply FakeCluster::update(const Words& ids, const JobUpdate& update) {
+    check_action(ids, "updated");
     return act_on(ids, [this, update](FakeJob& job) {
         if (!job.pending() || (refuses_updates && (update.memory || update.time))) return false;
+        if (update.memory && update.memory->size < job.memory && job.raised_by_owner)
+            violations.push_back(job.id + " lost the memory that its owner gave it");
+        job.has_record = true;
         if (update.memory) job.memory = update.memory->size;
         if (update.time) job.time_limit = *update.time;
         if (update.start_soon) job.eligible = now_ + Seconds(2);
@@ -249,6 +291,7 @@ Reply FakeCluster::update(const Words& ids, const JobUpdate& update) {
 }
 
 Reply FakeCluster::release(const Words& ids) {
+    check_action(ids, "released");
     return act_on(ids, [](FakeJob& job) {
         job.reason.clear();
         return !job.has_ended();
@@ -256,8 +299,10 @@ Reply FakeCluster::release(const Words& ids) {
 }
 
 Reply FakeCluster::cancel(const Words& ids) {
+    check_action(ids, "cancelled");
     return act_on(ids, [this](FakeJob& job) {
-        if (job.pending() && job.restarts == 0 && array_id(job.id) != job.id)
+        if (refuses_cancels) return false;
+        if (job.pending() && !job.has_record)
             jobs_.erase(jobs_.find(job.id));
         else if (job.pending())
             end(job, JobState::cancelled);
@@ -265,26 +310,40 @@ Reply FakeCluster::cancel(const Words& ids) {
     });
 }
 
-Reply FakeCluster::submit(const SavedJob& /*job*/, const Words& overrides) {
+Reply FakeCluster::submit(const SavedJob& saved, const Words& overrides) {
+    const std::string named = saved.script.value_or("#!").substr(2);
+    const std::string script = works_by_name_.contains(named) ? named : option_value(overrides, "--job-name=");
     return act([=, this] {
+        if (drops_submissions) return Reply{Reply::unknown, "not submitted"};
         if (option_value(overrides, "--job-name=") == "sfit-away") {
             const std::string task = option_value(overrides, "--array=");
             const std::string id = std::to_string(next_id_++);
             FakeJob& job = jobs_[task.empty() ? id : id + "_" + task];
             job.id = task.empty() ? id : id + "_" + task;
             job.state = JobState::pending;
+            job.name = "sfit-away";
+            job.has_record = task.empty();
             job.reason = "JobHeldUser";
             job.comment = option_value(overrides, "--comment=");
             job.submitted = now_;
             return Reply{Reply::done, id};
         }
-        return Reply{Reply::done,
-                     create(option_value(overrides, "--job-name="),
-                            parse_memory_option(option_value(overrides, "--mem=")).value(), [&](FakeJob& job) {
-                                job.comment = option_value(overrides, "--comment=");
-                                job.reason = holds(overrides, "--hold") ? "JobHeldUser" : "";
-                                job.dependency = option_value(overrides, "--dependency=");
-                            })};
+        const auto tasks = parse_task_set(option_value(overrides, "--array="));
+        const size_t count =
+            tasks && works_by_name_.at(script).size() > 1 ? tasks->size() : works_by_name_.at(script).size();
+        const auto queued = std::ranges::count_if(jobs_, [](const auto& entry) { return !entry.second.has_ended(); });
+        if (most_queued > 0 && static_cast<size_t>(queued) + count > most_queued)
+            return Reply{Reply::refused, "QOSMaxSubmitJobPerUserLimit"};
+        const Mebibytes memory = parse_memory_option(option_value(overrides, "--mem=")).value();
+        return Reply{Reply::done, create(script, memory, [&](FakeJob& job) {
+                         job.comment = option_value(overrides, "--comment=");
+                         job.held_by_sfit = holds(overrides, "--hold");
+                         job.reason = job.held_by_sfit ? "JobHeldUser" : "";
+                         job.dependency = option_value(overrides, "--dependency=");
+                         job.appends = job.appends || holds(overrides, "--open-mode=append");
+                         job.by_sfit = contains(job.comment, "[sfit:");
+                         if (tasks && !holds(*tasks, task_index(job.id).value_or(0))) job.state = JobState::none;
+                     })};
     });
 }
 

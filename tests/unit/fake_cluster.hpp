@@ -18,16 +18,27 @@ public:
     struct Work {
         Mebibytes need;
         int starts = 0;
+        int retries = 0; ///< the starts that were sfit's doing
         int kills = 0;
         int completions = 0;
         int running = 0;
         bool cancelled_by_user = false;
         std::vector<size_t> parents;
+        bool fails_by_itself = false; ///< with the status of a kill
+        bool opted_in = true;
+        std::string directory;
+        std::string log = "/dev/null"; ///< a pattern
+        bool appends = false;
+        std::string objection; ///< what its owner has done that rules out any retry
+        int objected_at = 0;   ///< by FakeCluster::tick()
+        int requeued_at = 0;   ///< by its owner, likewise
     };
 
     explicit FakeCluster(unsigned seed) : random(seed) {}
 
     std::mt19937 random;
+    Work usual_work; ///< what each new one starts as
+    std::string dependency_type = "afterok";
     double fault_rate = 0;
     std::vector<Work> works;
     Words violations;
@@ -37,20 +48,47 @@ public:
     Seconds requeue_delay{120};
     Seconds epilog{0};            ///< for which a job that has run shows as COMPLETING
     bool refuses_updates = false; ///< of limits, as a submit filter may
-    bool stalled = false;         ///< every call times out, and actions are carried out once this is over
+    bool refuses_requeues = false;
+    bool refuses_cancels = false;
+    bool drops_submissions = false; ///< as a site's wrapper that exits with 0 and submits nothing
+    size_t most_queued = 0;         ///< MaxSubmitJobs, unless zero
+    bool polls_memory = false;      ///< so that only a job's log tells a kill for memory
+    Seconds skew{0};                ///< of the login node's clock
+    double slow_rate = 0;
+    int actions = 0;
+    int last_whole_poll = 0; ///< when the latest poll that met no fault began, by tick()
+    int faults = 0;
+    bool stalled = false; ///< every call times out, and actions are carried out once this is over
 
     bool happens(double rate) { return std::uniform_real_distribution()(random) < rate; }
     Work& work_of(const std::string& name, size_t task) { return works[works_by_name_.at(name).at(task)]; }
     /// Counts a start, here or elsewhere, and notes any promise that it breaks.
     void start(Work& work, const std::string& id);
 
-    /// What the jobs of this name will need: one amount, or one for each task of an array.
+    /// The job name of a script. Scripts that differ only after a # are namesakes.
+    static std::string name_of_script(const std::string& script) { return script.substr(0, script.find('#')); }
+    /// What the jobs of this script will need: one amount, or one for each task of an array.
     void add_work(const std::string& name, const std::vector<Mebibytes>& needs,
                   const std::vector<size_t>& parents = {});
     /// A job, or an array if it has several needs. Returns its id.
     std::string add_job(const std::string& name, const std::vector<Mebibytes>& needs, Mebibytes memory,
                         const std::string& after_ok = "");
+    /// The order of events within one second.
+    int tick() { return ++ticks_; }
+    /// Whether an action that timed out is still to be carried out.
+    bool is_behind() const { return !delayed_.empty(); }
+
+    // What the owner can do. The last three take a job or one task, and say whether Slurm took it.
     void cancel_as_user(const std::string& job_id);
+    void object(Work& work, const std::string& objection);
+    void release_as_user();
+    bool hold_as_user(const std::string& id);
+    bool requeue_as_user(const std::string& id);
+    bool raise_as_user(const std::string& id);
+
+    /// The jobs in the queue, without a query.
+    Words ids() const;
+    Words held_jobs() const;
     /// As when the controller loses its state: it forgets its jobs, and gives their ids out again.
     void lose_state();
     void advance(Seconds time);
@@ -58,6 +96,7 @@ public:
 
     Site site() override;
     Queue queue() override;
+    std::map<std::string, LogPatterns> logs() override;
     std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) override;
     std::vector<JobRecord> attempts_between(Instant /*from*/, Instant /*until*/) override { return {}; }
     Reply requeue(const Words& ids, bool hold) override;
@@ -65,19 +104,35 @@ public:
     Reply release(const Words& ids) override;
     Reply cancel(const Words& ids) override;
     Reply submit(const SavedJob& job, const Words& overrides) override;
-    Instant now() override { return now_; }
+    Instant now() override { return now_ + skew; }
 
 private:
     struct FakeJob : QueuedJob {
         size_t work = 0;
         Instant eligible;
+        int made_at = 0; ///< this attempt, by tick()
+        bool by_sfit = false;
+        bool held_by_sfit = false; ///< at some time in this attempt
+        bool cancel_asked = false;
+        bool held_by_owner = false;
+        bool raised_by_owner = false;
+        bool has_record = false; ///< of its own, as an array's task gets with its first update
+        bool appends = false;
+        std::uint64_t log_inode = 0;
     };
 
     void before_query();
     Reply act(const std::function<Reply()>& action);
     Reply act_on(const Words& ids, const std::function<bool(FakeJob&)>& change);
-    std::string create(const std::string& name, Mebibytes memory, const std::function<void(FakeJob&)>& finish);
+    std::string create(const std::string& script, Mebibytes memory, const std::function<void(FakeJob&)>& finish);
     void step(FakeJob& job);
+    void begin(FakeJob& job);
+    void restart(FakeJob& job);
+    void check_retry(const FakeJob& job);
+    void check_action(const Words& ids, std::string_view action);
+    std::string log_of(const FakeJob& job) const;
+    void write_log(FakeJob& job, const std::string& text, bool opening);
+    void maybe_slow();
     void end(FakeJob& job, JobState state);
     bool dependency_met(FakeJob& job);
     bool is_completing(const FakeJob& job) const {
@@ -87,6 +142,9 @@ private:
     Instant now_{std::chrono::days(20000)};
     static constexpr int first_id = 100;
     int next_id_ = first_id;
+    int next_raw_id_ = 9000;
+    int ticks_ = 0;
+    int state_lost_at_ = 0;
     std::map<std::string, std::vector<size_t>> works_by_name_;
     std::map<std::string, FakeJob> jobs_;
     std::map<std::string, bool> array_failed_;

@@ -2,6 +2,7 @@
 #include "agent/accounting/sacct_reader.hpp"
 #include "agent/slurm/site_query.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
+#include "agent/slurm/squeue_rows.hpp"
 #include "policy/base/evidence.hpp"
 #include "policy/recovery/diagnosis.hpp"
 #include "tests/unit/support.hpp"

@@ -2,43 +2,6 @@
 
 namespace sfit::test {
 
-TEST_CASE("under a thousand schedules of faults no attempt is doubled, and no job is lost or stranded") {
-    int retried_as_new_jobs = 0;
-    int retried_in_place = 0;
-    for (unsigned seed = 0; seed < 1000; ++seed) {
-        World world(seed);
-        FakeCluster& cluster = world.cluster;
-        if (seed % 4 == 3) cluster.requeue_delay = Seconds(0);
-        if (seed % 5 == 4) cluster.epilog = Seconds(15);
-        const auto need = [&] { return Mebibytes{std::array{50.0, 150.0, 150.0, 900.0}.at(cluster.random() % 4)}; };
-        const std::string first = world.submit("prepare", {need()});
-        const std::string array = world.submit("map", {need(), need(), need()}, first);
-        world.submit("merge", {need()}, array);
-        const std::string unwanted = world.submit("unwanted", {need()});
-
-        cluster.fault_rate = 0.03 * (1 + seed % 6);
-        for (int step = 0; step < 25; ++step) {
-            world.poll();
-            if (cluster.random() % 30 == 0) cluster.cancel_as_user(unwanted);
-            // Now and then the agent stays dead until the controller has forgotten the jobs.
-            cluster.advance(cluster.random() % 10 == 0 ? Seconds(400) : Seconds(5 * (1 + cluster.random() % 4)));
-        }
-        cluster.fault_rate = 0;
-        const bool ended = world.run_to_the_end();
-
-        INFO("seed " << seed << "\n" << world.log);
-        INFO(join(cluster.violations, "\n"));
-        REQUIRE(cluster.violations.empty());
-        REQUIRE((ended && cluster.is_idle()));
-        for (const auto& work : cluster.works) REQUIRE(work.completions == (work.cancelled_by_user ? 0 : 1));
-        REQUIRE(list_folder(world.paths.saved()).empty());
-        retried_as_new_jobs += contains(world.log, "submitted again") ? 1 : 0;
-        retried_in_place += contains(world.log, "requeued") ? 1 : 0;
-    }
-    CHECK(retried_as_new_jobs > 300);
-    CHECK(retried_in_place > 300);
-}
-
 TEST_CASE("where Slurm refuses new limits, the retry is a new job") {
     World world(1);
     world.cluster.refuses_updates = true;

@@ -76,17 +76,11 @@ TEST_CASE("the queue alone shows that a child deals with a job's failure") {
     CHECK(describe(lone.stored().no_retry) == "its afternotok child 8 deals with failure");
 }
 
-TEST_CASE("a failure is not retried once its owner has submitted it again or a week has passed") {
+TEST_CASE("a failure is not retried once a week has passed") {
     LoneWatch lone;
     const EndedAttempt failure{lone.ref, nullptr, {}, {Ending::timeout, true}};
-    std::vector<SubmissionRecord> later{{.job_id = "8", .job = {.identity = {.invocation = 1}}}};
-    const auto reason = [&](int days) {
-        return reason_not_to_retry(failure, Instant(std::chrono::days(days)), [&] { return later; });
-    };
-    CHECK_FALSE(reason(1));
-    CHECK(reason(8).kind == StopReason::too_old);
-    later.push_back({.job_id = "9"});
-    CHECK(describe(reason(1)) == "you have submitted it again, as job 9");
+    CHECK_FALSE(reason_not_to_retry(failure, Instant(std::chrono::days(1))));
+    CHECK(reason_not_to_retry(failure, Instant(std::chrono::days(8))).kind == StopReason::too_old);
 }
 
 TEST_CASE("a dependency is pointed at the attempts that must still succeed") {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/poll.hpp"
 #include "agent/store/watch_table.hpp"
@@ -9,21 +10,29 @@
 
 namespace sfit::test {
 
+inline const std::vector<Signature>& shipped_signatures() {
+    static const auto signatures = parse_signatures(source_file("share/signatures.toml"), "signatures.toml");
+    return signatures;
+}
+
 /// The real agent and history against a fake cluster.
 struct World {
     TemporaryFolder folder;
     StatePaths paths{folder.path};
     FakeCluster cluster;
-    AgentServices services{cluster, shipped_model(), {}, {}, [this](const std::string& line) { log += line + "\n"; }};
+    AgentServices services{
+        cluster, shipped_model(), shipped_signatures(), {}, [this](const std::string& line) { log += line + "\n"; }};
     std::unique_ptr<Store> store = Store::open_to_write(paths);
     std::string log;
     MigrationSettings migration; ///< of the jobs submitted from now on
     FakeRemote far{cluster};
+    std::vector<std::pair<std::string, std::string>> submitted; ///< each script, and its token
 
     explicit World(unsigned seed) : cluster(seed) {
         services.connections =
             std::make_shared<Connections>([this](const TargetConfig& /*config*/) { return far.connect(); });
-        services.connections->wait_for_transfers();
+        services.connections->wait_for_calls();
+        cluster.usual_work.directory = folder.path;
     }
 
     void advance(Seconds time) {
@@ -36,16 +45,21 @@ struct World {
     std::string submit(const std::string& name, const std::vector<Mebibytes>& needs, const std::string& after_ok = "",
                        int attempts = 20) {
         const Resources limits{Minutes(10), {100}};
-        const SubmissionRecord record{
-            .token = random_token(),
-            .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
-            .job = {.identity = {name, 1, 1, fingerprint(name)}, .request = limits, .submitted = cluster.now()},
-            .granted = limits,
-            .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
-            .watched = true,
-            .caps = {.attempts = attempts},
-            .migration = migration,
-            .directory = folder.path};
+        const SubmissionRecord record{.token = fmt::format("{:016x}", submitted.size() + 1),
+                                      .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
+                                      .job = {.identity = {FakeCluster::name_of_script(name), 1, 1, fingerprint(name)},
+                                              .request = limits,
+                                              .submitted = cluster.now()},
+                                      .granted = limits,
+                                      .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
+                                      .watched = true,
+                                      .caps = {.attempts = attempts},
+                                      .migration = migration,
+                                      .directory = cluster.usual_work.directory,
+                                      .output_pattern = cluster.usual_work.log,
+                                      .appends_to_log = cluster.usual_work.appends,
+                                      .command = fingerprint(FakeCluster::name_of_script(name))};
+        submitted.emplace_back(name, record.token);
         save_job(paths, record.token, {.script = "#!" + name});
         spool_record(paths, record);
         return record.job_id;
@@ -53,7 +67,11 @@ struct World {
 
     bool poll() {
         try {
-            return poll_once(*store, services).has_work;
+            const int faults = cluster.faults;
+            const int began = cluster.tick();
+            const PollResult result = poll_once(*store, services);
+            if (cluster.faults == faults) cluster.last_whole_poll = began;
+            return result.has_work;
         } catch (const Killed&) {
             return true;
         }

@@ -1,0 +1,51 @@
+// A log tells of an attempt, and may be moved, only as far as it is that attempt's own.
+#pragma once
+
+#include "agent/retry/watched_jobs.hpp"
+#include "agent/slurm/cluster.hpp"
+#include "agent/slurm/job_files.hpp"
+#include "agent/slurm/job_output.hpp"
+
+namespace sfit {
+
+struct AttemptLogs {
+    Words paths;
+    std::vector<std::int64_t> sizes;
+    Words own;                       ///< those that may be set aside
+    bool shared = false;             ///< a requeue might empty a file that has not been set aside
+    std::optional<std::string> text; ///< what this attempt wrote, if that can be told
+
+    /// Has the task remember them for its retry.
+    void give_to(Task& task) const;
+};
+
+class LogFinder {
+public:
+    /// Asks Slurm where the jobs in the queue write, if `ask` says so.
+    LogFinder(WatchedJobs& jobs, Cluster& cluster, const Site& site, bool ask);
+
+    /// For a task whose `attempt` is known.
+    AttemptLogs logs_of(const StoppedTask& stopped);
+
+private:
+    struct Sharing {
+        bool so_far = false; ///< another job may have written there since this attempt began
+        bool in_future = false;
+    };
+    Sharing sharing_of(const StoppedTask& stopped, const std::string& pattern, const std::string& path) const;
+    LogPatterns patterns_for(const StoppedTask& stopped, const std::string& directory,
+                             const PatternValues& values) const;
+    std::optional<std::string> on_host(const std::string& marked, const JobRecord& attempt, bool names_job);
+
+    const Site& site_;
+    std::map<std::string, LogPatterns> patterns_;
+    std::multimap<std::string, const QueuedJob*> writers_; ///< by path
+    std::multimap<std::string, const Task*> watched_;      ///< likewise, those whose retries may yet write there
+    std::map<std::string, Words> listings_;
+};
+
+/// Sets the failed attempt's logs aside, unless another job has written to them since. If that fails, ends the task
+/// and returns false.
+bool keep_logs(WatchedJobs& jobs, TaskRef ref);
+
+} // namespace sfit

@@ -1,0 +1,112 @@
+#include "agent/slurm/job_files.hpp"
+
+#include "common/os/error.hpp"
+#include "common/os/files.hpp"
+#include "common/os/process.hpp"
+#include "common/os/system.hpp"
+#include "wrapper/deadline.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <map>
+
+namespace sfit {
+namespace {
+
+/// Nothing if the work takes too long, or if earlier work under the same top folder has yet to return.
+template <typename Work> auto unless_hung(const std::string& path, Work work) -> std::optional<decltype(work())> {
+    thread_local std::map<std::string, std::weak_ptr<char>> abandoned;
+    const std::string top = path.substr(0, path.find('/', 1));
+    if (const auto earlier = abandoned.find(top); earlier != abandoned.end() && !earlier->second.expired())
+        return std::nullopt;
+    keep_leases_alive();
+    const auto running = std::make_shared<char>();
+    auto result = within(Seconds(5), [running, work = std::move(work)] { return work(); });
+    if (!result) abandoned[top] = running;
+    return result;
+}
+
+/// Where the links lead; nothing if they pass through a device.
+std::optional<std::string> final_target(std::string path) {
+    constexpr int most_links = 40;
+    for (int links = 0; links < most_links; ++links) {
+        path = path_in(resolved_path(folder_of(path)), base_name(path));
+        if (is_device(path)) break;
+        std::error_code not_a_link;
+        const std::string next = std::filesystem::read_symlink(path, not_a_link);
+        if (not_a_link) return path;
+        path = path_in(folder_of(path), next);
+    }
+    return std::nullopt;
+}
+
+LogFile read_log_now(const std::string& link) {
+    constexpr off_t tail_size = 32 << 10;
+    const auto path = final_target(link);
+    struct stat status {};
+    if (path && stat(path->c_str(), &status) != 0)
+        return {errno == ENOENT && modified_at(folder_of(*path)) ? LogFile::missing : LogFile::out_of_sight};
+    if (!path || !S_ISREG(status.st_mode)) return {LogFile::special};
+    // Opening the file makes NFS fetch its current size.
+    const Descriptor file(open(path->c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (file) fstat(file.get(), &status);
+    LogFile log{LogFile::regular, status.st_size, Instant(Seconds(status.st_mtime))};
+    std::string tail(static_cast<size_t>(std::min(status.st_size, tail_size)), '\0');
+    if (file && pread(file.get(), tail.data(), tail.size(), status.st_size - std::ssize(tail)) == std::ssize(tail))
+        log.tail = std::move(tail);
+    return log;
+}
+
+/// Its new name; empty if there is no such file.
+std::string set_log_aside(const std::string& link, int attempt) {
+    const auto path = final_target(link);
+    if (!path || !is_regular_file(*path)) return {};
+    std::string target = fmt::format("{}.attempt{}", *path, attempt);
+    for (int copy = 2; modified_at(target); ++copy) target = fmt::format("{}.attempt{}.{}", *path, attempt, copy);
+    if (std::rename(path->c_str(), target.c_str()) != 0) throw Error("cannot keep the log {}: {}", *path, last_error());
+    return target;
+}
+
+} // namespace
+
+bool is_device(std::string_view path) {
+    return path.starts_with("/proc/") || (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"));
+}
+
+LogFile read_log(const std::string& path) {
+    if (is_device(path)) return {LogFile::special};
+    return unless_hung(path, [path] { return read_log_now(path); }).value_or(LogFile{});
+}
+
+std::optional<std::string> joined_logs(const std::vector<std::optional<std::string>>& texts) {
+    if (texts.empty() || !texts.back()) return std::nullopt;
+    return texts.size() == 1 ? *texts[0] : texts[0].value_or("") + "\n" + *texts.back();
+}
+
+Words set_logs_aside(const Words& paths, int attempt) {
+    Words kept;
+    for (const std::string& path : paths) {
+        auto name = unless_hung(path, [path, attempt] { return set_log_aside(path, attempt); });
+        if (!name) throw Error("cannot keep the log {}: its file system does not answer", path);
+        if (!name->empty()) kept.push_back(std::move(*name));
+    }
+    return kept;
+}
+
+Words names_in(const std::string& folder) {
+    try {
+        return unless_hung(folder, [folder] { return list_folder(folder); }).value_or(Words{});
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+bool is_gone(const std::string& directory) {
+    return unless_hung(directory, [directory] { return access(directory.c_str(), F_OK) != 0 && errno == ENOENT; })
+        .value_or(false);
+}
+
+} // namespace sfit

@@ -1,0 +1,35 @@
+// A job's logs and its folder. They may be on a file system that hangs, so no call here waits for long.
+#pragma once
+
+#include "policy/base/text.hpp"
+#include "policy/base/units.hpp"
+
+namespace sfit {
+
+/// Whether the path names a device or a process's stream, which is another one in each process.
+bool is_device(std::string_view path);
+
+struct LogFile {
+    enum Kind { regular, missing, special, out_of_sight };
+    Kind kind = out_of_sight;
+    std::int64_t size = 0;
+    Instant modified;
+    std::optional<std::string> tail; ///< its last 32 KiB, if it can be read
+};
+
+LogFile read_log(const std::string& path);
+
+/// The texts of a job's logs as one. Nothing if the last, where Slurm writes, has none.
+std::optional<std::string> joined_logs(const std::vector<std::optional<std::string>>& texts);
+
+/// Renames each file to NAME.attemptN, since the next attempt would empty it. Overwrites nothing,
+/// and may be repeated. Returns the new names; an Error if a file stays in harm's way.
+Words set_logs_aside(const Words& paths, int attempt);
+
+/// Sorted; none if the folder does not answer.
+Words names_in(const std::string& folder);
+
+/// True only if that is certain.
+bool is_gone(const std::string& directory);
+
+} // namespace sfit

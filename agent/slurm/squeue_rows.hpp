@@ -1,0 +1,19 @@
+#pragma once
+
+#include "policy/slurm/queue.hpp"
+
+namespace sfit {
+
+/// Names and comments may hold any printable character and line breaks, but hardly this.
+inline constexpr char field_end = '\x1f';
+
+/// The fields for squeue's --Format, and the jobs in what it prints with them. A row that cannot be read is
+/// kept as `unreadable`. NoAnswer if the listing is cut short, since a job that is missing seems to have ended.
+std::string queue_format();
+Queue parse_queue(std::string_view text);
+
+/// The same for the jobs' logs. A row that cannot be read is left out.
+std::string logs_format();
+std::map<std::string, LogPatterns> parse_logs(std::string_view text);
+
+} // namespace sfit

@@ -1,0 +1,15 @@
+// A log may hold the lines of several jobs. Only Slurm's own say whose they are.
+#pragma once
+
+#include "policy/slurm/accounting.hpp"
+
+namespace sfit {
+
+struct NamedLines {
+    std::string own;        ///< the lines that name the attempt's job
+    bool has_other = false; ///< some line names another job
+};
+
+NamedLines named_lines(std::string_view log, const JobRecord& attempt);
+
+} // namespace sfit

@@ -1,0 +1,87 @@
+// The promises that the fake cluster holds the agent to, as each action is asked for and each attempt starts.
+#include "tests/unit/fake_cluster.hpp"
+
+#include "agent/slurm/job_output.hpp"
+#include "common/os/files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+namespace sfit::test {
+
+void FakeCluster::start(Work& work, const std::string& id) {
+    if (++work.running > 1 || work.completions > 0) violations.push_back(id + " ran twice");
+    if (++work.starts > work.kills + 1) violations.push_back(id + " was retried twice for one failure");
+    if (work.cancelled_by_user) violations.push_back(id + " ran after it was cancelled");
+    for (const size_t parent : work.parents)
+        if (works[parent].completions == 0) violations.push_back(id + " ran before its parent succeeded");
+}
+
+void FakeCluster::begin(FakeJob& job) {
+    Work& work = works[job.work];
+    job.state = JobState::running;
+    job.started = now_;
+    job.has_record = true;
+    if (job.by_sfit) check_retry(job);
+    if (job.held_by_owner) violations.push_back(job.id + " ran while its owner held it");
+    for (const size_t parent : work.parents)
+        if (works[parent].completions == 0) violations.push_back(job.id + " ran before its parent succeeded");
+    ++work.running;
+    ++work.starts;
+    write_log(job, "started", true);
+}
+
+void FakeCluster::check_retry(const FakeJob& job) {
+    Work& work = works[job.work];
+    if (++work.retries > work.kills) violations.push_back(job.id + " was retried without cause");
+    // A retry that was waiting when its owner acted may start before the agent can know.
+    const auto could_know = [&](int moment) { return !refuses_cancels && last_whole_poll > moment; };
+    const bool overtaken = work.requeued_at > job.made_at && !could_know(work.requeued_at);
+    if ((work.running > 0 || work.completions > 0) && !overtaken && (work.requeued_at == 0 || !refuses_cancels))
+        violations.push_back(job.id + " ran twice");
+    if (!work.objection.empty() && could_know(work.objected_at))
+        violations.push_back(job.id + " ran, though " + work.objection);
+}
+
+void FakeCluster::check_action(const Words& ids, std::string_view action) {
+    for (const std::string& id : ids) {
+        const auto job = jobs_.find(id);
+        if (job == jobs_.end() || job->second.name == "sfit-away") continue;
+        const Work& work = works[job->second.work];
+        job->second.cancel_asked = job->second.cancel_asked || action == "cancelled";
+        if (!work.opted_in) violations.push_back(fmt::format("{} was {}, and is not sfit's", id, action));
+        if (action == "cancelled" && job->second.held_by_owner && work.objection.empty() && work.requeued_at == 0)
+            violations.push_back(id + " was cancelled while its owner held it");
+        if (action == "requeued" && !work.objection.empty())
+            violations.push_back(fmt::format("{} was requeued, though {}", id, work.objection));
+    }
+}
+
+std::string FakeCluster::log_of(const FakeJob& job) const {
+    return path_in(job.directory, expand_pattern(works[job.work].log, {job.id, job.raw_id, job.name}));
+}
+
+/// Each line starts with the tick at which its attempt was made.
+void FakeCluster::write_log(FakeJob& job, const std::string& text, bool opening) {
+    if (works[job.work].log == "/dev/null") return;
+    const std::string path = log_of(job);
+    const bool empties = opening && !job.appends;
+    const std::string before = empties && job.by_sfit ? read_file(path, 1 << 20).value_or("") : "";
+    // A job whose id has been given out again takes over the log of that name, whoever submits it.
+    const int since = contains(works[job.work].log, "%") ? state_lost_at_ : 0;
+    for (std::string_view line : split(before, '\n'))
+        if (const auto made_at = parse_integer(take_until(line, ' ')); made_at > since && made_at < job.made_at)
+            violations.push_back(job.id + " emptied a log that had not been kept");
+    const Descriptor file(
+        open(path.c_str(), O_WRONLY | O_APPEND | (opening ? O_CREAT : 0) | (empties ? O_TRUNC : 0), 0600));
+    struct stat status {};
+    fstat(file.get(), &status);
+    if (opening) job.log_inode = status.st_ino;
+    if (job.log_inode != status.st_ino && modified_at(job.directory))
+        violations.push_back("the log of " + job.id + " was moved while it ran");
+    write_all(file.get(), fmt::format("{} {}\n", job.made_at, text));
+    const timespec moment{now_.time_since_epoch().count(), 0};
+    futimens(file.get(), std::array{moment, moment}.data());
+}
+
+} // namespace sfit::test
