@@ -146,7 +146,7 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
             continue;
         }
 
-        const bool appended = record.appends_to_log || task.appends || site_.appends_to_logs;
+        const bool appended = record.appends_to_log || (task.appends && task.shares_log) || site_.appends_to_logs;
         auto text = appended ? written_since(task, path, file) : file.tail;
         NamedLines named = named_lines(text.value_or(""), attempt);
         const bool in_time =
@@ -158,7 +158,7 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
         const bool whole =
             appended && text && (file.size == std::ssize(*file.tail) || text->size() < file.tail->size());
         if (foreign) text = whole || !named.own.empty() ? std::optional(std::move(named.own)) : std::nullopt;
-        texts.push_back(appended && stopped.follows_unseen ? std::nullopt : std::move(text));
+        texts.push_back((appended || task.appends) && stopped.follows_unseen ? std::nullopt : std::move(text));
     }
     logs.shared = logs.shared && !record.appends_to_log;
     logs.text = joined_logs(texts);
@@ -169,12 +169,11 @@ bool keep_logs(WatchedJobs& jobs, TaskRef ref) {
     Task& task = *ref.task;
     const int attempt = task.attempt - 1;
     for (size_t i = 0; i < std::min(task.home_logs.size(), task.log_sizes.size()); ++i) {
-        if (!holds(task.logs, task.home_logs[i])) continue;
-        if (const LogFile file = read_log(task.home_logs[i]);
-            file.kind == LogFile::out_of_sight || (file.kind == LogFile::regular && file.size != task.log_sizes[i])) {
+        const LogFile file = ref.watch->record.appends_to_log ? LogFile{LogFile::special} : read_log(task.home_logs[i]);
+        if (file.kind == LogFile::out_of_sight || (file.kind == LogFile::regular && file.size != task.log_sizes[i])) {
             std::erase(task.logs, task.home_logs[i]);
             task.shares_log = true;
-        } else {
+        } else if (holds(task.logs, task.home_logs[i])) {
             task.log_sizes[i] = 0;
         }
     }

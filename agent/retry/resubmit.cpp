@@ -25,7 +25,7 @@ void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, I
             if (task.slurm_id == ref.watch->id_of(task) && task.id_lost_at == Instant{})
                 task.original_submit = std::max(task.handled_submit, task.first_submit);
             task.id_lost_at = {};
-            task.appends = task.shares_log;
+            task.appends = true;
             task.slurm_id = task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
             task.first_submit = submitted;
             task.seen = false;
@@ -47,6 +47,7 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
                   "--requeue",
                   "--begin=now",
                   "--dependency=",
+                  "--open-mode=append", // another job may have come to use its log by the time that it starts
                   "--job-name=" + record.job.identity.name,
                   "--comment=" + marked_comment(saved.comment, task.as<Resubmitting>().mark)};
     std::vector<int> numbers;
@@ -65,7 +66,6 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
     if (!task.partition.empty()) options.push_back("--partition=" + task.partition);
     if (!task.qos.empty()) options.push_back("--qos=" + task.qos);
     if (!task.account.empty()) options.push_back("--account=" + task.account);
-    if (task.shares_log) options.emplace_back("--open-mode=append");
     return options;
 }
 
@@ -172,11 +172,9 @@ void submit(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs
     const std::string mark = fmt::format("{}.{}", record.token, random_token().substr(0, 8));
     jobs.store.in_batches(refs, [&](TaskRef ref) { keep_logs(jobs, ref); });
     std::erase_if(refs, [](TaskRef ref) { return ref.task->ended(); });
-    const bool appends = std::ranges::any_of(refs, [](TaskRef ref) { return ref.task->shares_log; });
     jobs.store.transact([&] {
         for (const TaskRef ref : refs) {
             ref.task->limits = limits;
-            ref.task->shares_log = appends;
             ref.task->as<Resubmitting>().mark = mark;
             ref.task->as<Resubmitting>().missing_since = {};
             jobs.save(ref);

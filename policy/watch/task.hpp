@@ -96,7 +96,7 @@ struct Task {
     Words logs;                          ///< of the failed attempt, until they are set aside
     std::vector<std::int64_t> log_sizes; ///< of `home_logs`, at the end of that attempt
     bool shares_log = false;             ///< another job may write to it, so a retry must not empty it
-    bool appends = false;                ///< its present job was submitted to append, for that reason
+    bool appends = false;                ///< its present job is a new one, which was submitted to append
     bool was_requeueable = true; ///< when it was first seen; if not, that was the site's doing and not its owner's
     bool cannot_hold = false;    ///< the site refuses to release a job
 

@@ -75,7 +75,6 @@ void FakeCluster::lose_state() {
     jobs_.clear();
     array_failed_.clear();
     next_id_ = first_id;
-    state_lost_at_ = tick();
 }
 
 bool FakeCluster::is_idle() const {
@@ -172,7 +171,7 @@ void FakeCluster::advance(Seconds time) {
         for (; !stalled && !delayed_.empty(); delayed_.pop_front()) delayed_.front()();
         for (auto& entry : jobs_) step(entry.second);
         std::erase_if(jobs_, [&](const auto& entry) {
-            return entry.second.has_ended() && now_ - entry.second.ended > fake_min_job_age;
+            return !stalled && entry.second.has_ended() && now_ - entry.second.ended > fake_min_job_age;
         });
     }
 }

@@ -144,7 +144,6 @@ private:
     int next_id_ = first_id;
     int next_raw_id_ = 9000;
     int ticks_ = 0;
-    int state_lost_at_ = 0;
     std::map<std::string, std::vector<size_t>> works_by_name_;
     std::map<std::string, FakeJob> jobs_;
     std::map<std::string, bool> array_failed_;

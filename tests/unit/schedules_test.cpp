@@ -154,9 +154,9 @@ private:
     bool comes_to_rest() {
         Instant last_news = cluster_.now();
         for (int polls = 0; polls < 1000; ++polls) {
-            const auto before = std::pair(story().size(), cluster_.actions);
+            const auto before = std::pair(story().size(), cluster_.actions + cluster_.faults);
             if (!world_.poll()) return true;
-            if (before != std::pair(story().size(), cluster_.actions) || !cluster_.is_idle())
+            if (before != std::pair(story().size(), cluster_.actions + cluster_.faults) || !cluster_.is_idle())
                 last_news = cluster_.now();
             if (cluster_.now() - last_news > Minutes(21)) break;
             cluster_.advance(std::max(Seconds(15), 2 * (cluster_.now() - last_news)));
