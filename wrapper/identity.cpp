@@ -4,8 +4,9 @@
 #include "common/os/system.hpp"
 #include "policy/history/similarity.hpp"
 #include "wrapper/deadline.hpp"
-
-#include <sys/stat.h>
+#include "wrapper/inputs.hpp"
+#include "wrapper/script_habits.hpp"
+#include "wrapper/script_template.hpp"
 
 #include <algorithm>
 #include <set>
@@ -32,31 +33,6 @@ std::int64_t listed_count(std::string_view list, std::string_view prefix = "") {
         total += all_digits(last) ? count_in(last) : 1;
     }
     return std::min(total, largest_count);
-}
-
-double size_of_files(const std::set<std::string>& paths) {
-    double bytes = 0;
-    for (const std::string& path : paths) {
-        struct stat status {};
-        if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) bytes += static_cast<double>(status.st_size);
-    }
-    return bytes;
-}
-
-double input_bytes(const Words& arguments, const std::string& directory) {
-    constexpr size_t most_files = 64;
-    std::set<std::string> paths;
-    bool names_output = false;
-    for (const std::string& argument : arguments) {
-        const bool is_output = names_output || argument.starts_with("--out") || argument.starts_with('>');
-        names_output = argument == "-o" || argument == ">" || argument == ">>" ||
-                       (argument.starts_with("--out") && !contains(argument, "="));
-        const std::string path = argument.substr(argument.find('=') + 1);
-        if (!is_output && !path.empty() && !path.starts_with('-') && paths.size() < most_files)
-            paths.insert(path_in(directory, path));
-    }
-    if (paths.empty()) return 0;
-    return within(std::chrono::milliseconds(200), [paths] { return size_of_files(paths); }).value_or(0);
 }
 
 } // namespace
@@ -135,11 +111,16 @@ Identity identity_of(const Submission& submission, const Words& environment) {
     }
     for (auto& value : passed_variables(submission, commands, environment)) arguments.push_back(std::move(value));
     const std::string masked = mask_digits(commands);
+    constexpr size_t longest_read = 64 << 10;
+    const bool is_read = is_shell_script(submission) && commands.size() <= longest_read;
+    // Any other script may do anything with its arguments.
+    ShellScript script = read_shell_script(is_read ? std::string_view(commands) : "script \"$@\"", Reading::to_expand);
+    const auto shared = is_read ? template_of(script) : std::nullopt;
     return {.name = submission.job_name(),
             .application = fingerprint(application.empty() ? masked : mask_digits(application)),
-            .program = fingerprint(masked),
+            .program = fingerprint(shared ? mask_digits(*shared) : masked),
             .invocation = fingerprint(commands + '\0' + join(arguments, std::string(1, '\0')) + '\0' + directory),
-            .input_bytes = input_bytes(arguments, directory)};
+            .input_bytes = input_bytes(script_call(submission, std::move(script.commands), directory, environment))};
 }
 
 std::uint64_t command_of(const Submission& submission, const Words& environment) {

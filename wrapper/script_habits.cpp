@@ -94,12 +94,6 @@ bool program_resubmits(const Submission& submission) {
     });
 }
 
-bool is_shell_script(const Submission& submission) {
-    std::string_view text = submission.script;
-    return submission.wrapped() || std::ranges::any_of(split_words(take_until(text, '\n')),
-                                                       [](std::string_view word) { return word.ends_with("sh"); });
-}
-
 /// From --signal=[{R|B}:]SIGNAL[@SECONDS].
 void read_warning(ScriptHints& hints, const std::string& option) {
     constexpr auto numbers = std::to_array<std::pair<std::string_view, int>>({{"hup", SIGHUP},
@@ -173,6 +167,12 @@ bool uses_memory_size(const ShellCommand& command) {
 }
 
 } // namespace
+
+bool is_shell_script(const Submission& submission) {
+    std::string_view text = submission.script;
+    return submission.wrapped() || std::ranges::any_of(split_words(take_until(text, '\n')),
+                                                       [](std::string_view word) { return word.ends_with("sh"); });
+}
 
 bool resubmits_itself(const Submission& submission) {
     if (!mentions(submission.script, {"sbatch", "requeue"})) return false;

@@ -5,6 +5,9 @@
 
 namespace sfit {
 
+/// By its first line.
+bool is_shell_script(const Submission& submission);
+
 /// Whether a command of the script submits this same script, or requeues this same job.
 bool resubmits_itself(const Submission& submission);
 

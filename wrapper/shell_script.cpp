@@ -1,12 +1,12 @@
 #include "wrapper/shell_script.hpp"
 
+#include "wrapper/options.hpp"
+
 #include <array>
 #include <utility>
 
 namespace sfit {
 namespace {
-
-bool is_name_character(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
 
 bool is_assignment(std::string_view word) {
     const size_t equals = word.find('=');
@@ -55,8 +55,8 @@ std::string text_to_run(const ShellCommand& command) {
 class ShellReader {
 public:
     /// `effort` is how many more bytes may be read a second time, as text inside the script.
-    ShellReader(ShellScript& script, std::string_view text, int depth, size_t& effort)
-        : script_(script), rest_(text), depth_(depth), effort_(effort) {}
+    ShellReader(ShellScript& script, std::string_view text, int depth, size_t& effort, Reading reading)
+        : script_(script), rest_(text), depth_(depth), effort_(effort), reading_(reading) {}
 
     /// To the end of the text or, in a substitution, past the bracket that closes it.
     void read_commands(bool in_substitution = false) {
@@ -69,7 +69,7 @@ public:
             } else if (c == '<' || c == '>' || rest_.starts_with("&>")) {
                 read_redirection();
             } else if (contains(";&|()\n", {&c, 1})) {
-                if (!take_prefix(rest_, "||") && take(1) == "|") command_.output_used = true;
+                if (!take_prefix(rest_, "||") && take(1) == "|") command_.output_used = command_.piped = true;
                 end_command();
                 if (c == '\n') read_here_documents();
                 brackets += c == '(' ? 1 : c == ')' ? -1 : 0;
@@ -95,9 +95,36 @@ private:
 
     void skip_blanks() { take(std::min(rest_.find_first_not_of(" \t"), rest_.size())); }
 
-    void read_inner(const std::string& text) {
+    void read_inner(std::string text) {
+        if (to_expand()) std::ranges::replace(text, quoted_dollar, '$');
         effort_ -= std::min(effort_, text.size());
-        if (depth_ < deepest && effort_ > 0) ShellReader(script_, text, depth_ + 1, effort_).read_commands();
+        if (depth_ < deepest && effort_ > 0) ShellReader(script_, text, depth_ + 1, effort_, reading_).read_commands();
+    }
+
+    bool to_expand() const { return reading_ == Reading::to_expand; }
+
+    /// From after its opening bracket. Returns the text with the closing one.
+    std::string_view read_substitution() {
+        ShellReader inner(script_, rest_, depth_ + 1, effort_, reading_);
+        inner.read_commands(true);
+        return take(rest_.size() - inner.rest_.size());
+    }
+
+    void read_arithmetic() {
+        for (int open = 2; open > 0 && !rest_.empty();) {
+            if (depth_ < deepest && !rest_.starts_with("$((") && take_prefix(rest_, "$(")) {
+                read_substitution();
+            } else {
+                const char c = take(1)[0];
+                open += c == '(' ? 1 : c == ')' ? -1 : 0;
+            }
+        }
+    }
+
+    std::string literal(std::string_view text) const {
+        std::string word(text);
+        if (to_expand()) std::ranges::replace(word, '$', quoted_dollar);
+        return word;
     }
 
     /// Returns it as it is written, having noted the commands in it.
@@ -108,12 +135,9 @@ private:
         } else if (take_prefix(rest_, "${")) {
             take_until(rest_, '}');
         } else if (take_prefix(rest_, "$((")) {
-            for (int open = 2; open > 0 && !rest_.empty(); take(1))
-                open += rest_[0] == '(' ? 1 : rest_[0] == ')' ? -1 : 0;
+            read_arithmetic();
         } else if (depth_ < deepest && take_prefix(rest_, "$(")) {
-            ShellReader inner(script_, rest_, depth_ + 1, effort_);
-            inner.read_commands(true);
-            rest_ = inner.rest_;
+            read_substitution();
         } else {
             take(1);
         }
@@ -128,9 +152,9 @@ private:
             if (c == '$' || c == '`') {
                 word += read_expansion();
             } else if (take_prefix(rest_, "\\")) {
-                if (!take_prefix(rest_, "\n")) word += take(1);
+                if (!take_prefix(rest_, "\n")) word += literal(take(1));
             } else if (!quoted && take_prefix(rest_, "'")) {
-                word += take_until(rest_, '\'');
+                word += literal(take_until(rest_, '\''));
             } else if (take_prefix(rest_, "\"")) {
                 quoted = !quoted;
             } else {
@@ -140,22 +164,52 @@ private:
         return word;
     }
 
+    std::string read_list() {
+        std::string items;
+        while (!rest_.empty() && !take_prefix(rest_, ")")) {
+            if (rest_[0] == '#')
+                take_until(rest_, '\n');
+            else if (is_space(rest_[0]) || contains(";&|(<>", rest_.substr(0, 1)))
+                take(1);
+            else if (const std::string item = read_word(); !item.empty())
+                (items += list_mark) += item;
+        }
+        return items;
+    }
+
+    /// Returns false unless one comes next.
+    bool read_input_redirection() {
+        Words& words = command_.words;
+        if (to_expand() && depth_ < deepest && take_prefix(rest_, "<(")) {
+            if (!words.empty() && words.back() == "<") words.back() = "<<<";
+            words.push_back("$(" + std::string(read_substitution()));
+            return true;
+        }
+        const std::string_view sign = rest_.starts_with("<<") ? "<<<" : "<";
+        if (!take_prefix(rest_, sign)) return false;
+        if (to_expand()) words.emplace_back(sign);
+        return true;
+    }
+
     void read_argument() {
         std::string word = read_word();
+        if (to_expand() && word.ends_with('=') && take_prefix(rest_, "(")) word += read_list();
         if (!all_digits(word) || !rest_.starts_with('>')) command_.words.push_back(std::move(word));
     }
 
     /// A file that is read stays among the words, as in `sbatch <job.sh`.
     void read_redirection() {
-        if (take_prefix(rest_, "<<<") || (!rest_.starts_with("<<") && take_prefix(rest_, "<"))) return;
+        if (read_input_redirection()) return;
         const bool here = take_prefix(rest_, "<<");
         take(std::min(rest_.find_first_not_of(here ? "-" : "&>|"), rest_.size()));
         skip_blanks();
         std::string word = read_word();
-        if (!here)
-            command_.output_used = command_.output_used || !(all_digits(word) || word.starts_with("/dev/"));
-        else if (!word.empty() && !is_digit(word[0])) // or it is a shift
-            delimiter_ = std::move(word);
+        if (here) {
+            if (!word.empty() && !is_digit(word[0])) delimiter_ = std::move(word); // or it is a shift
+        } else if (!all_digits(word) && !word.starts_with("/dev/")) {
+            command_.output_used = true;
+            command_.written.push_back(std::move(word));
+        }
     }
 
     void read_here_documents() {
@@ -197,6 +251,7 @@ private:
     std::string_view rest_;
     int depth_;
     size_t& effort_;
+    Reading reading_;
     ShellCommand command_;
     std::string delimiter_;                               ///< of its here-document
     std::vector<std::pair<std::string, size_t>> awaited_; ///< this line's delimiters, each with its command's index
@@ -208,12 +263,29 @@ std::string_view ShellCommand::program() const {
     return words.empty() ? "" : std::string_view(words[0]).substr(words[0].rfind('/') + 1);
 }
 
-ShellScript read_shell_script(std::string_view text) {
+ShellScript read_shell_script(std::string_view text, Reading reading) {
     constexpr size_t longest = 1 << 20; // what follows is data, such as an archive
     ShellScript script;
     size_t effort = longest;
-    ShellReader(script, text.substr(0, longest), 0, effort).read_commands();
+    ShellReader(script, text.substr(0, longest), 0, effort, reading).read_commands();
     return script;
+}
+
+size_t launched_program(const Words& words) {
+    constexpr auto launchers = std::to_array<std::string_view>({"srun", "mpirun", "mpiexec", "ibrun", "aprun"});
+    if (words.empty() || !holds(launchers, std::string_view(words[0]).substr(words[0].rfind('/') + 1))) return 0;
+    const bool is_srun = words[0].ends_with("srun");
+    size_t at = 1;
+    while (at < words.size() && words[at].starts_with('-'))
+        at += (is_srun ? takes_next_word(words[at]) : words[at] == "-n" || words[at] == "-np") ? 2U : 1U;
+    return at < words.size() ? at : 0;
+}
+
+bool is_code_file(std::string_view path) {
+    constexpr auto endings =
+        std::to_array<std::string_view>({".py", ".sh", ".bash", ".R", ".r", ".pl", ".jl", ".m", ".rb", ".js", ".jar",
+                                         ".so", ".exe", ".x", ".sif", ".simg", ".sbatch", ".slurm"});
+    return holds(endings, path.substr(std::min(path.rfind('.'), path.size())));
 }
 
 std::string_view variable_named(std::string_view word) {

@@ -10,6 +10,8 @@ namespace sfit {
 struct ShellCommand {
     Words words;              ///< from the program on, past keywords and launchers such as `then` and `nohup`
     Words assignments;        ///< NAME=value
+    Words written;            ///< the files that its output is redirected to
+    bool piped = false;       ///< into the next command
     std::string input;        ///< its here-document
     bool output_used = false; ///< it goes to a pipe or a file
 
@@ -24,7 +26,23 @@ struct ShellScript {
     std::multimap<std::string, std::string, std::less<>> variables; ///< every value that each is given
 };
 
-ShellScript read_shell_script(std::string_view text);
+/// For a reader that expands the words itself, they can keep what the shell would still know of them:
+/// - a `$` that was quoted is `quoted_dollar`;
+/// - `NAME=(a b)` is one assignment, with `list_mark` before each item;
+/// - `<` and `<<<` are words of their own, and `< <(command)` is `<<< $(command)`.
+enum class Reading { plain, to_expand };
+constexpr char quoted_dollar = '\x01';
+constexpr char list_mark = '\x02';
+
+ShellScript read_shell_script(std::string_view text, Reading reading = Reading::plain);
+
+/// The index of the program that a command is there to run, past a launcher such as srun and its options.
+size_t launched_program(const Words& words);
+
+/// Whether a file's name is that of code or of a container's image.
+bool is_code_file(std::string_view path);
+
+constexpr bool is_name_character(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
 
 /// The name in a word that is only `$NAME` or `${NAME...}`; empty for any other.
 std::string_view variable_named(std::string_view word);
