@@ -46,6 +46,42 @@ filter may supply one, what the last job like it was granted. While that is not 
 the limit is left alone. Memory changes in the form
 that you wrote: *--mem*, *--mem-per-cpu* or *--mem-per-gpu*.
 
+A cut of time is sent as *--time-min*, and *--time* stays: Slurm then shortens the job only
+if that starts it sooner. Before 25.05.3, Slurm gives such a job no more than its minimum,
+unless the site sets *SchedulerParameters=time_min_as_soft_limit*, so there time is not
+cut. A shortened job that runs out of time counts as killed by a cut, and its retry has no
+minimum. With *hard_time_cuts* in *sfit.toml*(5), *--time* itself is cut, on any Slurm.
+
+# INPUTS
+
+A job's need is scaled by the size of its input. The wrapper finds that from the script's
+text, and never runs any of it. It counts:
+
+- the paths that commands are given, whether they are written out or built from the script's
+  arguments, its own assignments and the environment: _data/$1/reads.fq_, _$DIR/${S%.fq}.bam_;
+- globs, and folders with what is under them;
+- for an array, the input of its largest task. A task's files may be named by
+  *SLURM_ARRAY_TASK_ID*, by an item of a shell array, or by a row of a sample sheet that
+  *sed*, *awk*, *head*, *tail*, *cut*, *read* or *mapfile* picks;
+- every argument of a script that is not a shell's, is longer than 64 KiB, or reads its own options.
+
+It does not count what is written before it is read, such as a redirection's target or the value of
+*-o*, *--out*... or a variable named like *OUT*; an argument that the script does not use; programs,
+the script and its logs; the sample sheet itself; or the job's whole directory. A bare word with no
+dot, slash or dash is not taken for a path. An output that a program gets as a plain operand counts
+if it already exists.
+
+The search takes 64 paths for each task, 1,000 entries of a folder and 1,000 tasks of an
+array. If it takes more than 200 ms, the size is unknown. Generated scripts that differ only
+in a sample's name or path count as one script.
+
+# A JOB THAT HAS JUST ENDED
+
+If an earlier job of the same script has no known end, the wrapper asks *sacct*(1), so a job
+that has just run out is raised when you submit it again. It asks at most once in five
+seconds, and waits half a second. If no answer comes, it goes on with what it knew, and does
+not ask for a minute. *sfit explain* and *sfit why* always ask.
+
 # SITE LIMITS
 
 A raise keeps within the limits that sfit can read: those of the partition, the nodes,

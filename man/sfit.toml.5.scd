@@ -30,6 +30,11 @@ nested 16 deep, and a key may have 200 bytes.
 *kill_budget* = 0.01
 	In fit mode, the share of jobs, and of work, that cuts may kill.
 
+*hard_time_cuts* = false
+	In fit mode, cut *--time* itself, within the same budget: for sites whose
+	partitions are tiered by it. Otherwise a cut is only offered, as *--time-min*;
+	see *sfit-sbatch*(1).
+
 *fail_first* = false (*#SFIT fail_first*), *fail_first_nice* = 100
 	Give jobs that are likely to fail a head start, so that you learn of it early:
 	your other jobs get this *--nice*, unless they state their own. That puts them

@@ -12,6 +12,7 @@
 #include "wrapper/script_habits.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -66,10 +67,11 @@ void add_obstacle(SubmissionRecord& record, Obstacle obstacle) {
 void leave_unchanged(SubmissionRecord& record) {
     record.granted = record.job.request;
     record.cut = false;
+    record.time_min = Seconds(0);
     record.if_never_satisfied = IfNeverSatisfied::leave;
 }
 
-void describe_job(Plan& plan, const Submission& submission, const Words& environment) {
+void describe_job(Plan& plan, const Submission& submission, const Words& environment, const Identity& identity) {
     const Site& site = plan.snapshot->site;
     SubmissionRecord& record = plan.record;
     record.placement = placement_of(submission);
@@ -97,7 +99,7 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     const auto memory = submission.memory ? submission.memory : default_memory(site, record.placement);
     if (memory) record.memory_form = memory->form;
     Job& job = record.job;
-    job = {.identity = identity_of(submission, environment),
+    job = {.identity = identity,
            .partition = partitions.empty() ? record.placement.partitions : partitions[0]->name,
            .cpus = record.placement.cpus,
            .array_size = static_cast<int>(tasks->size()),
@@ -125,6 +127,9 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
         if (!submission.memory) record.obstacles.push_back({Obstacle::whole_nodes});
         record.placement.exclusive = true;
     }
+    if (!plan.config.hard_time_cuts && !plan.snapshot->site.honours_time_min)
+        plan.exemptions.no_cut.time =
+            "this Slurm would give a job no more than its --time-min, and hard_time_cuts is off";
     const Eligibility eligibility = eligibility_of(record);
     for (const Resource resource : all_resources) {
         record.fixed[resource] = !eligibility.fixed[resource].empty();
@@ -132,6 +137,20 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
     }
     record.watched = eligibility.retried();
     if (!record.opted_in) record.obstacles.clear();
+}
+
+/// Slurm then shortens the job only if that lets it start sooner.
+void offer_time_cut(Plan& plan) {
+    SubmissionRecord& record = plan.record;
+    const Seconds request = record.job.request.time;
+    record.time_min = std::exchange(record.granted.time, request);
+    plan.added_options.push_back("--time-min=" + format_duration(record.time_min));
+    Sizing sent = plan.sizing;
+    sent.choices.time.limit = sent.choices.time.advised = record.granted[Resource::time];
+    record.explanation = explain_sizing(sent, record);
+    record.explanation.push_back(
+        fmt::format("offered to run in as little as {} if that starts it sooner (--time-min); its limit stays {}",
+                    format_duration(record.time_min), format_duration(request)));
 }
 
 void adjust_limits(Plan& plan) {
@@ -152,11 +171,13 @@ void adjust_limits(Plan& plan) {
         plan.added_options.push_back(
             fmt::format("--{}={}", option_name(record.memory_form), format_memory_option(plan.memory->size)));
     }
-    if (record.granted.time != record.job.request.time) {
+    record.explanation = explain_sizing(plan.sizing, record);
+    if (record.granted.time < record.job.request.time && !plan.config.hard_time_cuts) {
+        offer_time_cut(plan);
+    } else if (record.granted.time != record.job.request.time) {
         plan.time = record.granted.time;
         plan.added_options.push_back("--time=" + format_duration(record.granted.time));
     }
-    record.explanation = explain_sizing(plan.sizing, record);
     for (auto& advice : advice_on(plan.sizing, record.job)) plan.warnings.push_back(std::move(advice));
 }
 
@@ -211,16 +232,19 @@ void note_repeated_retries(Plan& plan) {
             join(id_expressions(jobs), ",").substr(0, 200)));
 }
 
-void fill_plan(Plan& plan, const Submission& submission, const Words& environment) {
+void fill_plan(Plan& plan, const Submission& submission, const Words& environment, Haste haste) {
+    const Identity identity = identity_of(submission, environment);
+    const auto snapshot = std::make_shared<Snapshot>();
+    plan.snapshot = snapshot;
     try {
-        plan.snapshot = std::make_shared<const Snapshot>(read_snapshot(plan.paths->snapshot()).value_or(Snapshot{}));
+        if (auto published = read_snapshot(plan.paths->snapshot())) *snapshot = std::move(*published);
+        add_recent_ends(*snapshot, *plan.paths, identity, haste);
     } catch (const Error& error) {
         // Without a forecast the limits stay as they are, but an opted-in job can still be watched.
-        plan.snapshot = std::make_shared<const Snapshot>();
         plan.record.aside_reason = reason::bad_state;
         plan.warnings.emplace_back(error.what());
     }
-    describe_job(plan, submission, environment);
+    describe_job(plan, submission, environment, identity);
     find_exemptions(plan, submission, environment);
     adjust_limits(plan);
     let_failures_go_first(plan, submission);
@@ -247,7 +271,7 @@ Plan start_plan(const SfitLines& lines) {
 
 Plan start_plan_without_files(const SfitLines& lines) { return plan_from_settings(lines, false); }
 
-Plan complete_plan(Plan plan, const Submission& submission, const Words& environment) {
+Plan complete_plan(Plan plan, const Submission& submission, const Words& environment, Haste haste) {
     plan.warnings.insert(plan.warnings.begin(), submission.header.warnings.begin(), submission.header.warnings.end());
     plan.time = submission.time;
     plan.memory = submission.memory;
@@ -261,7 +285,7 @@ Plan complete_plan(Plan plan, const Submission& submission, const Words& environ
     StandAside failure;
     try {
         Plan filled = plan;
-        fill_plan(filled, submission, environment);
+        fill_plan(filled, submission, environment, haste);
         return filled;
     } catch (const StandAside& reason) {
         failure = reason;

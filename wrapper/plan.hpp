@@ -3,12 +3,14 @@
 #include "common/state/snapshot.hpp"
 #include "common/state/spool.hpp"
 #include "wrapper/exemptions.hpp"
+#include "wrapper/recent_ends.hpp"
 
 #include <memory>
 
 namespace sfit {
 
-/// What the wrapper means to do with a submission. Making one changes nothing anywhere.
+/// What the wrapper means to do with a submission. Making one changes nothing but the note of the last look at
+/// accounting.
 struct Plan {
     std::optional<StandAside> aside;
     Config config;
@@ -33,7 +35,7 @@ Plan start_plan(const SfitLines& lines);
 Plan start_plan_without_files(const SfitLines& lines);
 
 /// Reads the state. Never throws.
-Plan complete_plan(Plan plan, const Submission& submission, const Words& environment);
+Plan complete_plan(Plan plan, const Submission& submission, const Words& environment, Haste haste = Haste::submitting);
 
 /// For a submission that could not be read or planned, and so may be null.
 Plan plan_to_stand_aside(Plan plan, StandAside aside, const Submission* submission);

@@ -1,9 +1,9 @@
 #include "agent/accounting/saved_log.hpp"
 
 #include "agent/accounting/line_reader.hpp"
-#include "agent/accounting/sacct_reader.hpp"
 #include "agent/accounting/swf_reader.hpp"
 #include "agent/output/console.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "policy/recovery/diagnosis.hpp"
@@ -11,16 +11,6 @@
 #include <unordered_set>
 
 namespace sfit {
-
-std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting) {
-    const bool dated = record.submitted != Instant{};
-    if (record.placeholder || contains(record.id, "[") || (dated && record.started == Instant{})) return std::nullopt;
-    if (record.state == JobState::none)
-        return record.ended != Instant{} || !dated ? std::optional(Ending::unknown) : std::nullopt;
-    const Ending ending = ending_of(record, accounting);
-    if (ending == Ending::unknown || (ending == Ending::cancelled && record.elapsed == Seconds(0))) return std::nullopt;
-    return ending;
-}
 
 SkippedRows read_saved_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink) {
     constexpr size_t longest_preamble = 1000;

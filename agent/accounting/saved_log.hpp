@@ -1,14 +1,11 @@
 #pragma once
 
-#include "agent/accounting/skipped_rows.hpp"
-#include "policy/slurm/accounting.hpp"
+#include "common/accounting/skipped_rows.hpp"
+#include "policy/watch/recorded_run.hpp"
 
 #include <functional>
 
 namespace sfit {
-
-/// How an attempt ended, from accounting alone. Nothing if it never started or has not ended.
-std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting = {});
 
 /// Reads a saved log: sacct's text or SWF, plain or gzip, told apart by content. Shows progress.
 SkippedRows read_saved_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/accounting/skipped_rows.hpp"
+#include "common/accounting/skipped_rows.hpp"
 #include "policy/slurm/accounting.hpp"
 
 #include <functional>

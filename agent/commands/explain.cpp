@@ -104,6 +104,8 @@ void print_resource(const Plan& plan, Resource resource) {
     const double request = plan.record.job.request[resource];
     fmt::print("\n{}: {}{}\n", name_of(resource), request > 0 ? amount(request) : "unknown",
                choice.limit != request ? " -> " + amount(choice.limit) : "");
+    if (resource == Resource::time && plan.record.time_min > Seconds(0))
+        fmt::print("  only as --time-min, so Slurm gives it as much of the request as fits\n");
     if (const std::string why = why_unchanged(plan, resource); !why.empty()) fmt::print("  {}\n", why);
     if (!choice.forecast || choice.forecast->anchors.empty()) return;
     const Forecast& forecast = *choice.forecast;
@@ -156,7 +158,7 @@ int explain_command(const ExplainOptions& options) {
     ScriptSource source;
     try {
         submission = source.read(read_command_line(options.arguments), environment());
-        plan = complete_plan(start_plan(submission->header.sfit), *submission, environment());
+        plan = complete_plan(start_plan(submission->header.sfit), *submission, environment(), Haste::none);
     } catch (const StandAside& aside) {
         plan = plan_to_stand_aside(start_plan(guess_sfit_lines(source.opening(), options.arguments)), aside, nullptr);
     }

@@ -10,6 +10,7 @@
 #include "common/state/spool.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sfit {
 namespace {

@@ -1,15 +1,18 @@
 #include "agent/commands/commands.hpp"
 #include "agent/learning/intake.hpp"
+#include "agent/learning/publish.hpp"
 #include "agent/output/console.hpp"
 #include "agent/output/reasons.hpp"
 #include "agent/store/trouble.hpp"
 #include "agent/store/unretried.hpp"
 #include "agent/store/watch_table.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
 #include "policy/watch/eligibility.hpp"
+#include "policy/watch/recorded_run.hpp"
 #include "wrapper/notes.hpp"
 
 #include <algorithm>
@@ -56,9 +59,25 @@ void print_events(const std::vector<Event>& events, const NamedJob& job) {
     }
 }
 
+/// Those in the history or, if it lacks some, those that accounting has now.
+std::vector<Run> latest_runs(Store& store, const SubmissionRecord& record) {
+    std::vector<Run> stored = runs_of_submission(store, record.token, record.job_id);
+    const Site site = stored_site(store);
+    if (std::ssize(stored) >= record.job.array_size || !all_digits(record.job_id) || !site.has_accounting)
+        return stored;
+    try {
+        std::vector<Run> runs = ends_of(record, ask_about_jobs({record.job_id}, Seconds(10)), site).runs;
+        std::ranges::stable_sort(runs, {}, &Run::ended);
+        if (runs.size() > stored.size()) return runs;
+    } catch (const Error& error) {
+        warn(fmt::format("the job may have ended since the last sync: {}", error.what()));
+    }
+    return stored;
+}
+
 void print_runs(Store& store, const NamedJob& job) {
     const SubmissionRecord& record = job.watch.record;
-    for (const Run& run : runs_of_submission(store, record.token, record.job_id)) {
+    for (const Run& run : latest_runs(store, record)) {
         if (!job.includes(task_index(run.id).value_or(-1))) continue;
         const Evidence memory = evidence_of(run, Resource::memory);
         print_event(

@@ -5,12 +5,12 @@
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/state/spool.hpp"
-#include "policy/recovery/diagnosis.hpp"
+#include "common/state/unended.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/recorded_run.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 namespace sfit {
@@ -41,19 +41,6 @@ void set_aside(const StatePaths& paths, const std::string& name, const Error& er
     make_folder(damaged);
     static_cast<void>(std::rename(path_in(paths.spool(), name).c_str(), path_in(damaged, name).c_str()));
     warn(fmt::format("moved spool record {} to {}: {}", name, damaged, error.what()));
-}
-
-/// Slurm's totals count the CPUs and nodes that it worked out; the wrapper's are its own estimate.
-double wrapper_scale(const JobRecord& attempt, const SubmissionRecord& record, Mebibytes asked) {
-    // Past MaxMemPerCPU the same total is spread over more CPUs, and a filter may put it in another form.
-    if (std::abs(attempt.limits.memory.count - asked.count) <= attempt.requested_cpus) return 1;
-    const int slurm_units =
-        record.memory_form == MemoryForm::per_cpu ? attempt.requested_cpus : attempt.requested_nodes;
-    if (record.memory_form == MemoryForm::per_gpu || record.fixed.memory ||
-        (record.job.unstated.memory && !record.changed(Resource::memory)) || !record.job.request.memory ||
-        slurm_units <= 0)
-        return 1;
-    return static_cast<double>(record.placement.units(record.memory_form)) / slurm_units;
 }
 
 std::vector<SubmissionRecord> read_spool(const StatePaths& paths, std::string_view suffix) {
@@ -99,7 +86,7 @@ void drain_spool(Store& store) {
                 return !batch.back().starts_with(std::to_string(child.job.submitted.time_since_epoch().count()));
             });
         });
-        for (const std::string& name : batch) remove_file(path_in(paths.spool(), name));
+        for (const std::string& name : batch) retire_spooled(paths, name);
     }
 }
 
@@ -119,32 +106,12 @@ std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {
     return counts;
 }
 
-Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
-                      Mebibytes asked) {
-    complete_request(record, site);
-    Run run = run_of(attempt, ending, site.memory);
-    const double scale = wrapper_scale(attempt, record, asked);
-    run.granted.memory = run.granted.memory * scale;
-    run.peak = run.peak * scale;
-    run.id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
-    run.attempt = 1 + earlier_attempts(store, record.token, run.id, attempt.submitted);
-    run.job.identity = record.job.identity;
-    const bool given_more_cpus = record.scales_with_cpus && run.attempt > 1 && attempt.requested_cpus > record.job.cpus;
-    if (!given_more_cpus) run.job.cpus = record.job.cpus;
-    // Its memory per CPU is then no guide to what the job needs as submitted.
-    run.peak.partial = run.peak.partial || (given_more_cpus && scale != 1);
-    run.job.unstated = record.job.unstated;
-    const auto first = run.attempt > 1 ? first_run(store, record.token, run.id) : std::nullopt;
-    for (const Resource resource : all_resources) {
-        double request = record.job.request[resource];
-        // What the site gave a job that stated nothing is its request, whatever the wrapper expected.
-        if (record.job.unstated[resource] && !record.changed(resource))
-            request = first ? first->job.request[resource] : run.granted[resource];
-        // A limit that the site's submit filter or the user lowered is not a cut of ours.
-        const bool cut = record.changed(resource) && record.granted[resource] < request;
-        if (request > 0 && (cut || request < run.granted[resource])) run.job.request.set(resource, request);
-    }
-    return run;
+Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, const SubmissionRecord& record,
+                      const Site& site, Mebibytes asked) {
+    const std::string id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
+    const int earlier = earlier_attempts(store, record.token, id, attempt.submitted);
+    const auto first = earlier > 0 ? first_run(store, record.token, id) : std::nullopt;
+    return submitted_run(attempt, ending, record, site, {asked, earlier + 1, first});
 }
 
 RunIntake::RunIntake(Store& store, Site site)
@@ -167,8 +134,7 @@ std::optional<SubmissionRecord> RunIntake::submission_of(const JobRecord& attemp
 
 bool RunIntake::add(const JobRecord& attempt, int number, Ending ending, bool own) {
     if (const auto record = own ? submission_of(attempt) : std::nullopt) {
-        if (record->hints.limits_steps || record->hints.warning_signal != 0)
-            ending = diagnose(attempt, std::nullopt, {}, site_.memory, record->hints).run_ending();
+        ending = ending_given(record->hints, attempt, ending, site_.memory);
         return store_run(store_, run_of_submission(store_, attempt, ending, *record, site_, record->granted.memory),
                          {.token = record->token});
     }

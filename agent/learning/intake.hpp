@@ -19,8 +19,8 @@ std::map<std::string, std::int64_t> all_asides(const StatePaths& paths);
 
 /// The run, with what only the wrapper knew: the script, and the user's own request. `asked` is the memory that
 /// sfit asked Slurm to give this attempt.
-Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
-                      Mebibytes asked);
+Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, const SubmissionRecord& record,
+                      const Site& site, Mebibytes asked);
 
 /// Numbers the attempts at each job, which must arrive in order.
 class AttemptCounter {

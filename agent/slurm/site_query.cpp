@@ -1,6 +1,6 @@
 #include "agent/slurm/site_query.hpp"
 
-#include "agent/accounting/sacct_reader.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "common/os/slurm_command.hpp"
 
 #include <algorithm>
@@ -150,6 +150,15 @@ int release_of(std::string_view version) {
     return 100 * year + count_or_none(take_until(version, '.'));
 }
 
+/// Before 25.05.3, a job that backfill starts gets only its minimum, even on an idle cluster.
+bool honours_time_min(std::string_view config) {
+    const std::string version = config_value(config, "SLURM_VERSION");
+    const auto parts = split(std::string_view(version).substr(0, version.find('-')), '.');
+    const int patch = parts.size() > 2 ? count_or_none(parts[2]) : 0;
+    return std::pair(release_of(version), patch) >= std::pair(2505, 3) ||
+           contains(lower_case(config_value(config, "SchedulerParameters")), "time_min_as_soft_limit");
+}
+
 /// A cgroup's figure is all that it is charged for: under v2 from 23.11, and under v1 from 24.11. Only v2 can be
 /// told to leave the cache out, and a site that detects its version may have either.
 bool counts_page_cache(std::string_view config) {
@@ -222,7 +231,8 @@ Site parse_site(const SiteText& text) {
               .kills_invalid_dependents =
                   contains(value("DependencyParameters") + value("SchedulerParameters"), "kill_invalid_depend"),
               .has_accounting = has_accounting(text.config),
-              .appends_to_logs = holds(Words{"1", "yes"}, lower_case(value("JobFileAppend")))};
+              .appends_to_logs = holds(Words{"1", "yes"}, lower_case(value("JobFileAppend"))),
+              .honours_time_min = honours_time_min(text.config)};
     for (Pairs& pairs : records_in(text.partitions, "PartitionName="))
         site.partitions.push_back(parse_partition(std::move(pairs), text));
     add_nodes(site, text);

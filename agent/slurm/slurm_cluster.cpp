@@ -1,8 +1,8 @@
 #include "agent/slurm/slurm_cluster.hpp"
 
-#include "agent/accounting/sacct_reader.hpp"
 #include "agent/slurm/site_query.hpp"
 #include "agent/slurm/squeue_rows.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/slurm_command.hpp"
@@ -18,17 +18,6 @@
 
 namespace sfit {
 namespace {
-
-Words sacct_command(const Words& selection, bool with_sluid = false) {
-    Words command{"sacct",
-                  "--duplicates",
-                  "--parsable2",
-                  "--noconvert",
-                  fmt::format("--delimiter={}", field_end),
-                  fmt::format("--format={}{}", with_sluid ? "SLUID," : "", sacct_fields)};
-    command.insert(command.end(), selection.begin(), selection.end());
-    return command;
-}
 
 std::string ask_squeue(const std::string& format) {
     return ask_slurm(

@@ -1,11 +1,9 @@
 #pragma once
 
+#include "common/os/slurm_command.hpp"
 #include "policy/slurm/queue.hpp"
 
 namespace sfit {
-
-/// Names and comments may hold any printable character and line breaks, but hardly this.
-inline constexpr char field_end = '\x1f';
 
 /// The fields for squeue's --Format, and the jobs in what it prints with them. A row that cannot be read is
 /// kept as `unreadable`. NoAnswer if the listing is cut short, since a job that is missing seems to have ended.

@@ -12,6 +12,7 @@ struct Config {
     bool retry = false;
     bool disable = false;
     double kill_budget = 0.01;
+    bool hard_time_cuts = false;
     bool fail_first = false;
     int fail_first_nice = 100;
     Notes notes = Notes::terminal;

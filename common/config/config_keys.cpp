@@ -44,6 +44,7 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"sbatch", "", "SFIT_SBATCH", [](Config& c, Value v) { c.sbatch = as_text(v); }},
     {"cluster", "", nullptr, [](Config& c, Value v) { c.cluster = as_text(v); }},
     {"kill_budget", "", nullptr, [](Config& c, Value v) { c.kill_budget = as_number(v, 0.0001, 0.5); }},
+    {"hard_time_cuts", "", nullptr, [](Config& c, Value v) { c.hard_time_cuts = as_flag(v); }},
     {"fail_first", "fail_first", nullptr, [](Config& c, Value v) { c.fail_first = as_flag(v); }},
     {"fail_first_nice", "", nullptr, [](Config& c, Value v) { c.fail_first_nice = as_integer(v, 1, 1000000); }},
     {"caps.attempts", "attempts", nullptr, [](Config& c, Value v) { c.caps.attempts = as_integer(v, 1, 20); }},

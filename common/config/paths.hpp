@@ -27,6 +27,8 @@ struct StatePaths {
     std::string snapshot() const { return folder + "/snapshot"; }
     std::string model() const { return folder + "/model.json"; }
     std::string spool() const { return folder + "/spool"; }
+    std::string unended() const { return folder + "/unended"; }
+    std::string last_look() const { return folder + "/last-look"; }
     std::string damaged() const { return folder + "/damaged"; }
     std::string saved() const { return folder + "/saved"; }
     std::string followed() const { return folder + "/followed"; }

@@ -11,6 +11,9 @@ public:
     using Error::Error;
 };
 
+/// Names and comments may hold any printable character and line breaks, but hardly this.
+inline constexpr char field_end = '\x1f';
+
 /// Runs a Slurm command without the user's variables that would change its output or its cluster.
 /// Times are printed as epoch seconds and read in UTC.
 CommandResult run_slurm(Words arguments, Seconds timeout = Seconds(120));

@@ -67,7 +67,7 @@ void fields(Site& x, auto&& f) {
     f("reservations", x.reservations); f("max_memory", x.max_memory);
     f("checks_all_partitions", x.checks_all_partitions); f("has_filter", x.has_filter); f("release", x.release);
     f("requeue_delay", x.requeue_delay); f("observed", x.observed);
-    f("refuses_updates_until", x.refuses_updates_until);
+    f("refuses_updates_until", x.refuses_updates_until); f("honours_time_min", x.honours_time_min);
 }
 // clang-format on
 

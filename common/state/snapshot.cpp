@@ -22,12 +22,18 @@ void fields(PastJob& x, auto&& f) {
     f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores); f("partition", x.partition);
 }
 void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history); f("site", x.site); }
+void fields(Run& x, auto&& f) {
+    f("id", x.id); f("job", x.job); f("granted", x.granted); f("elapsed", x.elapsed); f("total", x.peak.total);
+    f("least", x.peak.least); f("partial", x.peak.partial); f("cpu_time", x.cpu_time); f("started", x.started);
+    f("ended", x.ended); f("ending", x.ending); f("attempt", x.attempt); f("nodes", x.nodes); f("tasks", x.tasks);
+}
+void fields(LastLook& x, auto&& f) { f("taken", x.taken); f("rest", x.rest); f("over", x.over); f("runs", x.runs); }
 // clang-format on
 
 namespace {
 
-// Raise the number whenever the layout of anything in a Snapshot changes.
-constexpr std::string_view format_mark = "sfit snapshot 4\n";
+// Raise the number whenever the layout of anything in a Snapshot or a LastLook changes.
+constexpr std::string_view format_mark = "sfit snapshot 5\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::uint32_t checksum(std::string_view bytes) {
@@ -97,21 +103,39 @@ private:
     std::string_view input_;
 };
 
-} // namespace
-
-std::string encode_snapshot(const Snapshot& snapshot) {
+template <typename T> std::string sealed(const T& value) {
     Codec<false> codec;
-    codec.code(const_cast<Snapshot&>(snapshot));
+    codec.code(const_cast<T&>(value));
     return fmt::format("{}{:08x}{}", format_mark, checksum(codec.output), codec.output);
 }
 
-Snapshot decode_snapshot(std::string_view bytes) {
+template <typename T> T unsealed(std::string_view bytes) {
     if (!take_prefix(bytes, format_mark) || bytes.size() < 8) throw Error("it is not in this release's format");
     const std::string_view body = bytes.substr(8);
     if (!bytes.starts_with(fmt::format("{:08x}", checksum(body)))) throw Error("it is damaged");
     Codec<true> codec(body);
-    Snapshot snapshot;
-    codec.code(snapshot);
+    T value;
+    codec.code(value);
+    return value;
+}
+
+} // namespace
+
+LastLook read_last_look(const std::string& path) {
+    try {
+        const auto bytes = read_private_file(path, largest_snapshot);
+        return bytes ? unsealed<LastLook>(*bytes) : LastLook{};
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+void write_last_look(const std::string& path, const LastLook& look) { replace_file(path, sealed(look)); }
+
+std::string encode_snapshot(const Snapshot& snapshot) { return sealed(snapshot); }
+
+Snapshot decode_snapshot(std::string_view bytes) {
+    auto snapshot = unsealed<Snapshot>(bytes);
     if (!makes_sense(snapshot)) throw Error("its parts do not fit");
     return snapshot;
 }

@@ -1,6 +1,7 @@
 #include "common/state/spool.hpp"
 
 #include "common/os/files.hpp"
+#include "common/state/unended.hpp"
 #include "policy/history/similarity.hpp"
 
 #include <algorithm>
@@ -23,8 +24,7 @@ std::string cut_file(const StatePaths& paths, const SubmissionRecord& record) {
 
 std::string spool_record(const StatePaths& paths, const SubmissionRecord& record) {
     // Names sort by time, and say whether the agent is needed.
-    std::string path = fmt::format("{}/{}-{}{}", paths.spool(), record.job.submitted.time_since_epoch().count(),
-                                   record.token, record.needs_agent() ? ".watch" : "");
+    std::string path = fmt::format("{}/{}{}", paths.spool(), record_name(record), record.needs_agent() ? ".watch" : "");
     replace_file(path, encode(record));
     return path;
 }

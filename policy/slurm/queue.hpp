@@ -62,6 +62,7 @@ struct JobUpdate {
     std::optional<std::string> dependency;
     std::optional<Placement> cpus; ///< to take back those that Slurm added for its memory
     bool start_soon = false;
+    bool clears_time_min = false;
 
     /// As scontrol's arguments.
     Words arguments() const;

@@ -133,7 +133,8 @@ struct Site {
     MemoryAccounting memory{.sampling = Seconds(30)};
     bool kills_invalid_dependents = false;
     bool has_accounting = true;
-    bool appends_to_logs = false; ///< JobFileAppend
+    bool appends_to_logs = false;  ///< JobFileAppend
+    bool honours_time_min = false; ///< a job with --time-min gets as much of its --time as fits, and not just the least
 
     // These two come from what happened to jobs, and outlast each new reading.
     std::vector<ObservedLimit> observed;

@@ -16,6 +16,7 @@ Words JobUpdate::arguments() const {
         words.push_back(fmt::format("MinMemory{}={:.0f}", memory->form == MemoryForm::per_cpu ? "CPU" : "Node",
                                     memory->size.count));
     if (time) words.push_back("TimeLimit=" + format_duration(*time));
+    if (clears_time_min) words.emplace_back("TimeMin=0");
     if (dependency) words.push_back("Dependency=" + *dependency);
     // An attempt that starts in the second in which the last one ended has its credential revoked.
     if (start_soon) words.emplace_back("StartTime=now+2");
@@ -50,6 +51,8 @@ JobUpdate update_to(const SubmissionRecord& record, const Resources& limits, Per
                     const QueuedJob& job) {
     JobUpdate update;
     if (chosen.time) update.time = limits.time;
+    // Slurm could otherwise shorten the new limit as it did the old.
+    update.clears_time_min = chosen.time && record.time_min > Seconds(0);
     if (chosen.memory) update.memory = record.memory_option(limits);
     if (chosen.memory && limits.memory < job.total_memory && job.has_more_cpus_than(record.placement.cpus) &&
         !record.placement.exclusive)

@@ -26,6 +26,7 @@ struct SubmissionRecord {
     MemoryForm memory_form = MemoryForm::per_node;
     PerResource<bool> fixed; ///< limits that are not sfit's to change
     bool cut = false;
+    Seconds time_min{0}; ///< a cut that was sent as --time-min; `granted` then has the time that was requested
     Words explanation;
 
     std::string array;

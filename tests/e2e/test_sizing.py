@@ -17,6 +17,7 @@ def test_without_history_nothing_changes(user):
 
 
 def test_only_fit_mode_lowers_a_request(user):
+    user.configure("hard_time_cuts = true")
     user.teach(used_mb=300, limit_mb=4000, seconds=600, minutes=600)
     user.script("true", "--mem=4000", "-t 600", "-p long")
     assert limits(user, "job.sh", mode="advise") == limits(user, "job.sh") == (4000, 600)
@@ -77,6 +78,7 @@ def test_raise_stays_within_the_partition_and_the_qos(user, directive, expected)
     ],
 )
 def test_limit_that_the_job_relies_on_is_not_cut(user, body, directive, kept):
+    user.configure("hard_time_cuts = true")
     user.teach(used_mb=300, limit_mb=4000, seconds=600, minutes=600)
     user.script(body, "--mem=4000", "-t 600", "-p long", directive)
     memory, minutes = limits(user, "job.sh", mode="fit")

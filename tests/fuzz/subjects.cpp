@@ -1,7 +1,7 @@
 #include "tests/fuzz/subjects.hpp"
 
-#include "agent/accounting/sacct_reader.hpp"
 #include "agent/accounting/swf_reader.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"

@@ -1,5 +1,5 @@
-#include "agent/accounting/sacct_reader.hpp"
 #include "agent/accounting/saved_log.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "policy/sizing/request_bounds.hpp"
 #include "tests/unit/support.hpp"
 

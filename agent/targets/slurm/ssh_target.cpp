@@ -1,6 +1,6 @@
-#include "agent/accounting/sacct_reader.hpp"
 #include "agent/slurm/site_query.hpp"
 #include "agent/targets/slurm/rsync_target.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "common/os/system.hpp"
 #include "policy/slurm/sbatch_reply.hpp"
 

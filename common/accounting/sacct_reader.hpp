@@ -1,8 +1,8 @@
 #pragma once
 
-#include "agent/accounting/sacct_table.hpp"
-#include "agent/accounting/skipped_rows.hpp"
-#include "agent/accounting/timestamps.hpp"
+#include "common/accounting/sacct_table.hpp"
+#include "common/accounting/skipped_rows.hpp"
+#include "common/accounting/timestamps.hpp"
 #include "policy/slurm/accounting.hpp"
 
 #include <functional>
@@ -13,6 +13,9 @@ namespace sfit {
 constexpr std::string_view sacct_fields =
     "JobID,JobIDRaw,User,Partition,State,ExitCode,Submit,Start,End,Elapsed,Timelimit,ReqMem,ReqCPUS,ReqNodes,"
     "NCPUS,NNodes,NTasks,MaxRSS,TRESUsageInTot,AllocTRES,TotalCPU,NodeList,JobName";
+
+/// Asks for every attempt at the selected jobs, in a form that SacctReader reads.
+Words sacct_command(const Words& selection, bool with_sluid = false);
 
 /// The command that writes a log with all that sfit can use. Many sites refuse a longer span of time.
 std::string good_sacct_command();
@@ -46,6 +49,9 @@ private:
 };
 
 std::vector<JobRecord> read_sacct_text(std::string_view text);
+
+/// Every attempt at these jobs of the user's, in order of submission, by one call of sacct. An Error if that fails.
+std::vector<JobRecord> ask_about_jobs(const Words& job_ids, Seconds timeout);
 
 /// The value of `name` in a list such as cpu=2,mem=4G.
 std::string_view tres_value(std::string_view list, std::string_view name);

@@ -1,4 +1,4 @@
-#include "agent/accounting/timestamps.hpp"
+#include "common/accounting/timestamps.hpp"
 
 #include "policy/base/text.hpp"
 

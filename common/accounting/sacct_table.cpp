@@ -1,4 +1,4 @@
-#include "agent/accounting/sacct_table.hpp"
+#include "common/accounting/sacct_table.hpp"
 
 #include <algorithm>
 

@@ -1,6 +1,9 @@
-#include "agent/accounting/sacct_reader.hpp"
+#include "common/accounting/sacct_reader.hpp"
 
 #include "common/os/error.hpp"
+#include "common/os/slurm_command.hpp"
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -79,6 +82,17 @@ void read_state(const SacctTable& table, Row& row) {
 }
 
 } // namespace
+
+Words sacct_command(const Words& selection, bool with_sluid) {
+    Words command{"sacct",
+                  "--duplicates",
+                  "--parsable2",
+                  "--noconvert",
+                  fmt::format("--delimiter={}", field_end),
+                  fmt::format("--format={}{}", with_sluid ? "SLUID," : "", sacct_fields)};
+    command.insert(command.end(), selection.begin(), selection.end());
+    return command;
+}
 
 std::string good_sacct_command() { return fmt::format("sacct -D -P --noconvert -S now-7days -o {}", sacct_fields); }
 
@@ -243,6 +257,15 @@ std::vector<JobRecord> read_sacct_text(std::string_view text) {
     SacctReader reader([&](JobRecord&& record) { records.push_back(std::move(record)); });
     while (!text.empty()) reader.feed(take_until(text, '\n'));
     reader.finish();
+    return records;
+}
+
+std::vector<JobRecord> ask_about_jobs(const Words& job_ids, Seconds timeout) {
+    const CommandResult result =
+        run_slurm(sacct_command({fmt::format("--user={}", getuid()), "--jobs=" + join(job_ids, ",")}), timeout);
+    if (!result.succeeded()) throw NoAnswer("sacct failed: {}", result.complaint());
+    std::vector<JobRecord> records = read_sacct_text(result.output);
+    std::ranges::stable_sort(records, {}, &JobRecord::submitted);
     return records;
 }
 
