@@ -55,7 +55,7 @@ def test_first_sync_learns_the_past_in_bounded_windows(user):
 
 
 def test_submission_starts_a_sync_but_not_every_time(user):
-    user.shim("sacct", 'echo >> "$here/queries"; exec $real "$@"')
+    user.shim("sacct", '[[ $* == *--jobs=* ]] || echo >> "$here/queries"; exec $real "$@"')
     user.submit("-H", "--wrap=true")
     wait_for(lambda: (user.folder / "queries").exists() and not user.processes(), "the sync")
     before = user.read("queries")
