@@ -79,7 +79,7 @@ in a sample's name or path count as one script.
 
 If an earlier job of the same script has no known end, the wrapper asks *sacct*(1), so a job
 that has just run out is raised when you submit it again. It asks at most once in five
-seconds, and waits half a second. If no answer comes, it goes on with what it knew, and does
+seconds, less often if that would take over 2% of a loop's time, and waits half a second. If no answer comes, it goes on with what it knew, and does
 not ask for a minute. *sfit explain* and *sfit why* always ask.
 
 # SITE LIMITS

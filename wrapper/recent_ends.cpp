@@ -17,6 +17,7 @@ namespace sfit {
 namespace {
 
 constexpr Seconds rest_after_look{5};
+constexpr int rest_per_look = 50; ///< times as long as it took, so that looks cost a loop 2% at most
 constexpr Seconds rest_after_no_answer{60};
 constexpr Seconds soonest_end{2}; ///< from a submission until accounting can have the job's end
 constexpr size_t most_jobs_asked = 200;
@@ -30,7 +31,8 @@ std::vector<UnendedJob> unended_jobs(const StatePaths& paths) {
     std::vector<UnendedJob> jobs = unended_in(paths.spool());
     for (UnendedJob& job : unended_in(paths.unended())) jobs.push_back(std::move(job));
     std::ranges::sort(jobs, std::greater(), &UnendedJob::name);
-    jobs.erase(std::ranges::unique(jobs, {}, &UnendedJob::name).begin(), jobs.end());
+    const auto is_repeat = [](const UnendedJob& a, const UnendedJob& b) { return a.name == b.name; };
+    jobs.erase(std::unique(jobs.begin(), jobs.end(), is_repeat), jobs.end());
     return jobs;
 }
 
@@ -103,9 +105,10 @@ void look_if_due(LastLook& look, const StatePaths& paths, const Site& site, cons
     if (!due) return;
 
     // The answer serves the next few seconds' submissions, so it covers other scripts too.
-    std::ranges::stable_partition(jobs, is_wanted);
+    std::stable_partition(jobs.begin(), jobs.end(), is_wanted);
     jobs.resize(std::min(jobs.size(), most_jobs_asked));
     const auto deadline = std::chrono::milliseconds(hurried ? 500 : 10000);
+    const auto began = std::chrono::steady_clock::now();
     auto answered = within(deadline, [look, jobs, paths, site, deadline]() -> std::optional<LastLook> {
                         try {
                             return with_answers(look, jobs, paths, site, std::chrono::ceil<Seconds>(deadline));
@@ -113,10 +116,10 @@ void look_if_due(LastLook& look, const StatePaths& paths, const Site& site, cons
                             return std::nullopt;
                         }
                     }).value_or(std::nullopt);
-    if (answered)
-        look = std::move(*answered);
-    else
-        look.rest = rest_after_no_answer;
+    const auto spent = std::chrono::steady_clock::now() - began;
+    if (answered) look = std::move(*answered);
+    look.rest =
+        answered ? std::max(rest_after_look, std::chrono::ceil<Seconds>(rest_per_look * spent)) : rest_after_no_answer;
     if (hurried) write_last_look(paths.last_look(), look);
 }
 
