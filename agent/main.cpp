@@ -139,6 +139,9 @@ private:
         simulate->add_option("LOG", simulate_.log, "A saved log of all users")->required()->type_name("FILE");
         simulate->add_option("--cpus", simulate_.cpus, "The machine's size; by default, the log's")
             ->check(CLI::PositiveNumber);
+        simulate->add_option("--share", simulate_.share, "The share of the users who take part; by default, all")
+            ->check(CLI::Range(0.0, 1.0));
+        simulate->add_flag("--soft-limits", simulate_.soft_limits, "The log's jobs could use more than they asked for");
         simulate->add_flag("--json", simulate_.json, "Print JSON");
     }
 

@@ -115,7 +115,7 @@ PollResult poll_once(Store& store, const AgentServices& services) {
         advance_trips(decider, cluster, services.signatures);
         // A trip's end may have sent its task home, or left its stand-in with nothing to do.
         if (!trips.all.empty()) retry_at_home();
-        raise_pending_tasks(jobs, cluster, site);
+        raise_pending_tasks(decider, cluster);
         for (const Watch& watch : jobs.watches) publish_successors(store, watch);
         publish_retries(jobs);
         const auto waiting = update_dependents(jobs, cluster, site);

@@ -36,10 +36,9 @@ or be too few; it never changes those.
 *fit*
 	Also cut a limit that is far too high. Cuts aim to kill at most 1% of all your
 	jobs and work; the risk for one job can be much higher, and *sfit explain* shows
-	it. So use this mode with retries. A job is cut only after two runs like it have
-	completed, or after one once you have completed ten jobs. Only a few like jobs
-	are in the queue with a cut at once. If a cut kills one, they are not cut again
-	until six more have completed.
+	it. So use this mode with retries. A job is cut only after three runs like it have
+	completed, and only so many like jobs are in the queue with a cut at once. If a
+	cut kills one, they are not cut again until three more have completed.
 
 A limit that you leave unstated is taken to be the site's default or, where a submit
 filter may supply one, what the last job like it was granted. While that is not known,

@@ -44,8 +44,8 @@ reservations saved, and the kill rate beside its budget. It syncs first, unless 
 given a _LOG_.
 
 What a family asked for and used are medians, and only completed jobs count toward
-the use. A failure is counted by a job's first attempt. The suggested header has 20%
-more than any of these jobs needed, and 50% more than any limit that killed one.
+the use. A failure is counted by a job's first attempt. The suggested header has the
+limits that fit mode would give the family's next job, rounded up.
 The table shows the *--top* 25 families, drops columns to fit the terminal, and is
 plain in a pipe or under *NO_COLOR*. The other forms have every family; *--html* writes
 one page with plots that needs no network.
@@ -64,13 +64,18 @@ accuracy, with the best five features and with all. Linear regression can give
 features that go together large weights of opposite sign. *--rows* writes the
 features as CSV.
 
-## sfit simulate LOG [--cpus N] [--json]
+## sfit simulate LOG [--cpus N] [--share SHARE] [--soft-limits] [--json]
 
 Run a site's log through EASY backfilling four times: with the users' limits, with
 those of fit mode and retries, with likely failures first, and with both. It shows
 wait, bounded slowdown and the time until a job's end is known, for all jobs and for
 failed ones, and utilisation. The machine has *--cpus*, or else the log's MaxProcs, or
 else the most that the log has in use at once.
+
+Only the *--share* of the users take part, such as 0.1; by default all do. Their jobs'
+_delay_ is shown first: the time from submission to the end, less the last attempt's
+own run. *--soft-limits* says that the log's jobs may have needed more than they asked
+for. Without sfit, their owners then submit them again with twice as much.
 
 ## sfit explain [--json] -- ARGS
 
@@ -114,11 +119,12 @@ without NTasks gives no cut for jobs that have *srun* steps.
 
 Show what sfit would have done to the jobs of a log, or of your own history:
 failures prevented, new kills and slack removed, beside the requests as they were
-and three simple rules. Each decision sees only the attempts that had ended. The
+and four simple rules. Each decision sees only the attempts that had ended. The
 first 30% of jobs are not scored, and the model is never one that *sfit train*
 fitted to your history. A log of several users is replayed on up to four cores.
 
-*--retry* retries the jobs that are killed. *--soft-limits* says that the log's site
+Time is cut only with *hard_time_cuts*.
+*--retry* sizes a waiting job again as it starts, and retries the jobs that are killed. *--soft-limits* says that the log's site
 let jobs use more than they asked for. *--decisions* _FILE_ writes a CSV row for
 each attempt. *--model* _FILE_ tries another model, and *--ignore-names* hides the
 jobs' names.
@@ -220,9 +226,8 @@ and its *afterok* children wait for them. _share/doc/sfit/migration.md_ has the 
 
 # ARRAYS AND DEPENDENTS
 
-Only an array's failed tasks run again, under the same throttle. If at least two
-tasks have needed more, and they are a tenth of those that have ended, the pending
-tasks get more too. Nothing
+Only an array's failed tasks run again, under the same throttle. Tasks that still
+wait are raised as others show the need, and so is any watched job whose family does. Nothing
 is retried in an array that you cancel. An array that the controller has forgotten is not
 submitted again if its script uses *SLURM_ARRAY_JOB_ID*, which would change.
 

@@ -39,7 +39,11 @@ def finds(edits, words):
         assert right in originals[path], f"{path} no longer has {right}"
         with open(path, "w") as file:
             file.write(originals[path].replace(right, wrong))
-    subprocess.run(["cmake", "--build", "build", "--parallel", str(os.cpu_count()), "--target", "unit-tests"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        ["cmake", "--build", "build", "--parallel", str(os.cpu_count()), "--target", "unit-tests"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     report = subprocess.run(["build/bin/unit-tests", "[schedules]"], capture_output=True, text=True).stdout
     for path, text in originals.items():
         with open(path, "w") as file:

@@ -77,7 +77,7 @@ Words advice_on(const Sizing& sizing, const Job& job) {
     constexpr float likely = 0.5F;
     constexpr int fewest_family_jobs = 3;
     Words advice;
-    if (const float chance = sizing.predictions.outcome[JobOutcome::other_failure];
+    if (const float chance = sizing.outcome[JobOutcome::other_failure];
         chance >= likely && sizing.family_jobs >= fewest_family_jobs)
         advice.push_back(fmt::format(
             "judging by its last runs, this job is {:.0f}% likely to fail for a reason that no limit will fix",

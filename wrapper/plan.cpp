@@ -157,12 +157,18 @@ void adjust_limits(Plan& plan) {
     SubmissionRecord& record = plan.record;
     const auto& [model, history, site] = *plan.snapshot;
     const Job& job = record.job;
+    record.family = history.family_of(job.identity);
+    for (const Resource resource : all_resources)
+        record.never_raised[resource] = plan.config.mode == Mode::advise ||
+                                        !plan.exemptions.no_change[resource].empty() ||
+                                        !plan.exemptions.no_raise[resource].empty();
     const SizingRules rules{
         .mode = plan.config.mode,
         .kill_budget = plan.config.kill_budget,
         .max_boost = plan.config.caps.boost,
         .bounds = bounds_at_submission(site, history, job, record.demand(job.request), plan.exemptions, record.watched),
-        .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, job.identity) : 0};
+        .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, record.family) : 0,
+        .watched = record.watched};
     plan.sizing = size_job(model, history, job, rules);
     record.granted = plan.sizing.limits;
     record.cut = plan.sizing.cut;
@@ -187,7 +193,7 @@ void let_failures_go_first(Plan& plan, const Submission& submission) {
     if (!config.fail_first || config.mode == Mode::advise || submission.has("nice") || submission.has("priority") ||
         plan.snapshot->history.jobs().empty())
         return;
-    const Chances& chances = plan.sizing.predictions.outcome.chances;
+    const Chances& chances = plan.sizing.outcome.chances;
     if (!goes_first(chances)) plan.added_options.push_back(fmt::format("--nice={}", config.fail_first_nice));
     plan.record.explanation.push_back(
         !goes_first(chances)

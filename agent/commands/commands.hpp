@@ -95,6 +95,8 @@ int features_command(const FeaturesOptions& options);
 struct SimulateOptions {
     std::string log;
     std::int64_t cpus = 0;
+    double share = 1; ///< of the users, who take part
+    bool soft_limits = false;
     bool json = false;
 };
 int simulate_command(const SimulateOptions& options);

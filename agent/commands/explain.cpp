@@ -37,7 +37,7 @@ Json forecast_json(const Sizing& sizing, Resource resource) {
         similar.push_back({{"job_id", past->id}, {"name", past->job.identity.name}, {"weight", weight}});
     return {{"requested", forecast.request},
             {"chosen", choice.limit},
-            {"expert", name_of(choice.expert)},
+            {"expert", "network"},
             {"p05", forecast.quantile(0.05)},
             {"p50", forecast.quantile(0.5)},
             {"p95", forecast.quantile(0.95)},
@@ -54,7 +54,7 @@ bool has_forecast(const Plan& plan) { return !plan.aside && !plan.snapshot->hist
 
 Json outcome_json(const Plan& plan) {
     if (!has_forecast(plan)) return {};
-    const OutcomeForecast& forecast = plan.sizing.predictions.outcome;
+    const OutcomeForecast& forecast = plan.sizing.outcome;
     Json json{{"model", name_of(forecast.answered_by)}};
     for (const JobOutcome outcome : all_outcomes) json[std::string(name_of(outcome))] = forecast[outcome];
     return json;
@@ -137,7 +137,7 @@ void print_plan(const Plan& plan) {
     for (const std::string& clause : notes_of(plan)) fmt::print("  {}\n", clause);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
     if (has_forecast(plan)) {
-        const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.predictions.outcome[outcome]; };
+        const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.outcome[outcome]; };
         fmt::print(
             "\nas requested: {:.0f}% completes, {:.0f}% out of memory, {:.0f}% out of time, {:.0f}% other failure\n",
             percent(JobOutcome::completes), percent(JobOutcome::out_of_memory), percent(JobOutcome::timeout),

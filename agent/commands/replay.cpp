@@ -68,8 +68,9 @@ Words score_row(std::string label, const Score& score) {
 }
 
 std::string label_of(Baseline baseline) {
-    return std::array{"mean of the last two", "90th percentile", "largest recent share", "as requested, doubling"}.at(
-        static_cast<size_t>(baseline));
+    return std::array{"mean of the last two", "90th percentile", "largest recent share", "as requested, doubling",
+                      "raise by the last five"}
+        .at(static_cast<size_t>(baseline));
 }
 
 void print_outcomes(const OutcomeScore& outcomes) {
@@ -86,7 +87,7 @@ void print_outcomes(const OutcomeScore& outcomes) {
 int replay_command(const ReplayOptions& options) {
     const Config config = load_config();
     const ReplayRules rules{mode_named(options.mode).value_or(config.mode), options.retry, config.kill_budget,
-                            config.caps};
+                            config.caps, config.hard_time_cuts};
     const auto runs = runs_to_replay(options, config);
     // A model that `sfit train` refined has seen the jobs that it would be scored on.
     const Model model = options.model.empty() ? load_model(std::nullopt) : read_model(options.model);
@@ -101,7 +102,7 @@ int replay_command(const ReplayOptions& options) {
                             {"", "PREVENTED", "KILLS", "WORK", "REMOVED", "REMOVED"},
                             score_row(fmt::format("sfit, {} mode", name_of(rules.mode)), score)};
     for (const Baseline baseline : all_baselines) {
-        const Score theirs = score_limits(runs, replay(baseline, runs));
+        const Score theirs = score_limits(runs, replay(baseline, runs, rules.retry));
         baselines[std::string(name_of(baseline))] = score_json(theirs);
         rows.push_back(score_row(label_of(baseline), theirs));
     }

@@ -78,7 +78,7 @@ int report_command(const ReportOptions& options) {
     std::vector<Run> runs = options.log.empty() ? runs_on_record(options, config, since) : runs_in_log(options);
     if (since) std::erase_if(runs, [&](const Run& run) { return run.ended < *since; });
     std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.ended < b.ended; });
-    const UsageReport report = summarise_usage(runs);
+    const UsageReport report = summarise_usage(runs, load_model(std::nullopt));
     const std::string nothing = "no job has ended" + (since ? " since " + format_instant(*since) : "");
     if (!options.html.empty()) {
         if (runs.empty()) throw Error("{}, so there is no page to write", nothing);

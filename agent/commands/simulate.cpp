@@ -25,7 +25,8 @@ Json delays_json(const Delays& delays) {
             {"median_wait_seconds", delays.median_wait},
             {"bounded_slowdown", delays.bounded_slowdown},
             {"mean_seconds_until_known", delays.mean_until_known},
-            {"median_seconds_until_known", delays.median_until_known}};
+            {"median_seconds_until_known", delays.median_until_known},
+            {"mean_delay_seconds", delays.mean_delay}};
 }
 
 void print_scenarios(const std::vector<Scenario>& scenarios) {
@@ -34,6 +35,10 @@ void print_scenarios(const std::vector<Scenario>& scenarios) {
         auto& cells = rows.emplace_back(TableRow{{{label}}}).cells;
         for (const Scenario& scenario : scenarios) cells.push_back({figure(scenario.figures)});
     };
+    const std::int64_t taking_part = scenarios[0].figures.taking_part.jobs;
+    rows.push_back({{{fmt::format("Jobs of those who take part ({})", taking_part), Tone::heading}}});
+    if (taking_part > 0)
+        add_row("  delay, mean", [](const QueueFigures& f) { return format_span(f.taking_part.mean_delay); });
     for (const auto group : {&QueueFigures::all, &QueueFigures::failed}) {
         const std::int64_t jobs = (scenarios[0].figures.*group).jobs;
         rows.push_back({{{fmt::format("{} ({})", group == &QueueFigures::all ? "All jobs" : "Failed jobs", jobs),
@@ -64,9 +69,9 @@ void print_scenarios(const std::vector<Scenario>& scenarios) {
 
 int simulate_command(const SimulateOptions& options) {
     const Config config = load_config();
-    SavedLog log = load_saved_log(options.log, false);
+    SavedLog log = load_saved_log(options.log, options.soft_limits);
     const std::int64_t stated_cpus = log.machine_cpus;
-    auto runs = usable_runs(std::move(log.runs), false);
+    auto runs = usable_runs(std::move(log.runs), options.soft_limits);
     const std::int64_t cpus = options.cpus > 0 ? options.cpus : stated_cpus > 0 ? stated_cpus : peak_cpus(runs);
     const auto too_wide = std::erase_if(runs, [&](const Run& run) { return run.job.cpus > cpus; });
     if (runs.empty())
@@ -80,10 +85,13 @@ int simulate_command(const SimulateOptions& options) {
     double done = 0;
     for (Progress progress("simulating"); Scenario & scenario : scenarios) {
         const auto decider =
-            scenario.mode ? sfit_decider(model, {*scenario.mode, true, config.kill_budget, config.caps}) : nullptr;
+            scenario.mode
+                ? sfit_decider(model, {*scenario.mode, true, config.kill_budget, config.caps, config.hard_time_cuts})
+                : nullptr;
         const auto show = [&](double part) { progress.show((done + part) / static_cast<double>(scenarios.size())); };
-        scenario.figures =
-            score_queue(runs, cpus, simulate_queue(runs, cpus, decider.get(), scenario.failures_first, show));
+        scenario.figures = score_queue(
+            runs, cpus, simulate_queue(runs, cpus, decider.get(), scenario.failures_first, show, options.share),
+            options.share);
         ++done;
     }
     if (options.json) {
@@ -91,6 +99,7 @@ int simulate_command(const SimulateOptions& options) {
         for (const Scenario& scenario : scenarios)
             json[scenario.key] = {{"all", delays_json(scenario.figures.all)},
                                   {"failed", delays_json(scenario.figures.failed)},
+                                  {"taking_part", delays_json(scenario.figures.taking_part)},
                                   {"utilisation", scenario.figures.utilisation},
                                   {"utilisation_by_killed_attempts", scenario.figures.lost},
                                   {"kills", scenario.figures.kills}};
@@ -103,6 +112,8 @@ int simulate_command(const SimulateOptions& options) {
         too_wide > 0 ? fmt::format("; {} wider than that are left out", too_wide) : ""));
     fmt::print("\n");
     print_scenarios(scenarios);
+    print_wrapped("A job's delay is the time from its submission to its end, less the run of its last attempt.", 0,
+                  Tone::faint);
     return 0;
 }
 

@@ -103,7 +103,11 @@ std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, c
     Task& task = *ref.task;
     const SubmissionRecord& record = ref.watch->record;
     const AttemptLogs logs = finder.logs_of(stopped);
-    const Diagnosis diagnosis = diagnose(*attempt, logs.text, signatures, site.memory, record.hints, task.attempt > 1);
+    JobRecord judged = *attempt;
+    // A job that sfit cut short is owed its own request, however idle it was until then.
+    if (record.cut && attempt->limits.time < record.job.request.time)
+        for (StepRecord& step : judged.steps) step.sampled_cpu_time.reset();
+    const Diagnosis diagnosis = diagnose(judged, logs.text, signatures, site.memory, record.hints, task.attempt > 1);
     if (diagnosis.ending == Ending::unknown) return std::nullopt;
     task.handled_submit = attempt->submitted;
     logs.give_to(task);

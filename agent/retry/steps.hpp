@@ -71,8 +71,8 @@ void release_or_replace(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& hel
 /// its id is on disk. So a job whose submission went unanswered never runs: it is adopted, or cancelled.
 void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site);
 
-/// Gives an array's pending tasks the limits that its other tasks turned out to need.
-void raise_pending_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site);
+/// Gives the jobs and tasks that still wait the higher limits that their like have turned out to need.
+void raise_pending_tasks(RetryDecider& decider, Cluster& cluster);
 
 /// Points each child whose `afterok` or `aftercorr` failed with an early attempt at the attempt that
 /// has replaced it. Cancels the children that Slurm would have cancelled, once a parent fails for good.

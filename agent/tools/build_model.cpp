@@ -5,6 +5,7 @@
 #include "common/os/files.hpp"
 #include "common/state/records.hpp"
 #include "policy/replay/timeline.hpp"
+#include "policy/training/low_requests.hpp"
 #include "policy/training/training.hpp"
 
 #include <algorithm>
@@ -26,13 +27,14 @@ void build_model(const Words& arguments) {
         const auto runs = usable_runs(read_runs(std::string(path), soft_limits), soft_limits);
         if (auto examples = outcome_examples(runs, 2 * examples_per_set, seed); !examples.empty())
             outcome_sets.push_back(std::move(examples));
+        const auto lowered = soft_limits ? runs : with_low_requests(runs, seed);
         for (const Resource resource : all_resources) {
             // Kills alone would teach that every job is killed.
             if (std::ranges::none_of(runs, [&](const Run& run) {
                     return run.granted[resource] > 0 && evidence_of(run, resource).measured;
                 }))
                 continue;
-            sets.push_back(need_examples(runs, resource, examples_per_set, seed));
+            sets.push_back(need_examples(lowered, resource, examples_per_set, seed));
             names.push_back(fmt::format("{} {}", base_name(std::string(path)), name_of(resource)));
         }
     }

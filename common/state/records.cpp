@@ -25,6 +25,7 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("put_back", x.put_back); f("put_back_refused", x.put_back_refused); f("moved_back", x.moved_back);
     f("reasons_judged", x.reasons_judged); f("hints", x.hints); f("directory_unseen", x.directory_unseen);
     f("command", x.command); f("repeats_retry", x.repeats_retry); f("refusals", x.refusals);
+    f("family", x.family); f("never_raised", x.never_raised);
     f("opted_in", x.opted_in); f("obstacles", x.obstacles); f("time_min", x.time_min);
 }
 void fields(SavedJob& x, auto&& f) {

@@ -16,6 +16,7 @@ void fields(Evidence& x, auto&& f) {
 }
 void fields(ObservedNeed& x, auto&& f) {
     f("need", x.need); f("granted", x.granted); f("sufficed", x.sufficed); f("retrying", x.retrying);
+    f("outlasted", x.outlasted); f("tasks", x.tasks);
 }
 void fields(PastJob& x, auto&& f) {
     f("id", x.id); f("job", x.job); f("observed", x.observed); f("ended", x.ended); f("ending", x.ending);
@@ -33,7 +34,7 @@ void fields(LastLook& x, auto&& f) { f("taken", x.taken); f("rest", x.rest); f("
 namespace {
 
 // Raise the number whenever the layout of anything in a Snapshot or a LastLook changes.
-constexpr std::string_view format_mark = "sfit snapshot 5\n";
+constexpr std::string_view format_mark = "sfit snapshot 6\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::uint32_t checksum(std::string_view bytes) {

@@ -22,9 +22,11 @@ bool sound_rate(const FadingMean& mean) { return is_share(mean.value) && is_amou
 bool sound_job(const PastJob& past) {
     const auto sound_need = [](const ObservedNeed& observed) {
         const Evidence& need = observed.need;
-        return need.lower <= need.upper && (!need.measured || need.upper > 0) && (!need.killed || need.lower > 0) &&
+        return (observed.tasks.empty() || observed.tasks.size() == task_bands) && need.lower <= need.upper &&
+               (!need.measured || need.upper > 0) && (!need.killed || need.lower > 0) &&
                (!need.is_bounded() || is_amount(need.upper)) &&
-               all(std::array{need.lower, need.amount(), observed.granted, observed.sufficed, observed.retrying},
+               all(std::array{need.lower, need.amount(), observed.granted, observed.sufficed, observed.retrying,
+                              observed.outlasted},
                    is_amount);
     };
     const Job& job = past.job;
@@ -56,8 +58,7 @@ bool sound_record(const ModelScores& record) {
     return all(record.regression,
                [](const auto& row) { return all(row, [](float w) { return is_amount(std::abs(w)); }); }) &&
            all(record.category_counts, [&](const auto& feature) { return all(feature, sound_counts); }) &&
-           sound_counts(record.outcome_counts) && all(record.log_loss, sound_mean) &&
-           all(record.expert_cost.time, sound_mean) && all(record.expert_cost.memory, sound_mean);
+           sound_counts(record.outcome_counts) && all(record.log_loss, sound_mean);
 }
 
 } // namespace

@@ -12,12 +12,14 @@ namespace {
 
 constexpr size_t largest_record = 64 << 20;
 
-std::string cuts_folder(const StatePaths& paths, const Identity& identity) {
-    return fmt::format("{}/{:016x}", paths.cuts(), family_key(identity));
+std::string cuts_folder(const StatePaths& paths, std::uint64_t family) {
+    return fmt::format("{}/{:016x}", paths.cuts(), family);
 }
 
 std::string cut_file(const StatePaths& paths, const SubmissionRecord& record) {
-    return fmt::format("{}/{}-{}", cuts_folder(paths, record.job.identity), record.job.array_size, record.token);
+    return fmt::format("{}/{}-{}",
+                       cuts_folder(paths, record.family != 0 ? record.family : family_key(record.job.identity)),
+                       record.job.array_size, record.token);
 }
 
 } // namespace
@@ -50,9 +52,9 @@ void note_cut(const StatePaths& paths, const SubmissionRecord& record) { replace
 
 void clear_cut(const StatePaths& paths, const SubmissionRecord& record) { remove_file(cut_file(paths, record)); }
 
-int cuts_in_flight(const StatePaths& paths, const Identity& identity) {
+int cuts_in_flight(const StatePaths& paths, std::uint32_t family) {
     std::int64_t count = 0;
-    for (std::string_view name : list_folder(cuts_folder(paths, identity)))
+    for (std::string_view name : list_folder(cuts_folder(paths, family)))
         count += parse_integer(take_until(name, '-')).value_or(1);
     return static_cast<int>(std::clamp<std::int64_t>(count, 0, 1 << 30));
 }

@@ -20,7 +20,7 @@ void discard_saved_job(const StatePaths& paths, const std::string& token);
 /// Counts the cuts in flight: one empty file for each submission whose cut no run has confirmed yet.
 void note_cut(const StatePaths& paths, const SubmissionRecord& record);
 void clear_cut(const StatePaths& paths, const SubmissionRecord& record);
-int cuts_in_flight(const StatePaths& paths, const Identity& identity);
+int cuts_in_flight(const StatePaths& paths, std::uint32_t family);
 
 /// What the wrapper must know about a watched job when a child names it in --dependency.
 struct Followed {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 #include <stdexcept>
 
 namespace sfit {
@@ -43,14 +45,47 @@ bool Forecast::rests_on_upper_bounds(Resource resource) const {
     double balance = 0;
     for (size_t i = 0; i < anchors.size(); ++i) {
         const Evidence& need = anchors[i].past->observed[resource].need;
-        balance += mixture.components()[i].weight * (need.is_wide() && !need.killed ? 1.0 : -1.0);
+        balance += weights[i] * (need.is_wide() && !need.killed ? 1.0 : -1.0);
     }
     return balance > 0;
 }
 
+void Forecast::spread_over_tasks(Resource resource) {
+    auto components = mixture.components();
+    for (size_t i = 0; i < anchors.size(); ++i) {
+        const auto& tasks = anchors[i].past->observed[resource].tasks;
+        const float count = std::accumulate(tasks.begin(), tasks.end(), 0.0F);
+        size_t worst = tasks.size();
+        while (worst > 0 && tasks[--worst] == 0) {
+        }
+        const Mixture::Component whole = components[i];
+        for (size_t band = 0; band < worst; ++band) {
+            if (tasks[band] == 0) continue;
+            const float weight = whole.weight * static_cast<float>(tasks[band]) / count;
+            // The band's middle, moved as the network has moved the worst task's need.
+            const float below_worst =
+                band_end(band) - std::numbers::ln2_v<float> / 4 -
+                log_of(anchors[i].past->observed[resource].need.amount() / anchors[i].past->job.request[resource]);
+            components.push_back({weight, whole.centre + std::min(below_worst, 0.0F), whole.width});
+            components[i].weight -= weight;
+        }
+    }
+    mixture = Mixture(std::move(components));
+}
+
+void Forecast::set_risk(double chance) {
+    const double own = chance_above(request);
+    if (chance == own) return;
+    const auto moved = static_cast<float>(chance > own ? (chance - own) / (1 - own) : 1 - chance / own);
+    auto components = mixture.components();
+    for (auto& component : components) component.weight *= 1 - moved;
+    components.push_back({moved, std::copysign(std::numbers::ln2_v<float>, chance > own ? 1.0F : -1.0F), 0.05F});
+    mixture = Mixture(std::move(components));
+}
+
 std::vector<Forecast::Influence> Forecast::heaviest(size_t count) const {
     std::vector<Influence> influences;
-    for (size_t i = 0; i < anchors.size(); ++i) influences.push_back({anchors[i].past, mixture.components()[i].weight});
+    for (size_t i = 0; i < anchors.size(); ++i) influences.push_back({anchors[i].past, weights[i]});
     std::ranges::stable_sort(influences, std::greater{}, &Influence::weight);
     influences.resize(std::min(count, influences.size()));
     return influences;
@@ -64,7 +99,10 @@ Forecast forecast_need(const Model& model, const Job& job, Resource resource,
     // A curve that is not a number would pass for no risk at all.
     for (const auto& [weight, centre, width] : mixture.components())
         if (!std::isfinite(weight + centre + width)) throw std::domain_error("the forecast is not a number");
-    return {job.request[resource], std::move(mixture), std::move(features.anchors)};
+    std::vector<float> weights;
+    weights.reserve(features.anchors.size());
+    for (size_t i = 0; i < features.anchors.size(); ++i) weights.push_back(mixture.components()[i].weight);
+    return {job.request[resource], std::move(mixture), std::move(features.anchors), std::move(weights)};
 }
 
 } // namespace sfit

@@ -35,11 +35,17 @@ struct Forecast {
     double request = 0;
     Mixture mixture;
     std::vector<Anchor> anchors;
+    std::vector<float> weights; ///< of the anchors
 
     double chance_above(double amount) const;
     double quantile(double probability) const;
     /// Whether most of the past jobs' weight is on upper bounds, so that the need and the risk may be far lower.
     bool rests_on_upper_bounds(Resource resource) const;
+
+    /// Makes it the forecast for any one task. As it comes, it is for the task of an array that needs most.
+    void spread_over_tasks(Resource resource);
+    /// Moves weight to a need of twice the request, or of half, until this is the chance of exceeding the request.
+    void set_risk(double chance);
 
     struct Influence {
         const PastJob* past;

@@ -136,19 +136,6 @@ std::array<float, 4> steadiness_of(const ResourceStats& stats) {
 
 } // namespace
 
-double input_growth(const Job& job, const SimilarJob& similar) {
-    constexpr double negligible_bytes = 1 << 20;
-    constexpr double largest_growth = 20;
-    const double before = similar.past->job.identity.input_bytes;
-    if (before <= 0 || similar.similarity < family_similarity) return 1;
-    // A smaller input promises nothing: much of a job's need is fixed.
-    return std::clamp(job.identity.input_bytes / std::max(before, negligible_bytes), 1.0, largest_growth);
-}
-
-double scaled_need(const Job& job, const SimilarJob& similar, Resource resource) {
-    return similar.past->observed[resource].need.amount() * input_growth(job, similar);
-}
-
 NeedFeatures need_features(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                            const History& history) {
     const double request = job.request[resource];
@@ -161,7 +148,7 @@ NeedFeatures need_features(const Job& job, Resource resource, const std::vector<
     features.anchors.reserve(similar_jobs.size());
     for (const SimilarJob& similar : similar_jobs) {
         if (similar.past->observed[resource].need.kind() == Kind::none) continue;
-        const double need = scaled_need(job, similar, resource);
+        const double need = similar.need(resource).amount();
         telling.push_back(&similar);
         features.anchors.push_back(
             {log_ratio(need, request), log_ratio(need, request_of(*similar.past)), similar.past});

@@ -23,12 +23,6 @@ struct NeedFeatures {
     std::vector<Anchor> anchors;
 };
 
-/// The size of the job's input files over that of the similar job's; at least one.
-double input_growth(const Job& job, const SimilarJob& similar);
-
-/// What `similar` used, grown by that factor.
-double scaled_need(const Job& job, const SimilarJob& similar, Resource resource);
-
 /// The job must have a request for the resource.
 NeedFeatures need_features(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                            const History& history);

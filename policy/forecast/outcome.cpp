@@ -78,6 +78,14 @@ Chances softmax(const Chances& logits) {
     return chances;
 }
 
+void OutcomeForecast::set_risks(PerResource<double> risks) {
+    const auto memory = static_cast<float>(risks.memory);
+    const float time = std::min(static_cast<float>(risks.time), 1 - memory);
+    const float other = (*this)[JobOutcome::other_failure];
+    const float fails = (1 - memory - time) * other / (other + (*this)[JobOutcome::completes] + 1e-9F);
+    chances = {1 - memory - time - fails, memory, time, fails};
+}
+
 OutcomeForecast forecast_outcome(const Network& classifier, const ModelScores& record, const OutcomeFeatures& features,
                                  PerResource<double> beyond_request) {
     Chances logits{};

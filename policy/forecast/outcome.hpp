@@ -19,6 +19,8 @@ struct OutcomeForecast {
     std::array<std::uint8_t, bayes_features> categories{};
 
     float operator[](JobOutcome outcome) const { return chances.at(static_cast<size_t>(outcome)); }
+    /// Makes these the chances of running out, and shares the rest as before. Memory runs out first.
+    void set_risks(PerResource<double> risks);
 };
 
 /// The models' forecasts, weighted by their recent log loss for this user. `beyond_request` is the

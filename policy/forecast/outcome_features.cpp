@@ -88,7 +88,7 @@ void append_margins(std::vector<float>& inputs, const Job& job, const std::vecto
         float escape = 0;
         for (const SimilarJob& similar : similar_jobs) {
             const PastJob& past = *similar.past;
-            const Evidence& need = past.observed[resource].need;
+            const Evidence need = similar.need(resource);
             if (request <= 0 || past.job.request[resource] <= 0) continue;
             const float say = weight * (similar.similarity >= family_similarity ? 1 : 0.1F);
             const float growth = std::clamp(log_of(request / past.job.request[resource]), -4.0F, 4.0F);
@@ -112,7 +112,7 @@ std::uint8_t bucket(float value) {
 } // namespace
 
 OutcomeFeatures outcome_features(const Job& job, const std::vector<SimilarJob>& similar_jobs, const History& history) {
-    const JobKey own = job_key_of(job);
+    const JobKey own = history.key_for(job);
     std::array<Sequence, 5> sequences;
     auto& [everything, family, repeats, same_time, same_size] = sequences;
     for (auto past = history.job_keys().rbegin(); past != history.job_keys().rend() && !repeats.is_full(); ++past) {

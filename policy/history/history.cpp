@@ -1,8 +1,12 @@
 #include "policy/history/history.hpp"
 
 #include "policy/base/text.hpp"
+#include "policy/history/input_scaling.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
 #include <unordered_map>
 
 namespace sfit {
@@ -44,6 +48,20 @@ void merge(ObservedNeed& observed, const Run& run, Resource resource) {
     if (run.ending == Ending::completed) observed.sufficed = std::max(observed.sufficed, granted);
 }
 
+/// A killed task counts at twice its limit, and its retries are not counted again.
+void count_task(ObservedNeed& observed, const Run& run, Resource resource) {
+    const Evidence need = evidence_of(run, resource);
+    const double request = run.job.request[resource];
+    if (request <= 0 || run.attempt > 1 || (!need.killed && !need.is_bounded())) return;
+    // An upper bound shows no need beyond the request.
+    const double amount = need.killed            ? 2 * need.lower
+                          : need.lower > request ? need.upper
+                                                 : std::min(need.upper, request);
+    const double band = std::ceil(2 * std::log2(amount / request) - 1e-6) + band_of_request;
+    observed.tasks.resize(task_bands);
+    ++observed.tasks[static_cast<size_t>(std::clamp(band, 0.0, task_bands - 1.0))];
+}
+
 Ending ending_as_requested(const PastJob& past) {
     for (const Resource resource : {Resource::memory, Resource::time}) {
         const Evidence& need = past.observed[resource].need;
@@ -56,6 +74,53 @@ Ending ending_as_requested(const PastJob& past) {
 
 } // namespace
 
+float band_end(size_t band) { return (static_cast<float>(band) - band_of_request) * std::numbers::ln2_v<float> / 2; }
+
+double ObservedNeed::share_beyond_request() const {
+    if (tasks.empty()) return 1;
+    return std::accumulate(tasks.begin() + band_of_request + 1, tasks.end(), 0.0) /
+           std::max(1.0, std::accumulate(tasks.begin(), tasks.end(), 0.0));
+}
+
+Evidence SimilarJob::need(Resource resource) const {
+    Evidence scaled = past->observed[resource].need;
+    scaled.lower *= scale[resource].lower;
+    scaled.upper *= scale[resource].upper;
+    return scaled;
+}
+
+std::uint32_t History::family_of(const Identity& identity) const {
+    constexpr int most_compared = 20;
+    const JobKey own = job_key_of({identity});
+    int left = most_compared;
+    for (size_t at = jobs_.size(); at-- > 0 && left > 0;) {
+        const JobKey& key = job_keys_[at];
+        const Identity& past = jobs_[at].job.identity;
+        const bool may_be_like =
+            key.family == own.family || key.name_clusters[0] == own.name_clusters[0] ||
+            (own.invocation != 0 && (key.invocation == own.invocation || past.program == identity.program));
+        if (!may_be_like || (own.name_clusters[0] == 0 && own.invocation == 0 && key.family != own.family)) continue;
+        if (similarity(identity, past) >= family_similarity) return key.family;
+        --left;
+    }
+    return own.family;
+}
+
+JobKey History::key_for(const Job& job) const {
+    JobKey key = job_key_of(job);
+    key.family = family_of(job.identity);
+    return key;
+}
+
+double History::time_outlasted_by_repeats(const JobKey& own) const {
+    for (size_t at = jobs_.size(); at-- > 0;) {
+        if (!job_keys_[at].repeats(own)) continue;
+        const ObservedNeed& time = jobs_[at].observed.time;
+        if (time.need.killed || time.need.is_bounded()) return time.outlasted;
+    }
+    return 0;
+}
+
 JobKey job_key_of(const Job& job) {
     return {.submitted = job.submitted,
             .family = key_of(family_key(job.identity)),
@@ -67,7 +132,8 @@ JobKey job_key_of(const Job& job) {
 
 void History::add(const Run& run) {
     constexpr Seconds shortest_for_cpu_use{30};
-    JobKey key = job_key_of(run.job);
+    JobKey key = key_for(run.job);
+    const double outlasted = run.ending == Ending::timeout ? time_outlasted_by_repeats(key) : 0;
     user_stats_.add(run, repeat_needs(key));
     retry_stats_.add(run);
     const std::string_view id = array_id(run.id);
@@ -77,7 +143,9 @@ void History::add(const Run& run) {
     if (run.attempt > 1 || id != run.id) {
         for (auto at = std::ssize(jobs_) - 1; first && at >= 0; --at) {
             const auto earlier = job_keys_.begin() + at;
-            if (earlier->id_key != key.id_key || earlier->family != key.family) continue;
+            if (earlier->id_key != key.id_key ||
+                jobs_[static_cast<size_t>(at)].job.identity.name != run.job.identity.name)
+                continue;
             first = false;
             key = *earlier;
             past = std::move(jobs_[static_cast<size_t>(at)]);
@@ -86,6 +154,10 @@ void History::add(const Run& run) {
         }
     }
     for (const Resource resource : all_resources) merge(past.observed[resource], run, resource);
+    for (const Resource resource : all_resources)
+        if (id != run.id) count_task(past.observed[resource], run, resource);
+    if (double& own = past.observed.time.outlasted; run.ending == Ending::completed || run.ending == Ending::timeout)
+        own = run.ending == Ending::completed ? 0 : std::max({own, outlasted, run.granted[Resource::time]});
     if (first || run.attempt > 1 || run.ending != Ending::completed) past.ending = run.ending;
     if (run.job.partition != past.job.partition) past.partition = run.job.partition;
     past.killed_by_cut = past.killed_by_cut || killed_by_cut(run);
@@ -150,7 +222,7 @@ void History::compact() {
 }
 
 std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
-    const JobKey own = job_key_of(job);
+    const JobKey own = key_for(job);
     std::vector<SimilarJob> chosen;
     chosen.reserve(latest_wanted + namesakes_wanted + family_wanted + repeats_wanted);
     int latest = latest_wanted;
@@ -177,14 +249,14 @@ std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
         chosen.push_back({&past, closeness, is_repeat});
     }
     // Where peaks prove nothing, a raise that works leaves no sign that it was needed, however often it is made.
-    const PastJob* killed = repeats == 0 ? latest_memory_kill(job) : nullptr;
+    const PastJob* killed = repeats == 0 ? latest_memory_kill(job, own) : nullptr;
     if (killed != nullptr && std::ranges::none_of(chosen, [&](const SimilarJob& r) { return r.past == killed; }))
         chosen.push_back({killed, similarity(job.identity, killed->job.identity), true});
+    scale_by_inputs(job, chosen);
     return chosen;
 }
 
-const PastJob* History::latest_memory_kill(const Job& job) const {
-    const JobKey own = job_key_of(job);
+const PastJob* History::latest_memory_kill(const Job& job, const JobKey& own) const {
     for (size_t at = job_keys_.size(); at-- > 0;) {
         const JobKey& key = job_keys_[at];
         if (!key.repeats(own)) continue;

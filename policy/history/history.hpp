@@ -8,12 +8,23 @@
 
 namespace sfit {
 
+/// An array's tasks are counted in bands of need, two to each doubling, of which this one ends at the request.
+constexpr size_t task_bands = 24;
+constexpr size_t band_of_request = 15;
+/// The upper end of a band, as log(need / request).
+float band_end(size_t band);
+
 /// What one submission proved about one resource.
 struct ObservedNeed {
     Evidence need;
-    double granted = 0;  ///< the largest limit that it ran with
-    double sufficed = 0; ///< the largest limit under which it completed
-    double retrying = 0; ///< the limit of a retry that has not ended
+    double granted = 0;   ///< the largest limit that it ran with
+    double sufficed = 0;  ///< the largest limit under which it completed
+    double retrying = 0;  ///< the limit of a retry that has not ended
+    double outlasted = 0; ///< the largest limit at which it, or a repeat before it, ran out since one last completed
+    std::vector<std::uint32_t> tasks; ///< for an array, how many are in each band
+
+    /// The share of its tasks that needed more than the request; one for a job that is no array.
+    double share_beyond_request() const;
 };
 
 /// One submission's attempts and array tasks, merged so that the worst of them speaks.
@@ -33,7 +44,7 @@ struct JobKey {
     Instant submitted;
     Instant ended;
     std::uint32_t id_key = 0;
-    std::uint32_t family = 0;
+    std::uint32_t family = 0; ///< as History::family_of() gave it
     std::uint32_t invocation = 0;
     std::uint32_t time_key = 0; ///< of the requested time and the partition
     std::uint32_t size_key = 0; ///< of the requested CPUs and memory
@@ -47,12 +58,23 @@ struct JobKey {
         return family == o.family && time_key == o.time_key && size_key == o.size_key;
     }
 };
+/// With the job's own key for its family.
 JobKey job_key_of(const Job& job);
 
 struct SimilarJob {
     const PastJob* past; ///< valid until the history changes
     float similarity;
     bool is_repeat; ///< a repeat is of the family, with the same request and CPUs
+    /// The factors on its bounds that would give the job's, by the sizes of their inputs.
+    struct Scale {
+        double lower = 1;
+        double upper = 1;
+    };
+    PerResource<Scale> scale;
+
+    bool is_of_family() const { return similarity >= family_similarity; }
+    /// Its bounds, as they would be with the job's input.
+    Evidence need(Resource resource) const;
 };
 
 /// One user's ended jobs, bounded in size.
@@ -66,6 +88,11 @@ public:
 
     /// Drops the jobs least likely to be like any other, keeping a few of each family.
     void compact();
+
+    /// The key of the latest past job's family that this job is like enough to be of; or else a key of its own.
+    std::uint32_t family_of(const Identity& identity) const;
+    /// job_key_of(), with that family.
+    JobKey key_for(const Job& job) const;
 
     /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and repeats. After them
     /// comes the last repeat that ran out of memory, however old, if none has fitted since.
@@ -93,7 +120,8 @@ public:
 
 private:
     /// Of the job's repeats, unless one has fitted into its request since.
-    const PastJob* latest_memory_kill(const Job& job) const;
+    const PastJob* latest_memory_kill(const Job& job, const JobKey& own) const;
+    double time_outlasted_by_repeats(const JobKey& own) const;
     PerResource<RepeatNeeds> repeat_needs(const JobKey& own) const;
 
     std::vector<PastJob> jobs_;

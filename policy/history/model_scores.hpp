@@ -12,17 +12,12 @@ constexpr size_t regression_inputs = 20;
 constexpr size_t bayes_features = 8;
 constexpr size_t bayes_values = 8;
 
-/// The forecasts of need that compete for a user's trust.
-enum class Expert { network, largest_use, largest_share, high_percentile };
-constexpr size_t expert_count = 4;
-
 /// What the online models have learned of one user, and how well each model has served them.
 struct ModelScores {
     std::array<std::array<float, regression_inputs>, outcome_count> regression{}; ///< corrections to the classifier
     std::array<std::array<Chances, bayes_values>, bayes_features> category_counts{};
     Chances outcome_counts{};
     std::array<FadingMean, outcome_model_count> log_loss{};
-    PerResource<std::array<FadingMean, expert_count>> expert_cost{};
 };
 
 } // namespace sfit

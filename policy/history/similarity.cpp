@@ -60,8 +60,7 @@ NameShape shape_of(std::string_view name) {
 
 float name_likeness(std::string_view a, std::string_view b) {
     if (a == b) return 1;
-    // A bare number is a code for a name, and close codes mean nothing.
-    if (a.empty() || b.empty() || all_digits(a) || all_digits(b)) return 0;
+    if (a.empty() || b.empty()) return 0;
     const std::string masked_a = mask_digits(a);
     const std::string masked_b = mask_digits(b);
     if (masked_a == masked_b) return 0.85F;
@@ -85,13 +84,16 @@ float similarity(const Identity& a, const Identity& b) {
     const float telling_names = is_generic(a.name) ? 0.3F * names : names;
     if (a.invocation == 0 || b.invocation == 0) return telling_names;
     if (a.invocation == b.invocation) return 0.8F + 0.2F * names;
-    if (a.application == b.application || a.program == b.program) return 0.5F + 0.4F * names;
+    // One script may run any program that it is given, which only the names tell apart; but not if it is given data.
+    const bool has_inputs = a.input_bytes > 0 && b.input_bytes > 0;
+    if (a.application == b.application || a.program == b.program)
+        return std::max(has_inputs ? family_similarity : 0, 0.5F + 0.4F * names);
     return 0.6F * telling_names;
 }
 
 std::uint64_t family_key(const Identity& identity) {
     if (is_generic(identity.name)) return identity.application;
-    return fingerprint(all_digits(identity.name) ? identity.name : mask_digits(identity.name));
+    return fingerprint(mask_digits(identity.name));
 }
 
 } // namespace sfit

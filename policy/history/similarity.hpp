@@ -31,7 +31,7 @@ float name_likeness(std::string_view a, std::string_view b);
 /// From 0 (unrelated) to 1 (the same job again). Scripts outweigh names, which people reuse.
 float similarity(const Identity& a, const Identity& b);
 
-/// The key under which a family's cuts in flight are counted.
+/// The key of a family whose first job this is. Jobs with the same key are of one family, and so may others be.
 std::uint64_t family_key(const Identity& identity);
 
 } // namespace sfit

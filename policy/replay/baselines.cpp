@@ -1,6 +1,8 @@
+#include "policy/history/similarity.hpp"
 #include "policy/replay/replay.hpp"
 
 #include <algorithm>
+#include <fmt/core.h>
 #include <unordered_map>
 
 namespace sfit {
@@ -61,15 +63,68 @@ private:
     std::unordered_map<std::string, PerResource<std::vector<double>>> past_;
 };
 
+/// Gives a job a quarter more than the largest need, and twice the largest fatal limit, of its last five repeats, up to
+/// four times its request.
+class RaiseOnlyDecider final : public Decider {
+public:
+    explicit RaiseOnlyDecider(bool late) : late_(late) {}
+
+    Decisions submitted(size_t /*index*/, const Run& logged) override { return {{limits_for(logged)}}; }
+
+    Resources starting(size_t /*index*/, const Run& logged, const Resources& limits, Instant /*now*/) override {
+        return late_ ? limits_for(logged) : limits;
+    }
+
+    void ended(size_t /*index*/, const Run& attempt) override {
+        Resources shown;
+        for (const Resource resource : all_resources)
+            shown.set(resource, attempt.ending == Ending::completed     ? 1.25 * recorded_use(attempt, resource)
+                                : exhausted(attempt.ending) == resource ? 2 * attempt.granted[resource]
+                                                                        : 0);
+        auto& past = past_[key_of(attempt)];
+        past.push_back(shown);
+        if (past.size() > 5) past.erase(past.begin());
+    }
+
+    std::optional<Resources> retry(size_t index, const Run& attempt) override {
+        return doubling_.retry(index, attempt);
+    }
+
+private:
+    static std::string key_of(const Run& run) {
+        const Job& job = run.job;
+        return fmt::format("{} {} {} {} {}", run.user, family_key(job.identity), job.cpus, job.request.time.count(),
+                           job.request.memory.count);
+    }
+
+    Resources limits_for(const Run& logged) {
+        const Resources& request = logged.job.request;
+        Resources limits = request;
+        for (const Resources& shown : past_[key_of(logged)])
+            for (const Resource resource : all_resources)
+                if (shown[resource] > limits[resource])
+                    limits.set(resource,
+                               std::min(unbounded[resource].round_up(shown[resource]), 4 * request[resource]));
+        return limits;
+    }
+
+    bool late_;
+    BaselineDecider doubling_{Baseline::doubling};
+    std::unordered_map<std::string, std::vector<Resources>> past_;
+};
+
 } // namespace
 
 std::string_view name_of(Baseline baseline) {
-    return std::array{"last_two", "percentile_90", "largest_share", "doubling"}.at(static_cast<size_t>(baseline));
+    return std::array{"last_two", "percentile_90", "largest_share", "doubling", "raise_only"}.at(
+        static_cast<size_t>(baseline));
 }
 
-std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs) {
-    BaselineDecider decider(baseline);
-    return run_replay(decider, runs, [](double /*done*/) {});
+std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs, bool retry) {
+    BaselineDecider trimming(baseline);
+    RaiseOnlyDecider raising(retry);
+    return run_replay(baseline == Baseline::raise_only ? static_cast<Decider&>(raising) : trimming, runs,
+                      [](double /*done*/) {});
 }
 
 } // namespace sfit

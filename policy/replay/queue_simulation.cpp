@@ -1,5 +1,6 @@
 #include "policy/replay/queue_simulation.hpp"
 
+#include "policy/base/text.hpp"
 #include "policy/replay/backfill.hpp"
 
 #include <algorithm>
@@ -16,8 +17,9 @@ bool play_out(Run& attempt, const Run& logged) {
     attempt.peak = logged.peak;
     attempt.cpu_time = logged.cpu_time;
     // Nothing says what a job that timed out needed, so it runs to any longer limit too.
-    attempt.elapsed = logged.ending == Ending::timeout ? std::max(limits.time, logged.job.request.time)
-                                                       : std::min(logged.elapsed, logged.job.request.time);
+    attempt.elapsed = logged.ending == Ending::timeout     ? std::max(limits.time, logged.job.request.time)
+                      : logged.ending == Ending::completed ? logged.elapsed
+                                                           : std::min(logged.elapsed, logged.job.request.time);
     Trial trial{attempt.elapsed > limits.time ? std::optional(Resource::time) : std::nullopt, limits[Resource::time]};
     if (logged.ending == Ending::completed) trial = try_limits(attempt, limits);
     if (trial.ran_out) kill_attempt(attempt, logged, trial);
@@ -26,8 +28,8 @@ bool play_out(Run& attempt, const Run& logged) {
 
 class Simulation {
 public:
-    Simulation(const std::vector<Run>& runs, std::int64_t cpus, Decider* decider, bool failures_first)
-        : runs_(runs), machine_(cpus), decider_(decider), failures_first_(failures_first) {}
+    Simulation(const std::vector<Run>& runs, std::int64_t cpus, Decider* decider, bool failures_first, double share)
+        : runs_(runs), machine_(cpus), decider_(decider), failures_first_(failures_first), share_(share) {}
 
     std::vector<SimulatedAttempt> run(const std::function<void(double)>& progress) {
         for (size_t next = 0; next < runs_.size() || !endings_.empty();) {
@@ -47,15 +49,18 @@ public:
 private:
     struct Live {
         Run attempt;
+        Decider* decider = nullptr;
         bool urgent = false;
         bool killed = false;
     };
 
     void arrive(size_t job) {
         const Run& logged = runs_[job];
+        Decider* decider = takes_part(logged, share_) ? decider_ : nullptr;
         const Decisions decisions =
-            decider_ != nullptr ? decider_->submitted(job, logged) : Decisions{{logged.job.request}};
-        Live& live = live_[job] = {logged, failures_first_ && goes_first(decisions.chances)};
+            decider != nullptr ? decider->submitted(job, logged) : Decisions{{logged.job.request}};
+        Live& live =
+            live_[job] = {logged, decider, decider != nullptr && failures_first_ && goes_first(decisions.chances)};
         live.attempt.attempt = 1;
         enqueue(job, decisions.attempts[0]);
     }
@@ -80,23 +85,28 @@ private:
         machine_.release(job);
         Live& live = live_.at(job);
         Run& attempt = live.attempt;
-        if (decider_ != nullptr) decider_->ended(job, attempt);
+        if (live.decider != nullptr) live.decider->ended(job, attempt);
         if (!live.killed) {
             live_.erase(job);
             return;
         }
-        const Resources& request = attempt.job.request;
-        const auto retry = decider_ != nullptr ? decider_->retry(job, attempt) : std::nullopt;
+        const auto retry = live.decider != nullptr ? live.decider->retry(job, attempt) : std::nullopt;
+        Resources by_hand = attempt.job.request;
+        for (const Resource resource : all_resources) {
+            const double had = attempt.granted[resource];
+            const bool doubles = exhausted(attempt.ending) == resource && had >= by_hand[resource];
+            by_hand.set(resource, std::max(by_hand[resource], doubles ? 2 * had : had));
+        }
         attempt.job.submitted = attempt.ended;
         ++attempt.attempt;
-        enqueue(job, retry.value_or(Resources{request.time,
-                                              std::max(request.memory, {recorded_use(runs_[job], Resource::memory)})}));
+        enqueue(job, retry.value_or(by_hand));
     }
 
     const std::vector<Run>& runs_;
     Backfiller machine_;
     Decider* decider_;
     bool failures_first_;
+    double share_;
     std::unordered_map<size_t, Live> live_;
     std::multimap<Instant, size_t> endings_;
     std::vector<SimulatedAttempt> attempts_;
@@ -106,6 +116,7 @@ struct DelaySamples {
     std::vector<double> waits;
     std::vector<double> slowdowns;
     std::vector<double> spans;
+    std::vector<double> delays;
 
     Delays summary() {
         if (waits.empty()) return {};
@@ -116,7 +127,8 @@ struct DelaySamples {
             std::ranges::sort(values);
             return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
         };
-        return {std::ssize(waits), mean(waits), median(waits), mean(slowdowns), mean(spans), median(spans)};
+        return {std::ssize(waits), mean(waits),   median(waits), mean(slowdowns),
+                mean(spans),       median(spans), mean(delays)};
     }
 };
 
@@ -124,16 +136,23 @@ double seconds_in(Seconds span) { return static_cast<double>(span.count()); }
 
 } // namespace
 
-std::vector<SimulatedAttempt> simulate_queue(const std::vector<Run>& runs, std::int64_t cpus, Decider* decider,
-                                             bool failures_first, const std::function<void(double)>& progress) {
-    return Simulation(runs, cpus, decider, failures_first && decider != nullptr).run(progress);
+bool takes_part(const Run& run, double share) {
+    constexpr std::uint64_t lots = 1009;
+    return static_cast<double>(fingerprint(run.user) % lots) < share * lots;
 }
 
-QueueFigures score_queue(const std::vector<Run>& runs, std::int64_t cpus,
-                         const std::vector<SimulatedAttempt>& attempts) {
+std::vector<SimulatedAttempt> simulate_queue(const std::vector<Run>& runs, std::int64_t cpus, Decider* decider,
+                                             bool failures_first, const std::function<void(double)>& progress,
+                                             double share) {
+    return Simulation(runs, cpus, decider, failures_first, share).run(progress);
+}
+
+QueueFigures score_queue(const std::vector<Run>& runs, std::int64_t cpus, const std::vector<SimulatedAttempt>& attempts,
+                         double share) {
     QueueFigures figures;
     DelaySamples all;
     DelaySamples failed;
+    DelaySamples taking_part;
     std::vector<double> waits(runs.size());
     Instant end;
     for (const SimulatedAttempt& attempt : attempts) {
@@ -146,18 +165,22 @@ QueueFigures score_queue(const std::vector<Run>& runs, std::int64_t cpus,
         figures.kills += attempt.last ? 0 : 1;
         if (!attempt.last) continue;
         const double span = seconds_in(attempt.ended - logged.job.submitted);
-        const double length =
-            seconds_in(std::clamp(logged.elapsed, Seconds(10), std::max(logged.job.request.time, Seconds(10))));
+        const double length = seconds_in(std::max(
+            logged.ending == Ending::completed ? logged.elapsed : std::min(logged.elapsed, logged.job.request.time),
+            Seconds(10)));
         const bool is_failure = outcome_of(logged.ending).value_or(JobOutcome::completes) != JobOutcome::completes;
-        for (DelaySamples* samples : {&all, is_failure ? &failed : nullptr}) {
+        for (DelaySamples* samples :
+             {&all, is_failure ? &failed : nullptr, takes_part(logged, share) ? &taking_part : nullptr}) {
             if (samples == nullptr) continue;
             samples->waits.push_back(waits[attempt.job]);
             samples->slowdowns.push_back(std::max(1.0, span / length));
             samples->spans.push_back(span);
+            samples->delays.push_back(span - seconds_in(attempt.ended - attempt.started));
         }
     }
     figures.all = all.summary();
     figures.failed = failed.summary();
+    figures.taking_part = taking_part.summary();
     const double capacity = runs.empty() ? 1 : static_cast<double>(cpus) * seconds_in(end - runs[0].job.submitted);
     figures.utilisation /= capacity;
     figures.lost /= capacity;

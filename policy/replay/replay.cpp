@@ -17,15 +17,24 @@ public:
 
     Decisions submitted(size_t index, const Run& logged) override {
         User& user = users_[logged.user];
-        int& cuts = user.cuts_in_flight[family_key(logged.job.identity)];
-        const Sizing sizing = size_job(model_, user.history, logged.job,
-                                       {.mode = rules_.mode,
-                                        .kill_budget = rules_.kill_budget,
-                                        .max_boost = rules_.caps.boost,
-                                        .cuts_in_flight = cuts});
+        const std::uint32_t family = user.history.family_of(logged.job.identity);
+        int& cuts = user.cuts_in_flight[family];
+        const Sizing sizing = size_job(model_, user.history, logged.job, rules_for(logged.job, cuts));
         cuts += sizing.cut ? 1 : 0;
-        in_flight_[index] = {sizing.predictions, sizing.cut};
-        return {{sizing.limits}, sizing.predictions.outcome.chances};
+        in_flight_[index] = {sizing.outcome, family, sizing.cut};
+        return {{sizing.limits}, sizing.outcome.chances};
+    }
+
+    Resources starting(size_t index, const Run& logged, const Resources& limits, Instant now) override {
+        if (!rules_.retry || rules_.mode == Mode::advise) return limits;
+        User& user = users_[logged.user];
+        FirstAttempt& job = in_flight_[index];
+        int& cuts = user.cuts_in_flight[job.family];
+        cuts -= job.cut;
+        const Resources again = size_again(model_, user.history, logged.job, rules_for(logged.job, cuts), limits, now);
+        job.cut = again.time < logged.job.request.time || again.memory < logged.job.request.memory;
+        cuts += job.cut;
+        return again;
     }
 
     void ended(size_t index, const Run& attempt) override {
@@ -33,8 +42,8 @@ public:
         user.history.add(attempt);
         if (attempt.attempt > 1) return;
         const auto job = in_flight_.extract(index);
-        score_predictions(user.history, job.mapped().predictions, attempt);
-        user.cuts_in_flight[family_key(attempt.job.identity)] -= job.mapped().cut ? 1 : 0;
+        score_outcome(user.history, job.mapped().outcome, attempt);
+        user.cuts_in_flight[job.mapped().family] -= job.mapped().cut ? 1 : 0;
     }
 
     std::optional<Resources> retry(size_t index, const Run& attempt) override {
@@ -53,12 +62,23 @@ public:
 private:
     struct User {
         History history;
-        std::unordered_map<std::uint64_t, int> cuts_in_flight;
+        std::unordered_map<std::uint32_t, int> cuts_in_flight;
     };
     struct FirstAttempt {
-        Predictions predictions;
+        OutcomeForecast outcome;
+        std::uint32_t family = 0;
         bool cut = false;
     };
+
+    SizingRules rules_for(const Job& job, int cuts_in_flight) const {
+        SizingRules rules{.mode = rules_.mode,
+                          .kill_budget = rules_.kill_budget,
+                          .max_boost = rules_.caps.boost,
+                          .cuts_in_flight = cuts_in_flight,
+                          .watched = rules_.retry};
+        if (!rules_.cuts_time) rules.bounds.time.floor = job.request[Resource::time];
+        return rules;
+    }
 
     const Model& model_;
     ReplayRules rules_;

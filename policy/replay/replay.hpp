@@ -8,9 +8,9 @@
 namespace sfit {
 
 /// The simple rules that sfit is compared with. Each doubles whatever ran out after a kill.
-enum class Baseline { last_two, percentile_90, largest_share, doubling };
+enum class Baseline { last_two, percentile_90, largest_share, doubling, raise_only };
 inline constexpr std::array all_baselines{Baseline::doubling, Baseline::last_two, Baseline::percentile_90,
-                                          Baseline::largest_share};
+                                          Baseline::largest_share, Baseline::raise_only};
 std::string_view name_of(Baseline baseline);
 
 struct ReplayRules {
@@ -18,6 +18,7 @@ struct ReplayRules {
     bool retry = false;
     double kill_budget = 0.01;
     Caps caps;
+    bool cuts_time = false; ///< as hard_time_cuts does
 };
 
 /// What was decided for one logged job.
@@ -41,7 +42,8 @@ void kill_attempt(Run& attempt, const Run& logged, const Trial& trial);
 std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
                               const std::function<void(double)>& progress, size_t threads = 1);
 
-std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs);
+/// With `retry`, the rule that only raises is applied again as each job starts.
+std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs, bool retry = false);
 
 /// Whoever sets the limits in a replay. Jobs are named by their place in the log.
 class Decider {
@@ -49,6 +51,10 @@ public:
     virtual ~Decider() = default;
 
     virtual Decisions submitted(size_t index, const Run& logged) = 0;
+    /// Called as a first attempt that has had to wait is about to start. Returns the limits that it starts with.
+    virtual Resources starting(size_t /*index*/, const Run& /*logged*/, const Resources& limits, Instant /*now*/) {
+        return limits;
+    }
     virtual void ended(size_t index, const Run& attempt) = 0;
     /// Called after ended() for an attempt that was killed. Nothing means no retry.
     virtual std::optional<Resources> retry(size_t index, const Run& attempt) = 0;

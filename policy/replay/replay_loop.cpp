@@ -46,14 +46,23 @@ std::vector<Decisions> run_replay(Decider& decider, const std::vector<Run>& runs
                                   const std::function<void(double)>& progress) {
     std::vector<Decisions> decisions(runs.size());
     std::multimap<Instant, std::pair<size_t, Run>> in_flight;
+    std::multimap<Instant, size_t> waiting; // first attempts, by when they start
     const auto start = [&](size_t index, Instant submitted) {
         const auto& attempts = decisions[index].attempts;
         Run attempt = attempt_at(runs[index], attempts.back(), static_cast<int>(attempts.size()), submitted);
         const Instant ended = attempt.ended;
         in_flight.emplace(ended, std::pair(index, std::move(attempt)));
     };
+    const auto next_in = [](const auto& events) { return events.empty() ? Instant::max() : events.begin()->first; };
     const auto finish_before = [&](Instant moment) {
-        while (!in_flight.empty() && in_flight.begin()->first < moment) {
+        while (std::min(next_in(waiting), next_in(in_flight)) < moment) {
+            if (next_in(waiting) <= next_in(in_flight)) {
+                const size_t index = waiting.extract(waiting.begin()).mapped();
+                Resources& limits = decisions[index].attempts[0];
+                limits = decider.starting(index, runs[index], limits, runs[index].started);
+                start(index, runs[index].job.submitted);
+                continue;
+            }
             const auto node = in_flight.extract(in_flight.begin());
             const auto& [index, attempt] = node.mapped();
             decider.ended(index, attempt);
@@ -67,7 +76,10 @@ std::vector<Decisions> run_replay(Decider& decider, const std::vector<Run>& runs
     for (size_t index = 0; index < runs.size(); ++index) {
         finish_before(runs[index].job.submitted);
         decisions[index] = decider.submitted(index, runs[index]);
-        start(index, runs[index].job.submitted);
+        if (runs[index].started > runs[index].job.submitted)
+            waiting.emplace(runs[index].started, index);
+        else
+            start(index, runs[index].job.submitted);
         if (index % 256 == 0) progress(static_cast<double>(index) / static_cast<double>(runs.size()));
     }
     finish_before(Instant::max());

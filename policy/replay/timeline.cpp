@@ -25,14 +25,14 @@ History scored_history(const Model& model, const std::vector<Run>& by_end, doubl
     for (auto run = by_end.rbegin(); run != by_end.rend() && to_submit.size() < jobs_scored; ++run)
         if (run->attempt == 1) to_submit.emplace(run->job.submitted, &*run);
     History history;
-    std::unordered_map<const Run*, Predictions> unscored;
+    std::unordered_map<const Run*, OutcomeForecast> unscored;
     for (const Run& run : by_end) {
         while (!to_submit.empty() && to_submit.begin()->first <= run.ended) {
             const Run* submitted = to_submit.extract(to_submit.begin()).mapped();
-            unscored[submitted] = size_job(model, history, submitted->job, {.kill_budget = kill_budget}).predictions;
+            unscored[submitted] = size_job(model, history, submitted->job, {.kill_budget = kill_budget}).outcome;
         }
         history.add(run);
-        if (const auto predictions = unscored.extract(&run)) score_predictions(history, predictions.mapped(), run);
+        if (const auto forecast = unscored.extract(&run)) score_outcome(history, forecast.mapped(), run);
     }
     return history;
 }
@@ -50,14 +50,14 @@ std::vector<Run> usable_runs(std::vector<Run> runs, bool soft_limits) {
     return runs;
 }
 
-void walk_timeline(const std::vector<Run>& by_submission,
-                   const std::function<void(const Run&, const History&)>& visit) {
+void walk_timeline(const std::vector<Run>& by_submission, const std::function<void(const Run&, const History&)>& visit,
+                   Run (*shown)(const Run&)) {
     std::unordered_map<std::string, History> histories;
     std::multimap<Instant, const Run*> running;
     for (const Run& run : by_submission) {
         while (!running.empty() && running.begin()->first < run.job.submitted) {
             const Run& ended = *running.extract(running.begin()).mapped();
-            histories[ended.user].add(ended);
+            histories[ended.user].add(shown != nullptr ? shown(ended) : ended);
         }
         visit(run, histories[run.user]);
         running.emplace(run.ended, &run);

@@ -17,6 +17,8 @@ History scored_history(const Model& model, const std::vector<Run>& by_end, doubl
 std::vector<Run> usable_runs(std::vector<Run> runs, bool soft_limits);
 
 /// Visits each run with its user's history as it stood at the moment of submission.
-void walk_timeline(const std::vector<Run>& by_submission, const std::function<void(const Run&, const History&)>& visit);
+/// The history has each run as `shown` gives it, if that is set.
+void walk_timeline(const std::vector<Run>& by_submission, const std::function<void(const Run&, const History&)>& visit,
+                   Run (*shown)(const Run&) = nullptr);
 
 } // namespace sfit

@@ -10,15 +10,14 @@ struct Guardrails {
     double floor = 0;        ///< no cut goes below this
     double proven_limit = 0; ///< above the request, if the job has outgrown it; else zero
     const PastJob* proven_by = nullptr;
-    bool may_raise = false;
-    bool by_design = false;
+    bool may_raise = false; ///< on the forecast's word
+    bool by_design = false; ///< it runs to any limit
 };
 
-Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
-                          const UserStats& user_stats, int cuts_in_flight);
+/// `watched` says that a task which is killed will be retried.
+Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs, bool watched);
 
-/// How many of the family's jobs may be in flight with a cut. It grows with each
-/// completed run, and falls to none when a cut kills one.
-int cuts_allowed(const History& history, const Job& job);
+/// How many of the family's jobs may be in flight with a cut, if a kill would lose each of them these core-seconds.
+int cuts_allowed(const History& history, const Job& job, Resource resource, double work_at_stake, double kill_budget);
 
 } // namespace sfit

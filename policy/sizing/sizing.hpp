@@ -2,8 +2,8 @@
 
 #include "policy/base/units.hpp"
 #include "policy/forecast/cpu_use.hpp"
+#include "policy/forecast/need.hpp"
 #include "policy/forecast/outcome.hpp"
-#include "policy/sizing/simple_forecasts.hpp"
 
 namespace sfit {
 
@@ -17,6 +17,7 @@ struct SizingRules {
     double max_boost = 64; ///< over the user's request
     PerResource<Bounds> bounds = unbounded;
     int cuts_in_flight = 0; ///< of this job's family: submitted with a cut and not yet ended
+    bool watched = false;   ///< so that a kill is followed by a retry
 };
 
 enum class Rationale {
@@ -34,23 +35,17 @@ enum class Rationale {
 struct Choice {
     double limit = 0;   ///< what to submit
     double advised = 0; ///< what fit mode would submit
+    double wanted = 0;  ///< the same, before the caps on cuts in flight and the site's ceiling
     Rationale rationale = Rationale::left_alone;
     std::optional<Forecast> forecast;
-    Expert expert = Expert::network;    ///< whose forecast it is
     const PastJob* proven_by = nullptr; ///< the job that outgrew the request
-};
-
-/// What the competing models said of a job, kept until it ends so that they can be scored.
-struct Predictions {
-    OutcomeForecast outcome;
-    PerResource<ExpertLimits> expert_limits;
 };
 
 struct Sizing {
     PerResource<Choice> choices;
     Resources limits;
     bool cut = false;
-    Predictions predictions;
+    OutcomeForecast outcome; ///< its chances of running out are those of the forecasts in `choices`
     std::optional<CpuForecast> cpu_use;
     int family_jobs = 0; ///< how many jobs of its family the forecasts rest on
 };
@@ -58,7 +53,12 @@ struct Sizing {
 /// The result points into `history`.
 Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules);
 
-/// Scores the models on the first attempt of the job that `predictions` was made for.
-void score_predictions(History& history, const Predictions& predictions, const Run& run);
+/// For a watched job that still waits with these limits: the higher ones that it should have, now that more of its
+/// family have ended.
+Resources size_again(const Model& model, const History& history, Job job, SizingRules rules, const Resources& limits,
+                     Instant now);
+
+/// Scores the outcome models on the first attempt of the job that `forecast` was made for.
+void score_outcome(History& history, const OutcomeForecast& forecast, const Run& run);
 
 } // namespace sfit

@@ -2,12 +2,14 @@
 
 #include "policy/base/evidence.hpp"
 #include "policy/history/similarity.hpp"
+#include "policy/sizing/sizing.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <span>
 
 namespace sfit {
 namespace {
@@ -67,31 +69,39 @@ void count_job(Tally& tally, const Attempts& attempts) {
     tally.beyond_memory += peak_exceeds_limit(last) ? 1 : 0;
 }
 
-/// A fifth over the most that any needed, a killed run being taken to have needed half as much again. A run
-/// that shows only an upper bound asks for no more than it had.
-double suggested_limit(const std::vector<const Run*>& runs, Resource resource, bool per_cpu) {
-    constexpr size_t fewest = 3;
-    size_t telling = 0;
-    double limit = 0;
-    for (const Run* run : runs) {
-        const Evidence need = evidence_of(*run, resource);
-        if (!need.killed && !need.is_bounded()) continue;
-        telling += need.killed || need.measured ? 1 : 0;
-        const double units = per_cpu ? run->job.cpus : 1;
-        const double wanted = round_up_nicely(resource, (need.killed ? 1.5 * need.lower : 1.2 * need.upper) / units);
-        const double had = std::ceil(run->granted[resource] / units);
-        limit = std::max(limit, (need.is_wide() || !need.measured) && !need.killed && had > 0 ? std::min(wanted, had)
-                                                                                              : wanted);
-    }
-    return telling < fewest ? 0 : limit;
+/// What the wrapper would give the family's next job, if it knew only the family's latest ones and cut time too.
+Sizing next_sizing(const std::vector<const Attempts*>& jobs, const Model& model) {
+    constexpr size_t latest = 50;
+    std::vector<const Run*> runs;
+    for (const Attempts* attempts : std::span(jobs).last(std::min(jobs.size(), latest)))
+        runs.insert(runs.end(), attempts->begin(), attempts->end());
+    std::ranges::stable_sort(runs, {}, &Run::ended);
+    History history;
+    for (const Run* run : runs) history.add(*run);
+    Job next = jobs.back()->front()->job;
+    next.submitted = runs.back()->ended;
+    return size_job(model, history, next, {.mode = Mode::fit});
 }
 
-Words suggest_header(const std::vector<const Run*>& runs) {
+/// Zero until three runs have shown a need. A request that suits the job stays as its owner wrote it.
+double suggested_limit(const std::vector<const Run*>& runs, const Sizing& sizing, Resource resource, double units) {
+    constexpr std::ptrdiff_t fewest = 3;
+    const auto is_telling = [&](const Run* run) {
+        return evidence_of(*run, resource).kind() >= Evidence::Kind::killed;
+    };
+    const Choice& choice = sizing.choices[resource];
+    if (std::ranges::count_if(runs, is_telling) < fewest || choice.wanted <= 0) return 0;
+    const bool stays = choice.rationale == Rationale::fits || choice.rationale == Rationale::by_design;
+    return stays ? std::ceil(choice.limit / units) : round_up_nicely(resource, choice.wanted / units);
+}
+
+Words suggest_header(const std::vector<const Run*>& runs, const Sizing& sizing) {
     const bool spread = std::ranges::any_of(runs, [](auto* run) { return run->nodes > 1; });
     Words options;
-    if (const double memory = suggested_limit(runs, Resource::memory, spread); memory > 0)
+    if (const double memory = suggested_limit(runs, sizing, Resource::memory, spread ? runs.back()->job.cpus : 1);
+        memory > 0)
         options.push_back(fmt::format("--mem{}={}", spread ? "-per-cpu" : "", format_memory_option({memory})));
-    if (const double time = suggested_limit(runs, Resource::time, false); time > 0)
+    if (const double time = suggested_limit(runs, sizing, Resource::time, 1); time > 0)
         options.push_back("--time=" + format_duration(Seconds(std::llround(time))));
     std::vector<double> busy;
     for (const Run* run : runs)
@@ -103,7 +113,37 @@ Words suggest_header(const std::vector<const Run*>& runs) {
     return options;
 }
 
-FamilyUsage describe_family(const std::vector<const Attempts*>& jobs) {
+/// Sorts one user's jobs into families, as History::family_of() does for the jobs that a history holds.
+class Families {
+public:
+    std::uint64_t key_of(const Identity& identity) {
+        constexpr size_t most_compared = 20;
+        const auto [known, is_new] = keys_.try_emplace(family_key(identity), family_key(identity));
+        if (!is_new) return known->second;
+        auto& namesakes = by_first_word_[shape_of(identity.name).clusters[0]];
+        for (const Identity* other : std::span(namesakes).last(std::min(namesakes.size(), most_compared)))
+            if (similarity(identity, *other) >= family_similarity) known->second = keys_.at(family_key(*other));
+        namesakes.push_back(&identity);
+        return known->second;
+    }
+
+private:
+    std::map<std::uint64_t, std::uint64_t> keys_;
+    std::map<std::uint16_t, std::vector<const Identity*>> by_first_word_;
+};
+
+/// With # for the numbers, and * for whatever else differs.
+std::string common_name(const std::string& so_far, const std::string& name) {
+    const std::string a = mask_digits(so_far);
+    const std::string b = mask_digits(name);
+    if (a == b) return a;
+    const auto start = std::ranges::mismatch(a, b);
+    const auto end = std::mismatch(a.rbegin(), std::make_reverse_iterator(start.in1), b.rbegin(),
+                                   std::make_reverse_iterator(start.in2));
+    return std::string(a.begin(), start.in1) + '*' + std::string(end.first.base(), a.end());
+}
+
+FamilyUsage describe_family(const std::vector<const Attempts*>& jobs, const Model& model) {
     const Run& example = *jobs[0]->front();
     FamilyUsage family{example.user, example.job.identity.name};
     std::vector<const Run*> last_attempts;
@@ -111,7 +151,7 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs) {
         count_job(family.tally, *attempts);
         last_attempts.push_back(attempts->back());
         const std::string& name = attempts->front()->job.identity.name;
-        if (name != example.job.identity.name) family.name = mask_digits(name);
+        if (name != example.job.identity.name) family.name = common_name(family.name, name);
     }
     const auto usage = [&](const auto& requested, const auto& used) {
         std::vector<double> requests;
@@ -128,7 +168,7 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs) {
                   [&](const Run& run) { return is_recorded(run, resource) ? recorded_use(run, resource) : 0; });
     family.cpus =
         usage([](const Run& run) { return run.job.cpus; }, [](const Run& run) { return busy_cores(run).value_or(0); });
-    family.suggestion = suggest_header(last_attempts);
+    if (jobs.size() > 1) family.suggestion = suggest_header(last_attempts, next_sizing(jobs, model));
     return family;
 }
 
@@ -147,7 +187,7 @@ double round_up_nicely(Resource resource, double amount) {
     return unit * (unit == 3600 ? nice : std::ceil(nice));
 }
 
-UsageReport summarise_usage(const std::vector<Run>& by_end) {
+UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model) {
     UsageReport report{.from = Instant::max()};
     const auto jobs = attempts_by_job(by_end);
     for (const Run& run : by_end) {
@@ -155,14 +195,13 @@ UsageReport summarise_usage(const std::vector<Run>& by_end) {
         report.until = std::max(report.until, run.ended);
     }
     std::map<std::pair<std::string_view, std::uint64_t>, std::vector<const Attempts*>> families;
-    std::set<std::string_view> users;
+    std::map<std::string_view, Families> users;
     for (const Attempts& attempts : jobs) {
         count_job(report.total, attempts);
-        families[{attempts[0]->user, family_key(attempts[0]->job.identity)}].push_back(&attempts);
-        users.insert(attempts[0]->user);
+        families[{attempts[0]->user, users[attempts[0]->user].key_of(attempts[0]->job.identity)}].push_back(&attempts);
     }
     report.users = std::ssize(users);
-    for (const auto& family : families) report.families.push_back(describe_family(family.second));
+    for (const auto& family : families) report.families.push_back(describe_family(family.second, model));
     std::ranges::stable_sort(report.families, std::greater{}, [](const auto& f) { return f.tally.core_hours; });
     return report;
 }

@@ -2,6 +2,7 @@
 
 #include "policy/base/job.hpp"
 #include "policy/base/text.hpp"
+#include "policy/forecast/need.hpp"
 
 #include <map>
 
@@ -37,7 +38,7 @@ struct Usage {
 
 struct FamilyUsage {
     std::string user;
-    std::string name; ///< with # for the numbers, if they vary
+    std::string name; ///< with # for the numbers and * for the letters that vary
     Tally tally;
     PerResource<Usage> usage;
     Usage cpus;
@@ -52,7 +53,7 @@ struct UsageReport {
     std::vector<FamilyUsage> families; ///< most core-hours first
 };
 
-UsageReport summarise_usage(const std::vector<Run>& by_end);
+UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model);
 
 /// The next of 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6 and 8 times a power of ten, in the unit that people would write.
 double round_up_nicely(Resource resource, double amount);

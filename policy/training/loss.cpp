@@ -52,22 +52,20 @@ double log_loss(const Mixture& mixture, Observation observation) {
 
 std::vector<LossTerm> loss_terms(const Mixture& forecast, Observation observation, double draw) {
     using Need = Observation::Need;
-    constexpr double deepest_cut = -4.4;
-    constexpr int points = 38;
-    constexpr double step = -deepest_cut / points;
     constexpr double tail = 0.25;
+    constexpr double reach = 1.4; // four times as much
     std::vector<LossTerm> terms{{observation, 0.3F}};
-    const auto chances = forecast.chances_above(deepest_cut, step, points);
+    constexpr double first = -4.4;
+    constexpr double step = 0.12;
+    const auto chances = forecast.chances_above(first, step, 60);
     const auto start = std::ranges::find_if(chances, [](double chance) { return chance <= tail; });
-    if (start == chances.end()) return terms;
-    const double lowest = deepest_cut + step * static_cast<double>(start - chances.begin());
-    // The more that a cut could save, the more the answers matter.
-    const auto weight = static_cast<float>(1 - std::exp(lowest)) / 2;
+    const double lowest = first + step * static_cast<double>(start - chances.begin());
+    const double span = std::max(-lowest, reach);
     for (const double depth : {draw / 2, (1 + draw) / 2}) {
-        const auto cut = static_cast<float>(lowest * depth);
+        const auto limit = static_cast<float>(lowest + span * depth);
         // A bound answers only on its own side.
-        const Need answer = observation.log_ratio > cut ? Need::above : Need::below;
-        if (observation.need == Need::near || observation.need == answer) terms.push_back({{cut, answer}, weight});
+        const Need answer = observation.log_ratio > limit ? Need::above : Need::below;
+        if (observation.need == Need::near || observation.need == answer) terms.push_back({{limit, answer}, 0.4F});
     }
     return terms;
 }

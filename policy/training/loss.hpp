@@ -22,7 +22,7 @@ struct LossTerm {
 };
 
 /// What a forecast is marked on: the need itself, and, since limits are set in its upper tail, whether two
-/// cuts there would have held. `draw`, from 0 to 1, places them.
+/// limits there would have held, below the request or above it. `draw`, from 0 to 1, places them.
 std::vector<LossTerm> loss_terms(const Mixture& forecast, Observation observation, double draw);
 
 double loss(const Mixture& mixture, std::span<const LossTerm> terms);

@@ -3,6 +3,7 @@
 #include "policy/base/text.hpp"
 #include "policy/forecast/outcome.hpp"
 #include "policy/replay/timeline.hpp"
+#include "policy/training/low_requests.hpp"
 #include "policy/training/trainer.hpp"
 
 #include <algorithm>
@@ -65,11 +66,14 @@ void sample_timeline(const std::vector<Run>& runs, const std::vector<double>& no
         std::inner_product(novelty.begin(), novelty.end(), sizes.begin(), 0.0) / static_cast<double>(limit);
     std::mt19937_64 random(seed);
     size_t index = 0;
-    walk_timeline(runs, [&](const Run& run, const History& history) {
-        const double weight = std::max(thinning, sizes[index]);
-        if (uniform(random) * weight < novelty[index] * sizes[index]) visit(run, history, weight);
-        ++index;
-    });
+    walk_timeline(
+        runs,
+        [&](const Run& run, const History& history) {
+            const double weight = std::max(thinning, sizes[index]);
+            if (uniform(random) * weight < novelty[index] * sizes[index]) visit(run, history, weight);
+            ++index;
+        },
+        as_enforced);
 }
 
 /// Draws a set's examples by their weights.

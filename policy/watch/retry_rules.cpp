@@ -120,31 +120,4 @@ std::optional<Resources> limits_after_refusal(const SubmissionRecord& record, co
     return step_down(task.limits, task.outgrown, bounds);
 }
 
-Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const Site& site) {
-    const bool may_block = !site.limits_known || site.partitions.empty() || site.has_filter;
-    const SubmissionRecord& record = watch.record;
-    PerResource<std::vector<double>> raised;
-    size_t ended = 0;
-    for (const Task& task : watch.tasks) {
-        ended += task.attempt > 1 || task.ended() ? 1U : 0U;
-        // What was granted in another place may be more than this one has.
-        if (task.attempt == 1 || !task.partition.empty() || !task.trip.empty()) continue;
-        // Where some limit cannot be read, only a retry that has started shows that Slurm allows as much.
-        const QueuedJob* job = task.is<Watching>() ? job_of(queue, watch, task) : nullptr;
-        const bool started = task.is<Completed>() || (job != nullptr && !job->pending() && !job->unreadable);
-        if (!started && (task.is<Failed>() || may_block)) continue;
-        for (const Resource resource : all_resources) {
-            const double first = record.granted[resource] > 0 ? record.granted[resource] : record.job.request[resource];
-            if (task.limits[resource] > first && first > 0) raised[resource].push_back(task.limits[resource]);
-        }
-    }
-    Resources limits;
-    for (const Resource resource : all_resources) {
-        auto& amounts = raised[resource];
-        std::ranges::sort(amounts);
-        if (amounts.size() >= 2 && amounts.size() * 10 >= ended) limits.set(resource, amounts[amounts.size() / 2]);
-    }
-    return limits;
-}
-
 } // namespace sfit

@@ -1,5 +1,4 @@
-// Whether a failed task may be retried, where, and by what means; and what an array's failures mean for its other
-// tasks.
+// Whether a failed task may be retried, where, and by what means.
 #pragma once
 
 #include "policy/recovery/diagnosis.hpp"
@@ -46,8 +45,5 @@ inline bool needs_hold(const SubmissionRecord& record, const Site& site) {
 
 /// Lower limits for a new job that Slurm has refused, since it may have refused only the size of the boost.
 std::optional<Resources> limits_after_refusal(const SubmissionRecord& record, const Task& task, const Site& site);
-
-/// The limits that enough of an array's tasks have been retried with for the pending ones to get them too; else zero.
-Resources limits_for_pending_tasks(const Watch& watch, const Queue& queue, const Site& site);
 
 } // namespace sfit

@@ -26,7 +26,9 @@ struct SubmissionRecord {
     MemoryForm memory_form = MemoryForm::per_node;
     PerResource<bool> fixed; ///< limits that are not sfit's to change
     bool cut = false;
-    Seconds time_min{0}; ///< a cut that was sent as --time-min; `granted` then has the time that was requested
+    Seconds time_min{0};      ///< a cut that was sent as --time-min; `granted` then has the time that was requested
+    std::uint32_t family = 0; ///< under which its cut counts as in flight; zero in earlier releases
+    PerResource<bool> never_raised; ///< before its first attempt, by its mode or by its options
     Words explanation;
 
     std::string array;

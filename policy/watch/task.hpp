@@ -86,7 +86,7 @@ struct Task {
 
     Resources limits;      ///< of the present attempt, or of the one decided
     Resources outgrown;    ///< of the failed attempt that the present one follows
-    Resources early_raise; ///< what the array's other tasks needed, and Slurm is asked to give it before it starts
+    Resources early_raise; ///< what its like have needed, and Slurm is asked to give it before it starts
     int cpus = 0;          ///< if a retry has changed them
     std::string partition; ///< likewise
     std::string qos;       ///< if its owner changed that in the queue

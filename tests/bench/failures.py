@@ -36,7 +36,9 @@ def fill_history(folder):
     rows = ["JobID|JobName|Partition|State|Submit|Start|ElapsedRaw|TimelimitRaw|NCPUS|ReqMem|MaxRSS"]
     for i in range(PAST):
         at = start + 60 * i
-        rows.append(f"{9000000 + i}|family{'abcdefgh'[i % 8]}|short|COMPLETED|{at}|{at}|{30 + i % 20}|5|1|500M|{100 + i % 90}M")
+        rows.append(
+            f"{9000000 + i}|family{'abcdefgh'[i % 8]}|short|COMPLETED|{at}|{at}|{30 + i % 20}|5|1|500M|{100 + i % 90}M"
+        )
     output("sfit", "import", "-", input="\n".join(rows))
     output("sfit", "sync")
     earlier = output("sfit-sbatch", "--parsable", "--hold", "-J", "many", "--wrap", "true").strip()
@@ -58,14 +60,17 @@ def submit(count, as_array):
         output("sfit-sbatch", f"--array=1-{count}", "job.sh")
     else:
         output("xargs", "-P2", "-n1", "sfit-sbatch", "job.sh", input=" ".join(map(str, range(count))))
-    listing = output("squeue", "-hr", "-t", "pending", "-n", "many", "-o", "%i %V", env=os.environ | {"SLURM_TIME_FORMAT": "%s"})
+    listing = output(
+        "squeue", "-hr", "-t", "pending", "-n", "many", "-o", "%i %V", env=os.environ | {"SLURM_TIME_FORMAT": "%s"}
+    )
     output("scancel", "-n", "many")
     return [(line.split()[0], int(line.split()[1])) for line in listing.splitlines()]
 
 
 def write_answers(folder, jobs):
     files = collections.defaultdict(list)
-    header = "JobID JobIDRaw User JobName Partition State ExitCode Submit Start End ElapsedRaw TimelimitRaw ReqMem NCPUS MaxRSS"
+    header = "JobID JobIDRaw User JobName Partition State ExitCode Submit Start End"
+    header += " ElapsedRaw TimelimitRaw ReqMem NCPUS MaxRSS"
     files["accounting"].append(header.split())
     for number, (job, at) in enumerate(jobs):
         raw, elapsed = 500000 + number if "_" in job else job, 1 + number % 40
@@ -78,7 +83,9 @@ def write_answers(folder, jobs):
         ending = ["OUT_OF_MEMORY", "0:125", at, at, at + elapsed, elapsed]
         files["accounting"].append([job, raw, "nobody", "many", "short", *ending, 5, "100M", 1, ""])
         files["accounting"].append([f"{job}.batch", f"{raw}.batch", "", "batch", "", *ending, "", "", 1, "100M"])
-        (folder / f"slurm-{job}.out").write_text("working\n" * 1000 + f"error: Detected 1 oom-kill event in StepId={raw}.batch\n")
+        (folder / f"slurm-{job}.out").write_text(
+            "working\n" * 1000 + f"error: Detected 1 oom-kill event in StepId={raw}.batch\n"
+        )
     for name, rows in files.items():
         (folder / name).write_text("".join(SEPARATOR.join(map(str, row)) + "\n" for row in rows))
     (folder / "state").write_text("failed")
@@ -98,15 +105,17 @@ def measure(count, as_array):
     fill_history(folder)
     write_answers(folder, submit(count, as_array))
     path = f"{folder}/stand-ins:{os.environ['PATH']}"
-    log = output("/usr/bin/time", "-o", "time", "-f", "%e %M", "sfit", "agent", "--once", env=os.environ | {"PATH": path})
+    log = output(
+        "/usr/bin/time", "-o", "time", "-f", "%e %M", "sfit", "agent", "--once", env=os.environ | {"PATH": path}
+    )
     seconds, kibibytes = (folder / "time").read_text().split()
     calls = collections.Counter((folder / "calls").read_text().split())
     requeued = len(re.findall(r": requeued$", log, re.M))
-    print(
-        f"{count} {'tasks of an array' if as_array else 'separate jobs'} fail at once: {requeued} requeued in {seconds} s "
-        f"and {int(kibibytes) * 1024 / 1e6:.0f} MB; commands: {', '.join(f'{n} {name}' for name, n in sorted(calls.items()))}",
-        flush=True,
-    )
+    kind = "tasks of an array" if as_array else "separate jobs"
+    commands = ", ".join(f"{number} {name}" for name, number in sorted(calls.items()))
+    megabytes = int(kibibytes) * 1024 / 1e6
+    print(f"{count} {kind} fail at once: {requeued} requeued in {seconds} s and {megabytes:.0f} MB")
+    print(f"    commands: {commands}", flush=True)
 
 
 if __name__ == "__main__":

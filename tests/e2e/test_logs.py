@@ -23,7 +23,9 @@ def test_earlier_attempts_message_in_an_appended_log_brings_no_second_retry(user
 @pytest.mark.slow
 def test_timeout_is_retried_whatever_the_log_says_and_a_warning_signal_counts_as_one(user):
     once = "((SLURM_RESTART_COUNT)) || sleep 200"
-    handled = user.submit(user.script(f'echo "CUDA out of memory; trying 128"; {once}', "-t 1", retry=True, file="a.sh"))
+    handled = user.submit(
+        user.script(f'echo "CUDA out of memory; trying 128"; {once}', "-t 1", retry=True, file="a.sh")
+    )
     warned = user.submit(user.script(once, "-t 1", "--signal=B:USR1@10", retry=True, file="b.sh"))
     for job in (handled, warned):
         assert user.outcome(job, 300)["state"] == "completed"

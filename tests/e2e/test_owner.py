@@ -22,7 +22,7 @@ def waiting_retry(user, *arguments):
 
 @pytest.mark.parametrize("options", [[], ["-o", "shared.log", "--array=1-2"]])
 def test_child_waits_for_a_rescued_job_that_is_requeued_by_hand(user, options):
-    body = f'[[ $SLURM_ARRAY_TASK_ID == 2 ]] && exit; rm -f result; {GREEDY}; echo ok >result'
+    body = f"[[ $SLURM_ARRAY_TASK_ID == 2 ]] && exit; rm -f result; {GREEDY}; echo ok >result"
     parent = user.submit(*options, user.script(body, "--mem=50", retry=True))
     assert user.outcome(parent)["state"] == "completed"
     again = f"{parent}_2" if options else parent
@@ -44,7 +44,9 @@ def test_dependency_that_a_retry_has_met_is_dropped_and_that_is_told(user):
 
 @pytest.mark.parametrize("site", ["KillWait=30"], indirect=True)
 def test_array_that_is_cancelled_while_a_task_is_completing_is_not_retried(site):
-    body = f'echo ran >>runs; [[ $SLURM_ARRAY_TASK_ID == 1 ]] && exec {hog(100)}\ntrap "sleep 10" TERM; sleep 200 & wait'
+    body = (
+        f'echo ran >>runs; [[ $SLURM_ARRAY_TASK_ID == 1 ]] && exec {hog(100)}\ntrap "sleep 10" TERM; sleep 200 & wait'
+    )
     array = site.submit(site.script(body, "--mem=50", "--array=1-2", retry=True), env=NO_AGENT)
     site.wait_for_state(f"{array}_1", "FAILED")
     site.out("scancel", array)
@@ -74,7 +76,9 @@ def test_waiting_retry_is_withdrawn_when_the_job_is_submitted_again(user):
     first = waiting_retry(user, user.script(GREEDY, "--mem=50", retry=True))
     notes = user.on_terminal(WRAPPER, "--parsable", "--mem=300", "job.sh")
     assert f"it repeats job {first}, whose retry is withdrawn" in notes
-    assert user.outcome(first)["outcome"] == f"its retry is withdrawn: you have submitted it again, as job {user.jobs[-1]}"
+    assert (
+        user.outcome(first)["outcome"] == f"its retry is withdrawn: you have submitted it again, as job {user.jobs[-1]}"
+    )
     assert user.show(first)["JobState"] == "CANCELLED"
 
 

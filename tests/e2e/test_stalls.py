@@ -34,7 +34,9 @@ mount = "{user.folder}/far"
 price_per_core_hour = 1
 """
         )
-        leaving = user.submit(user.script(hog(170), "--mem=128", "-t 5", "-p small", retry=True, sfit="cloud", file="b.sh"))
+        leaving = user.submit(
+            user.script(hog(170), "--mem=128", "-t 5", "-p small", retry=True, sfit="cloud", file="b.sh")
+        )
         wait_for(lambda: "goes to far" in user.why(leaving), lambda: user.why(leaving))
         assert user.outcome(user.submit(greedy(user)))["state"] == "completed"
         assert [job["outcome"] for job in user.status()["jobs"] if job["job_id"] == leaving] == [None]
@@ -66,7 +68,9 @@ extern "C" int clock_gettime(clockid_t clock, timespec* time) {
     time->tv_sec += clock == CLOCK_REALTIME ? 180 : 0;
     return result;
 }"""
-    subprocess.run(["g++", "-shared", "-fPIC", "-o", user.folder / "ahead.so", "-xc++", "-"], input=source.encode(), check=True)
+    subprocess.run(
+        ["g++", "-shared", "-fPIC", "-o", user.folder / "ahead.so", "-xc++", "-"], input=source.encode(), check=True
+    )
     preload = user.env.get("LD_PRELOAD", "")
     for program in ("scontrol", "squeue", "sacct", "sinfo", "sacctmgr"):
         user.shim(program, f'LD_PRELOAD={preload} exec $real "$@"')
@@ -83,7 +87,11 @@ extern "C" int clock_gettime(clockid_t clock, timespec* time) {
 
 
 def test_site_wrapper_that_refuses_each_resubmission_is_quoted(user):
-    user.shim("sbatch", 'echo >>$here/calls; read -r answer; [[ $answer == y ]] || { echo "not submitted" >&2; exit 1; }; exec $real "$@"')
+    user.shim(
+        "sbatch",
+        'echo >>$here/calls; read -r answer; [[ $answer == y ]] || { echo "not submitted" >&2; exit 1; }\n'
+        'exec $real "$@"',
+    )
     job = user.submit(greedy(user, "-o all.log", "--array=1-2"), stdin="y\n")
     assert user.outcome(job)["state"] == "failed"
     assert "not retried: Slurm refused it: not submitted" in user.why(job)

@@ -128,7 +128,7 @@ template <typename Reader, typename... Options> bool try_log(std::string_view in
         history.add(run);
     }
     if (runs.empty()) return false;
-    summarise_usage(runs);
+    summarise_usage(runs, {});
     size_a_job(model, history, runs.back().job);
     return true;
 }

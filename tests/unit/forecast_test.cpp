@@ -1,6 +1,8 @@
 #include "policy/replay/scoring.hpp"
 #include "policy/replay/timeline.hpp"
+#include "policy/sizing/cost.hpp"
 #include "policy/training/fine_tuning.hpp"
+#include "policy/training/low_requests.hpp"
 #include "tests/unit/support.hpp"
 
 #include <random>
@@ -58,7 +60,7 @@ TEST_CASE("no decision in a replay changes with what had not yet ended") {
         run.ending = run.ending == Ending::failed ? Ending::completed : Ending::failed;
     }
     const auto after = replayed(runs);
-    for (size_t i = 0; i <= 250; ++i)
+    for (size_t i = 0; i < 250; ++i)
         REQUIRE((before[i].attempts[0] == after[i].attempts[0] && before[i].chances == after[i].chances));
     CHECK(before.back().chances != after.back().chances);
     CHECK(*score_limits(invented_log(400), before).slack_removed.memory > 0.3);
@@ -97,84 +99,90 @@ TEST_CASE("names built alike are closer than names that only share letters") {
 TEST_CASE("a run of failures raises the forecast of another, for that application") {
     RepeatedJob repeated;
     repeated.complete(10, {Minutes(20), {500}});
-    const auto failure = [&] { return repeated.size().predictions.outcome[JobOutcome::other_failure]; };
+    const auto failure = [&] { return repeated.size().outcome[JobOutcome::other_failure]; };
     CHECK(failure() < 0.2);
     const Identity sound = std::exchange(repeated.job.identity, {"broken", 7, 8, 9});
     for (int i = 0; i < 6; ++i) repeated.run({Seconds(5), {10}}, Ending::failed);
     const float broken = failure();
     repeated.job.identity = sound;
     CHECK(broken > 0.4);
-    CHECK(failure() < broken - 0.2);
+    CHECK(failure() < 0.6 * broken);
 }
 
 TEST_CASE("the outcome model with the best recent loss weighs most") {
     RepeatedJob repeated;
     repeated.complete(3, {Minutes(20), {500}});
-    OutcomeForecast forecast = repeated.size().predictions.outcome;
+    OutcomeForecast forecast = repeated.size().outcome;
     CHECK(forecast.answered_by == OutcomeModel::classifier);
     forecast.by_model.fill({0.1F, 0.3F, 0.3F, 0.3F});
     forecast.by_model.at(static_cast<size_t>(OutcomeModel::naive_bayes)) = {0.97F, 0.01F, 0.01F, 0.01F};
     for (int i = 0; i < 50; ++i) learn_outcome(repeated.history.model_scores(), forecast, JobOutcome::completes);
-    forecast = repeated.size().predictions.outcome;
+    forecast = repeated.size().outcome;
     CHECK(forecast.answered_by == OutcomeModel::naive_bayes);
     const Chances& leader = forecast.by_model.at(static_cast<size_t>(OutcomeModel::naive_bayes));
     CHECK(forecast[JobOutcome::completes] == Approx(leader[0]).margin(0.02));
 }
 
-TEST_CASE("a simple expert takes over where its limits have cost less") {
-    RepeatedJob repeated;
-    repeated.complete(6, {Minutes(20), {500}});
-    CHECK(repeated.size().choices.memory.expert == Expert::network);
-    for (int i = 0; i < 300; ++i)
-        score_experts(repeated.history.model_scores(), Resource::memory,
-                      {{400, 7000, 700, 7000}, {.cut_kill = 5}, 8000, 1},
-                      {.lower = 500, .upper = 500, .measured = true});
-    CHECK(repeated.size().choices.memory.expert == Expert::largest_share);
+TEST_CASE("the prices of a cut's kill and of its lost work rise with the harm so far") {
+    const auto prices = [](double kills, double lost_work, double budget = 0.01) {
+        return prices_for(RepeatedJob().job, Resource::time,
+                          {.jobs = 1000, .kills = kills, .work = 1e8, .lost_work = lost_work}, budget);
+    };
+    CHECK(prices(5, 5e5).kill_by_cut == Approx(1));
+    CHECK(prices(10, 5e5).kill_by_cut > 4);
+    CHECK(prices(10, 5e5).work_by_cut == Approx(1));
+    CHECK(prices(5, 1e6).work_by_cut > 4);
+    CHECK(prices(0, 0).work_by_cut < 0.3);
+    CHECK(prices(0, 0, 0.001).kill_by_cut == Approx(10 * prices(0, 0).kill_by_cut));
 }
 
-TEST_CASE("kills grow dearer while a user is over the budget") {
-    const Job job = RepeatedJob().job;
-    const auto price = [&](double kills) {
-        return prices_for(job, Resource::time, {.jobs = 1000, .kills = kills}, 0.01, 0).cut_kill;
-    };
-    CHECK(price(50) > 2 * price(5));
+TEST_CASE("a sweep whose short tasks end first stays within the budget") {
+    std::mt19937 random(1);
+    std::vector<Run> runs = invented_log(3000);
+    for (size_t i = 0; i < runs.size(); ++i) {
+        Run& run = runs[i];
+        run.user = "a";
+        run.ending = Ending::completed;
+        // In bursts of a hundred that start at once, and one in five takes far longer than the rest.
+        run.started = run.job.submitted = Instant(Seconds(1'000'000 + 3000 * static_cast<int>(i / 100)));
+        run.elapsed = Seconds(random() % 5 == 0 ? 20000 + random() % 15000 : 300 + random() % 300);
+        run.ended = run.started + run.elapsed;
+    }
+    const Score score =
+        score_limits(runs, replay(shipped_model(), runs, {.mode = Mode::fit, .retry = true, .cuts_time = true},
+                                  [](double /*done*/) {}));
+    CHECK((*score.new_kills <= 0.01 && *score.lost_work <= 0.01));
+    CHECK(*score.slack_removed.memory > 0.3);
 }
 
-TEST_CASE("lost work grows dear before the budget is spent, and sooner after several losses than after one") {
-    const Job job = RepeatedJob().job;
-    const auto price = [&](double lost_share, double kills) {
-        const UserStats user_stats{.jobs = 1000, .kills = kills, .work = 1e8, .lost_work = lost_share * 1e8};
-        return prices_for(job, Resource::time, user_stats, 0.01, 0).lost_work;
-    };
-    CHECK(price(0.003, 5) == price(0, 0));
-    CHECK(price(0.009, 5) > 50 * price(0, 0));
-    CHECK(price(0.007, 5) > 5 * price(0.007, 1));
-    CHECK(price(1000, 5) == price(0.02, 5));
+TEST_CASE("a replay with retries sizes a waiting job again, and one without does not") {
+    std::vector<Run> runs = invented_log(2);
+    for (Run& run : runs) {
+        run.user = "a";
+        run.ending = Ending::completed;
+        run.peak = {{12000}, {12000}};
+    }
+    runs[1].job.submitted = runs[0].job.submitted;
+    runs[1].started = runs[0].ended + Minutes(1);
+    const bool retry = GENERATE(false, true);
+    const auto decisions = replay(shipped_model(), runs, {.retry = retry}, [](double /*done*/) {});
+    CHECK((decisions[1].attempts[0].memory.count >= 12000) == retry);
 }
 
-TEST_CASE("a cut is dearer in a burst, and for jobs that dwarf their owner's past work") {
-    const Job job = RepeatedJob().job;
-    const auto prices = [&](double work, int cuts_in_flight) {
-        return prices_for(job, Resource::time, {.jobs = 100, .work = work}, 0.01, cuts_in_flight);
-    };
-    CHECK(prices(1e7, 5).cut_kill > prices(1e7, 0).cut_kill);
-    CHECK(prices(1e4, 0).large_loss > 100 * prices(1e7, 0).large_loss);
-    CHECK(prices(1e5, 5).cost(0.5, 0.1, 0.1) > prices(1e7, 5).cost(0.5, 0.1, 0.1) + 0.1);
-}
-
-TEST_CASE("a simple expert leaves more to the network for a request that the family has not run with") {
-    RepeatedJob repeated;
-    repeated.complete(6, {Minutes(20), {500}});
-    const Mixture runs_long({{1, 0, 0.02F}});
-    const auto risk_at_half = [&] {
-        return expert_forecast(Expert::largest_use, repeated.job, Resource::time,
-                               repeated.history.similar_jobs(repeated.job), runs_long)
-            .value()
-            .chance_above(repeated.job.request[Resource::time] / 2);
-    };
-    CHECK(risk_at_half() < 0.25);
-    repeated.job.cpus *= 4;
-    CHECK(risk_at_half() > 0.45);
+TEST_CASE("training lowers some requests, and shows some of the runs that outgrew them as killed") {
+    std::vector<Run> runs = invented_log(2000);
+    for (size_t i = 0; i < runs.size(); ++i) runs[i].user = std::to_string(i % 100);
+    int outgrew = 0;
+    int killed = 0;
+    for (const Run& run : with_low_requests(runs, 1)) {
+        outgrew += exhausted(as_enforced(run).ending) || outcome_as_requested(run) == JobOutcome::timeout ||
+                           outcome_as_requested(run) == JobOutcome::out_of_memory
+                       ? 1
+                       : 0;
+        killed += exhausted(as_enforced(run).ending) ? 1 : 0;
+    }
+    CHECK((outgrew > 200 && outgrew < 800));
+    CHECK((killed > outgrew / 5 && killed < outgrew / 2));
 }
 
 TEST_CASE("cores that will idle, or be too few, draw advice") {

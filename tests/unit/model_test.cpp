@@ -49,7 +49,7 @@ TEST_CASE("the likelihood's gradients match finite differences") {
     }
 }
 
-TEST_CASE("a forecast is marked on cuts in its upper tail, where the run can tell") {
+TEST_CASE("a forecast is marked on limits in its upper tail, where the run can tell") {
     using Need = Observation::Need;
     const Mixture forecast({{1, -2, 0.1F}});
     const auto answers = [](const Mixture& mixture, Observation observation) {
@@ -58,10 +58,10 @@ TEST_CASE("a forecast is marked on cuts in its upper tail, where the run can tel
         return needs;
     };
     CHECK(answers(forecast, {-2}) == std::vector{Need::near, Need::below, Need::below});
-    CHECK(answers(forecast, {-1}) == std::vector{Need::near, Need::below, Need::above});
+    CHECK(answers(forecast, {-1}) == std::vector{Need::near, Need::above, Need::below});
     // Nobody knows whether a higher limit would have held for a run that was killed.
     CHECK(answers(forecast, {-1, Need::above}) == std::vector{Need::above, Need::above});
-    CHECK(answers(Mixture({{1, 0.5F, 0.1F}}), {-1}) == std::vector{Need::near});
+    CHECK(answers(Mixture({{1, 0.5F, 0.1F}}), {1.5F}) == std::vector{Need::near, Need::above, Need::below});
 }
 
 TEST_CASE("an augmentation gives the features of the same jobs on another scale") {

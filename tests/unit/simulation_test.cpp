@@ -10,6 +10,19 @@ TEST_CASE("where Slurm refuses new limits, the retry is a new job") {
     CHECK(world.cluster.violations.empty());
 }
 
+TEST_CASE("a job that still waits is raised once its like has run out") {
+    World world(1);
+    world.submit("sample#1", {{150}});
+    world.cluster.advance(Seconds(5));
+    world.cluster.queue_wait = Minutes(5);
+    world.submit("sample#2", {{150}});
+    world.submit("other", {{50}});
+    REQUIRE(world.run_to_the_end());
+    const auto& waiting = world.cluster.work_of("sample#2", 0);
+    CHECK((waiting.starts == 1 && waiting.completions == 1));
+    CHECK_THAT(world.log, ContainsSubstring("job 101: raised to") && !ContainsSubstring("job 102: raised to"));
+}
+
 TEST_CASE("a job that is given a watched job's id is not retried") {
     World world(1);
     const std::string id = world.submit("ours", {{50}});

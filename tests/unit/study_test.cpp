@@ -12,7 +12,7 @@ TEST_CASE("a report counts a job once, its rescue, and what its cuts saved and c
     for (Run& run : runs) run = repeated.run({Minutes(60), {1000}}, Ending::completed, {{Minutes(120), {8000}}});
     runs.push_back(repeated.run({Minutes(120), {900}}, Ending::timeout, {{Minutes(120), {8000}}}));
     runs.push_back(repeated.run({Minutes(180), {2000}}, Ending::completed, std::nullopt, 2));
-    const UsageReport report = summarise_usage(runs);
+    const UsageReport report = summarise_usage(runs, shipped_model());
     const Tally& total = report.total;
     CHECK((total.jobs == 4 && total.cut == 4 && total.killed_by_cut == 1 && total.rescued == 1));
     CHECK(total.saved.time == 3 * 8 - 2);
@@ -20,10 +20,34 @@ TEST_CASE("a report counts a job once, its rescue, and what its cuts saved and c
     CHECK((total.used.time == 6 && total.asked.time == 40));
     const FamilyUsage& family = report.families.at(0);
     CHECK((family.usage.memory.typical == 1000 && family.usage.memory.peak == 2000));
-    CHECK(family.suggestion == Words{"--mem=3G", "--time=4:00:00"});
+}
+
+TEST_CASE("a report suggests the limits that the wrapper would set, rounded up") {
+    RepeatedJob repeated;
+    std::vector<Run> runs(10);
+    for (Run& run : runs) run = repeated.run({Minutes(60), {1000}});
+    repeated.job.submitted = runs.back().ended;
+    const Resources limits = repeated.size(Mode::fit).limits;
+    REQUIRE((limits.memory < repeated.job.request.memory && limits.time < repeated.job.request.time));
+    const std::string memory = format_memory_option({round_up_nicely(Resource::memory, limits.memory.count)});
+    const Seconds time(std::llround(round_up_nicely(Resource::time, limits[Resource::time])));
+    CHECK(summarise_usage(runs, shipped_model()).families.at(0).suggestion ==
+          Words{"--mem=" + memory, "--time=" + format_duration(time)});
 
     for (Run& run : runs) run.nodes = 2;
-    CHECK(summarise_usage(runs).families[0].suggestion[0] == "--mem-per-cpu=3G");
+    CHECK(summarise_usage(runs, shipped_model()).families[0].suggestion[0] == "--mem-per-cpu=" + memory);
+}
+
+TEST_CASE("names that differ by a sample's letters share a row of a report") {
+    RepeatedJob repeated;
+    std::vector<Run> runs;
+    for (const char* name : {"align_reads_AB", "align_reads_CD", "plot", "align_reads_EF"}) {
+        repeated.job.identity = {name};
+        runs.push_back(repeated.run({Minutes(60), {1000}}));
+    }
+    const auto families = summarise_usage(runs, shipped_model()).families;
+    REQUIRE(families.size() == 2);
+    CHECK((families[0].name == "align_reads_*" && families[0].tally.jobs == 3));
 }
 
 TEST_CASE("a suggested limit is round, and never below what it is made from") {

@@ -66,7 +66,7 @@ TEST_CASE("a user's text cannot steer a terminal") {
 TEST_CASE("scripts outweigh names in telling what is the same job") {
     CHECK(edit_distance("kitten", "sitting") == 3);
     CHECK(similarity({"map_01"}, {"map_27"}) >= family_similarity);
-    CHECK(similarity({"307"}, {"308"}) == 0);
+    CHECK(similarity({"307"}, {"308"}) < similarity({"307"}, {"307"}));
     CHECK(similarity({"wrap"}, {"wrap"}) < family_similarity);
     CHECK(similarity({"test", 1, 2, 3}, {"test", 4, 5, 6}) < family_similarity);
     CHECK(similarity({"a", 1, 2, 3}, {"b", 1, 2, 3}) >= family_similarity);

@@ -45,20 +45,22 @@ struct World {
     std::string submit(const std::string& name, const std::vector<Mebibytes>& needs, const std::string& after_ok = "",
                        int attempts = 20) {
         const Resources limits{Minutes(10), {100}};
-        const SubmissionRecord record{.token = fmt::format("{:016x}", submitted.size() + 1),
-                                      .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
-                                      .job = {.identity = {FakeCluster::name_of_script(name), 1, 1, fingerprint(name)},
-                                              .request = limits,
-                                              .submitted = cluster.now()},
-                                      .granted = limits,
-                                      .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
-                                      .watched = true,
-                                      .caps = {.attempts = attempts},
-                                      .migration = migration,
-                                      .directory = cluster.usual_work.directory,
-                                      .output_pattern = cluster.usual_work.log,
-                                      .appends_to_log = cluster.usual_work.appends,
-                                      .command = fingerprint(FakeCluster::name_of_script(name))};
+        const std::uint64_t command = fingerprint(FakeCluster::name_of_script(name));
+        const SubmissionRecord record{
+            .token = fmt::format("{:016x}", submitted.size() + 1),
+            .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
+            .job = {.identity = {FakeCluster::name_of_script(name), command, command, fingerprint(name)},
+                    .request = limits,
+                    .submitted = cluster.now()},
+            .granted = limits,
+            .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
+            .watched = true,
+            .caps = {.attempts = attempts},
+            .migration = migration,
+            .directory = cluster.usual_work.directory,
+            .output_pattern = cluster.usual_work.log,
+            .appends_to_log = cluster.usual_work.appends,
+            .command = command};
         submitted.emplace_back(name, record.token);
         save_job(paths, record.token, {.script = "#!" + name});
         spool_record(paths, record);

@@ -1,22 +1,25 @@
 #include "agent/retry/steps.hpp"
 
 #include "agent/output/reasons.hpp"
+#include "agent/store/run_table.hpp"
+#include "common/os/process.hpp"
 #include "policy/watch/job_updates.hpp"
 #include "policy/watch/owner_actions.hpp"
 #include "policy/watch/retry_rules.hpp"
+#include "policy/watch/waiting_limits.hpp"
 
 #include <utility>
 
 namespace sfit {
 namespace {
 
-/// The arrays' tasks that are in the queue on their first attempt, and still in sfit's care.
+/// The tasks that are in the queue on their first attempt, and still in sfit's care.
 TaskRefs untried_tasks(WatchedJobs& jobs) {
     TaskRefs refs = jobs.tasks_in<Watching>();
     std::erase_if(refs, [&](TaskRef ref) {
         const Task& task = *ref.task;
-        return task.number < 0 || task.attempt > 1 || task.no_retry || !task.target.empty() ||
-               jobs.entry(ref) == nullptr || jobs.entry(ref)->unreadable;
+        return task.attempt > 1 || task.no_retry || !task.target.empty() || jobs.entry(ref) == nullptr ||
+               jobs.entry(ref)->unreadable;
     });
     return refs;
 }
@@ -28,16 +31,35 @@ Resources raised_where(WatchedJobs& jobs, TaskRef ref, bool is_short, const Reso
             lacking.memory.has_value() == is_short ? std::max(known.memory, wanted.memory) : known.memory};
 }
 
+/// By watch, for those with a task that waits. None unless a run has ended since this was last asked.
+std::map<const Watch*, Resources> limits_by_new_runs(WatchedJobs& jobs, const Site& site, const Model& model,
+                                                     double kill_budget) {
+    std::map<const Watch*, Resources> wanted;
+    const std::string last_run = std::to_string(last_run_row(jobs.store));
+    if (jobs.store.value("sized_until_run") == last_run) return wanted;
+    std::optional<History> history;
+    for (const TaskRef ref : untried_tasks(jobs)) {
+        if (!jobs.is_pending(ref) || wanted.contains(ref.watch)) continue;
+        if (!history) note_retries(history.emplace(load_history(jobs.store)), jobs.watches);
+        keep_leases_alive();
+        wanted[ref.watch] =
+            limits_while_waiting(*ref.watch, jobs.queue, site, {model, *history, kill_budget}, jobs.now());
+    }
+    if (history) jobs.store.set_value("sized_until_run", last_run);
+    return wanted;
+}
+
 } // namespace
 
-void raise_pending_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
-    std::map<const Watch*, Resources> wanted;
+void raise_pending_tasks(RetryDecider& decider, Cluster& cluster) {
+    WatchedJobs& jobs = decider.jobs;
+    const Site& site = decider.site;
     TaskRefs unanswered;
     jobs.store.transact([&] {
+        auto wanted = limits_by_new_runs(jobs, site, decider.model, decider.trips.config.kill_budget);
         for (const TaskRef ref : untried_tasks(jobs)) {
             Task& task = *ref.task;
             if (!jobs.is_pending(ref)) continue;
-            if (!wanted.contains(ref.watch)) wanted[ref.watch] = limits_for_pending_tasks(*ref.watch, jobs.queue, site);
             Resources raise = raised_where(jobs, ref, true, task.early_raise, wanted[ref.watch]);
             for (const Resource resource : all_resources)
                 if (raise[resource] > 0 &&
@@ -58,7 +80,7 @@ void raise_pending_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) 
         for (const TaskRef ref : untried_tasks(jobs)) {
             const Resources limits = raised_where(jobs, ref, false, ref.task->limits, ref.task->early_raise);
             if (std::exchange(ref.task->limits, limits) != limits)
-                jobs.save(ref, fmt::format("raised to {} before it started, as its siblings needed",
+                jobs.save(ref, fmt::format("raised to {} before it started, as jobs like it have needed",
                                            describe_limits(ref.watch->record, limits)));
         }
     });

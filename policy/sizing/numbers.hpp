@@ -1,0 +1,34 @@
+// Every number that was set by hand for the choice of a first limit. docs/model.md states the policy that uses them.
+#pragma once
+
+namespace sfit::numbers {
+
+// The cost of a limit.
+constexpr double kill_price = 10;        ///< in reservations of its owner's usual job
+constexpr double most_kill_prices = 100; ///< the most by which a job's small size multiplies that
+constexpr double work_price = 5;         ///< in multiples of the work that is lost
+constexpr double work_before_oom = 0.5;  ///< the share of a run that a kill for memory loses
+constexpr double budget_aim = 0.5;       ///< the share of kill_budget that cuts aim to spend
+constexpr double price_response = 3;     ///< of the log of a price, to each further budget that is spent
+constexpr double prior_jobs = 50;        ///< taken to be at the aim, to steady a short record
+constexpr double steps_per_doubling = 6; ///< of the limits that are tried
+constexpr double least_change = 1.1;     ///< a smaller factor is not worth a cut, or sizing a job again
+
+// Raises.
+constexpr int runs_heard = 5;       ///< the latest of the nearest kind
+constexpr double headroom = 1.25;   ///< over a need that has been measured
+constexpr double kill_factor = 2;   ///< over a limit that was not enough
+constexpr double near_limit = 0.9;  ///< the share of the request that the family must have needed, for a guess
+constexpr double largest_guess = 4; ///< times the request, on the forecast's word alone
+constexpr double any_limit = 4;     ///< a job that outlasts this many times its request runs to any limit
+constexpr double most_tasks = 0.5;  ///< the share of a watched array that proves a need for all of it
+
+// Cuts.
+constexpr int runs_before_a_cut = 3;  ///< measured, and again after a cut has killed one
+constexpr double memory_margin = 1.1; ///< over a recent peak, since memory is sampled
+constexpr double time_margin = 2;     ///< over a recent run time, since the long runs of a sweep end last
+constexpr double slack_kept = 0.1; ///< the share of the slack that no cut takes, as a burst may all need a little more
+constexpr double filled_limit = 0.95; ///< the share of its limit at which a peak may be cut off
+constexpr double cuts_per_run = 8;    ///< in flight, for each run of the family that has completed
+
+} // namespace sfit::numbers

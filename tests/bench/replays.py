@@ -1,0 +1,125 @@
+"""Prints the replay figures of docs/benchmarks.md: replays.py TRACES [SECTION...]. `./dev bench replays` runs it.
+
+Each log is replayed with weights that never saw it. Those, and the tightened logs, are kept in build/replays/.
+"""
+import json
+import os
+import pathlib
+import subprocess
+import sys
+
+REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
+PROGRAMS = REPOSITORY / "build/bin"
+KEPT = REPOSITORY / "build/replays"
+TRACES = pathlib.Path(sys.argv[1])
+# The logs that the shipped weights were trained on, in two halves. Each half is replayed with the other's weights.
+HALVES = (["curie", "atlas", "cm5"], ["ctc", "graham"])
+
+
+def log_of(name):
+    return next(TRACES.glob(f"{name}.*.gz"))
+
+
+def weights_for(name):
+    if not any(name in half for half in HALVES):
+        return REPOSITORY / "share/model.json"
+    half = next(half for half in HALVES if name not in half)
+    path = KEPT / f"{'-'.join(half)}.json"
+    if not path.exists():
+        logs = [f"{'soft:' * (log == 'cm5')}{log_of(log)}" for log in half]
+        subprocess.run([PROGRAMS / "sfit-build-model", path, "1", *logs], check=True, stdout=subprocess.DEVNULL)
+    return path
+
+
+def tightened(name):
+    path = KEPT / f"{name}.sacct"
+    if not path.exists():
+        path.write_bytes(
+            subprocess.check_output([sys.executable, "-B", REPOSITORY / "tests/bench/tighten.py", log_of(name)])
+        )
+    return path
+
+
+def replay(name, log, *options, config=""):
+    (KEPT / "config.toml").write_text(config)
+    command = [PROGRAMS / "sfit", "replay", log, "--json", "--model", weights_for(name), *options]
+    return json.loads(subprocess.check_output(command))
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def percent(share, digits=1):
+    return "" if share is None else f"{share:.{digits}%}"
+
+
+def number(value, digits=2):
+    return "" if value is None else f"{value:.{digits}f}"
+
+
+def prevention():
+    for options in ([], ["--retry"]):
+        for name in ("ctc", "graham", "mason", "sizey"):
+            result = replay(name, tightened(name), "--mode", "protect", "--soft-limits", *options)
+            ours, plain = result["sfit"], result["baselines"]["raise_only"]
+            reserved = [
+                ours["against_doubling"]["time"],
+                ours["against_doubling"]["memory"],
+                ours["reserved_for_failures"],
+            ]
+            row(
+                " ".join([name, *options]),
+                percent(ours["failures_prevented"]),
+                percent(plain["failures_prevented"]),
+                *map(number, reserved),
+            )
+
+
+def cm5():
+    for mode in ("fit", "advise"):
+        result = replay("cm5", log_of("cm5"), "--mode", mode, "--retry", "--soft-limits")
+        for label, score in ((mode, result["sfit"]), ("the plain rule", result["baselines"]["raise_only"])):
+            against = [
+                number(score["against_doubling"][key], 3) for key in ("time", "memory", "lost", "failed_retries")
+            ]
+            row(
+                label,
+                percent(score["failures_prevented"]),
+                percent(score["new_kills"], 2),
+                percent(score["unfinished"], 2),
+                *against,
+            )
+
+
+def cuts(config="", names=("mason", "habrok", "peregrine", "sizey", "cm5")):
+    for name in names:
+        result = replay(name, log_of(name), "--mode", "fit", "--retry", config=config)
+        ours, simple = result["sfit"], result["baselines"]["percentile_90"]
+        harm = [percent(ours[key], 2) for key in ("new_kills", "lost_work")]
+        row(
+            name,
+            percent(ours["memory_slack_removed"]),
+            *harm,
+            percent(ours["worst_user_kills"]),
+            percent(simple["memory_slack_removed"]),
+            percent(simple["new_kills"]),
+        )
+
+
+def time_cuts():
+    cuts("hard_time_cuts = true\n", ("ctc", "graham", "curie", "atlas", "mason", "habrok", "peregrine", "sizey"))
+
+
+def outcomes():
+    for name in ("ctc", "graham", "curie", "mason"):
+        row(name, *(number(value, 3) for value in replay(name, log_of(name), "--mode", "advise")["outcomes"].values()))
+
+
+if __name__ == "__main__":
+    KEPT.mkdir(exist_ok=True)
+    os.environ.update(SFIT_HOME=str(KEPT), TZ="UTC0")
+    for section in (prevention, cm5, cuts, time_cuts, outcomes):
+        if section.__name__ in sys.argv[2:] or len(sys.argv) == 2:
+            print(section.__name__)
+            section()
