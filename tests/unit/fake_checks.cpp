@@ -50,7 +50,12 @@ void FakeCluster::check_action(const Words& ids, std::string_view action) {
         const Work& work = works[job->second.work];
         job->second.cancel_asked = job->second.cancel_asked || action == "cancelled";
         if (!work.opted_in) violations.push_back(fmt::format("{} was {}, and is not sfit's", id, action));
-        if (action == "cancelled" && job->second.held_by_owner && work.objection.empty() && work.requeued_at == 0)
+        const bool array_cancelled = std::ranges::any_of(works_by_name_, [&](const auto& script) {
+            return holds(script.second, job->second.work) &&
+                   std::ranges::any_of(script.second, [&](size_t task) { return works[task].cancelled_by_user; });
+        });
+        if (action == "cancelled" && !array_cancelled && job->second.held_by_owner && work.objection.empty() &&
+            work.requeued_at == 0)
             violations.push_back(id + " was cancelled while its owner held it");
         if (action == "requeued" && !work.objection.empty())
             violations.push_back(fmt::format("{} was requeued, though {}", id, work.objection));
