@@ -28,8 +28,8 @@ bool outgrew(const Job& job, const SimilarJob& similar, Resource resource) {
 }
 
 /// The latest runs of the nearest kind: of this invocation, or else repeats of this very name, or else any repeats, or
-/// else of the family with the same CPUs and no larger a request. One that completed with the request between its
-/// bounds says neither yes nor no.
+/// else of the family with the same CPUs, those with no larger a request first. One that completed with the request
+/// between its bounds says neither yes nor no.
 Runs nearest_runs(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs) {
     const auto nearness = [&](const SimilarJob& similar) {
         const Job& past = similar.past->job;
@@ -37,9 +37,9 @@ Runs nearest_runs(const Job& job, Resource resource, const std::vector<SimilarJo
         if (!outgrew(job, similar, resource) && similar.past->observed[resource].need.is_bounded() &&
             similar.need(resource).upper > job.request[resource])
             return 0;
-        if (is_same_invocation(job, similar)) return 4;
-        if (similar.is_repeat) return past.identity.name == job.identity.name ? 3 : 2;
-        return past.cpus == job.cpus && past.request[resource] <= job.request[resource] ? 1 : 0;
+        if (is_same_invocation(job, similar)) return 5;
+        if (similar.is_repeat) return past.identity.name == job.identity.name ? 4 : 3;
+        return past.cpus != job.cpus ? 0 : past.request[resource] <= job.request[resource] ? 2 : 1;
     };
     int nearest = 1;
     for (const SimilarJob& similar : similar_jobs) nearest = std::max(nearest, nearness(similar));
@@ -151,9 +151,10 @@ int cuts_allowed(const History& history, const Job& job, Resource resource, doub
     // The jobs of a burst die together, before any price can answer.
     const UserStats& record = history.user_stats();
     // Run times differ far more within a family than memory does, and a cut of time gains little.
-    const double jobs = resource == Resource::time ? 1 + kill_budget * record.jobs : record.jobs;
-    return static_cast<int>(
-        std::min({numbers::cuts_per_run * completed, jobs, record.work / std::max(work_at_stake, 1.0)}));
+    const bool is_time = resource == Resource::time;
+    const double jobs = is_time ? 1 + kill_budget * record.jobs : record.jobs;
+    const double work = is_time ? numbers::first_stake + kill_budget * record.work : record.work;
+    return static_cast<int>(std::min({numbers::cuts_per_run * completed, jobs, work / std::max(work_at_stake, 1.0)}));
 }
 
 } // namespace sfit

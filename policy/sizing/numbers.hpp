@@ -30,5 +30,6 @@ constexpr double time_margin = 2;     ///< over a recent run time, since the lon
 constexpr double slack_kept = 0.1; ///< the share of the slack that no cut takes, as a burst may all need a little more
 constexpr double filled_limit = 0.95; ///< the share of its limit at which a peak may be cut off
 constexpr double cuts_per_run = 8;    ///< in flight, for each run of the family that has completed
+constexpr double first_stake = 86400; ///< the core-seconds that cuts of time may risk before any work is done
 
 } // namespace sfit::numbers

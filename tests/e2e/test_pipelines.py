@@ -65,7 +65,7 @@ def test_pending_tasks_get_what_their_siblings_needed_though_one_starts_meanwhil
     )
     array = stage(user, "map", hog(70), "--array=0-4", "--mem=50", "--hold")
     user.out("scontrol", "release", f"{array}_[0-1]")
-    wait_for(lambda: "as its siblings needed" in user.why(array), lambda: user.why(array))
+    wait_for(lambda: "as jobs like it have needed" in user.why(array), lambda: user.why(array))
     user.out("scontrol", "release", f"{array}_[3-4]")
     assert user.outcome(array)["tasks"] == {"completed": 5}
     story = user.why(array)

@@ -20,7 +20,7 @@ def test_replay_compares_sfit_with_the_baselines(user):
     result = json.loads(
         user.out("sfit", "replay", "log", "--mode", "fit", "--retry", "--soft-limits", "--json", "--decisions", "d.csv")
     )
-    assert set(result["baselines"]) == {"last_two", "percentile_90", "largest_share", "doubling"}
+    assert set(result["baselines"]) == {"last_two", "percentile_90", "largest_share", "doubling", "raise_only"}
     assert result["sfit"]["failures_prevented"] == 1 and result["sfit"]["new_kills"] == 0
     assert result["sfit"]["time_slack_removed"] > 0.3 and result["baselines"]["doubling"]["time_slack_removed"] == 0
     rows = list(csv.DictReader(user.read("d.csv").splitlines()))

@@ -125,5 +125,5 @@ def test_login_node_without_slurm_conf_shares_its_state_with_jobs(strict):
     assert strict.outcome(job)["state"] == "completed"
     for env in ({}, {"SLURM_CONF": conf}):
         assert all(each in strict.out("sfit", "status", env=env) for each in (job, from_a_job))
-    plain = strict.submit("--wait", "-J", f"{strict.name}x", "--wrap=true", program="sbatch")
-    wait_for(lambda: plain and f"{strict.name}x" in strict.out("sfit", "report", "--csv"), "the report to sync")
+    plain = strict.submit("--wait", "-J", strict.name[::-1], "--wrap=true", program="sbatch")
+    wait_for(lambda: plain and strict.name[::-1] in strict.out("sfit", "report", "--csv"), "the report to sync")
