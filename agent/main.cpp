@@ -35,6 +35,7 @@ public:
         app_.require_subcommand(0, 1);
         app_.footer("Start with: sfit setup\nThe manual: man sfit, man sfit-sbatch, man sfit.toml");
         add_first_commands();
+        add_retry_commands();
         add_learning_commands();
         add_study_commands();
         add_model_commands();
@@ -58,7 +59,8 @@ public:
         }
         if (background_) leave_directory();
         // First, so that it happens even if the command fails; but these must win the race for their job.
-        const bool steering = app_.got_subcommand("forget") || app_.got_subcommand("migrate");
+        const bool steering = std::ranges::any_of(std::array{"forget", "migrate", "retry", "watch"},
+                                                  [&](const char* name) { return app_.got_subcommand(name); });
         // The doctor is to see things as they are.
         const bool leaves_agent_alone =
             app_.got_subcommand("agent") || app_.got_subcommand("doctor") || app_.got_subcommand("completion");
@@ -105,6 +107,29 @@ private:
             ->add_option("SHELL", shell_, "Whose")
             ->required()
             ->check(CLI::IsMember({"bash", "zsh"}));
+    }
+
+    void add_retry_commands() {
+        const std::string ids = "Job ids, such as 1234, 1234_7 or 1234_[7-9]";
+        auto* retry = command("retry", "Run an ended job, or an array's failed tasks, again with what they need",
+                              "sfit retry 1234", [this] { return retry_command(retry_); });
+        retry->add_option("JOB", retry_.jobs, ids)->required();
+        retry->add_option("--mem", retry_.memory, "The memory for each node; by default, sfit chooses")
+            ->type_name("SIZE")
+            ->check([](const std::string& text) {
+                return parse_memory_option(text).value_or(Mebibytes{}) ? "" : "expected a size such as 500M or 8G";
+            });
+        retry->add_option("--time", retry_.time, "The time limit; by default, sfit chooses")
+            ->type_name("TIME")
+            ->check([](const std::string& text) {
+                return parse_duration(text) > Seconds(0) ? "" : "expected a time such as 30, 4:00:00 or 2-0";
+            });
+        retry->add_flag("--dry-run", retry_.dry_run, "Only show what would be done");
+
+        command("watch", "Opt a pending or running job in to retries", "sfit watch 1234",
+                [this] { return watch_command(jobs_); })
+            ->add_option("JOB", jobs_, ids)
+            ->required();
     }
 
     void add_study_commands() {
@@ -252,6 +277,7 @@ private:
     TrainOptions train_;
     AgentOptions agent_;
     StatusOptions status_;
+    RetryOptions retry_;
     MigrateOptions migrate_;
     SetupOptions setup_;
     ReportOptions report_;

@@ -33,7 +33,8 @@ void close_finished_watches(WatchedJobs& jobs, const JobIds& waiting, const JobI
         const SubmissionRecord& record = watch.record;
         if (!std::ranges::all_of(watch.tasks, &Task::is_done) || jobs.unfinished.contains(record.token)) return;
         if (!record.watched && unstarted.contains(record.token)) return;
-        if (!watch.may_migrate()) discard_saved_job(jobs.store.paths(), record.token);
+        // `sfit retry` and `sfit migrate` may yet want it, until it is a week old.
+        if (std::ranges::none_of(watch.tasks, &Task::is<Failed>)) discard_saved_job(jobs.store.paths(), record.token);
         const auto stand_in_may_come = [&](const Task& task) { return jobs.now() - task.stand_in.sent < late_arrival; };
         if (std::ranges::any_of(watch.tasks, stand_in_may_come)) return;
         if (record.if_never_satisfied != IfNeverSatisfied::leave && waiting.contains(record.job_id)) return;
@@ -108,9 +109,11 @@ PollResult poll_once(Store& store, const AgentServices& services) {
     despite_outage([&] {
         look_again(jobs, cluster);
         despite_outage([&] { diagnose_stopped_tasks(jobs, cluster, site, services.signatures, decider); });
+        retry_gathered_failures(decider);
         withdraw_retries(jobs, cluster);
         post_stand_ins(jobs, cluster, trips);
         const auto unstarted = check_starts(jobs, cluster, site);
+        move_waiting_tasks(jobs, cluster, site);
         retry_at_home();
         advance_trips(decider, cluster, services.signatures);
         // A trip's end may have sent its task home, or left its stand-in with nothing to do.
@@ -129,6 +132,18 @@ PollResult poll_once(Store& store, const AgentServices& services) {
     result.eventful = jobs.eventful;
     result.has_work = has_open_work(store);
     return result;
+}
+
+void carry_out_retries(Store& store, const AgentServices& services) {
+    const Site site = stored_site(store);
+    GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
+    WatchedJobs jobs = load_watched_jobs(store, services, site);
+    look_again(jobs, cluster);
+    requeue_tasks(jobs, cluster, site);
+    resubmit_tasks(jobs, cluster, site);
+    for (const Watch& watch : jobs.watches) publish_successors(store, watch);
+    publish_retries(jobs);
+    update_dependents(jobs, cluster, site);
 }
 
 bool check_once(Store& store, const AgentServices& services) {

@@ -104,6 +104,9 @@ retries the job with more if it runs out of memory or time. See *sfit*(1).
 
 *A retried script runs again from its first line.* Opt in only if that is safe.
 
+For a job with *#SFIT resume* it also adds *--open-mode=append*, unless you state a mode, so
+that the log is continued. Such a job's time is left alone, and it may requeue itself.
+
 If a job that opts in will not be retried, in whole or for one resource, a note names
 the cause. *sfit explain*, *why*, *status* and *doctor* give the same cause. A workflow
 manager may parse standard error, so for its jobs that note goes only to a terminal.

@@ -36,6 +36,36 @@ MinJobAge, the state folder and the agent, and say how to mend each fault. It al
 lists how often, and why, the wrapper stood aside, and the jobs of the last two days
 that opted in to retries and will not get them. It exits with 1 on a fault.
 
+## sfit retry JOB... [--mem SIZE] [--time TIME] [--dry-run]
+
+Run an ended job again with what it needs, and watch it from then on. The job need not
+have opted in, or have been submitted through sfit. Of an array (*123*), only the tasks
+that failed, were cancelled or never started run again, and those still in the queue are
+watched too. *123_4* and *123_[4-7]* name some of its tasks.
+
+A job that ran out of memory or time gets more, within the caps of *sfit.toml*(5), which
+start afresh. Any other runs again unchanged. *--mem* (for each node) and *--time* set the
+limits yourself, and may pass the caps. *--dry-run* only shows the choice. A job is not run
+if it is running, has completed, is being retried already, or has been submitted again.
+
+While the controller holds a failed job, it is requeued, and so keeps its id, script and
+environment. After that it is a new job, with the script as it was submitted; a note says if
+the file has changed since. The new job has your present environment, unless the old one was
+watched and failed within the last week.
+
+Where the submission cannot be rebuilt exactly, nothing is submitted, and the command is
+shown for you to check. That is so if the script has changed and Slurm keeps no copy. It is
+also so for a job of plain sbatch with two or more script arguments, because accounting drops
+their quotes.
+
+Dependents that still wait are pointed at the retry. Those that Slurm has cancelled are named.
+The exit status is 0 if each job runs again, whether by this command or an earlier one.
+
+## sfit watch JOB...
+
+Opt in a job that is pending or running, however it was submitted. If a retry has to be a new
+job, it is rebuilt as for *sfit retry*, with the environment that you have now.
+
 ## sfit report [LOG] [--since WHEN] [--all-users] [--top N] [--soft-limits] [--json | --csv] [--html FILE]
 
 Show, for each family of jobs, the memory, time and CPUs that it asked for and used,
@@ -147,7 +177,8 @@ Watch in the foreground until nothing is left to watch. *--once* polls once.
 
 Show the agent's heartbeat and the watched jobs: those unfinished or ended in the
 last two days, or with *--all* every one. A job's *state* is *watching*, *retrying*,
-*away* (on a remote *target*), *completed*, *failed*, *cancelled* or *forgotten*. *cloud*
+*away* (on a remote *target*), *completed*, *failed*, *cancelled* or *forgotten*. *segments*
+counts the times that it has resumed, which *retries* leaves out. *cloud*
 has the month's *budget*, and what is *spent* and *reserved*. The JSON also counts,
 under *stood_aside*, each reason for which the wrapper did. *not_retried* lists the
 jobs that opted in and will not get every retry, each with its *no_retry*.
@@ -206,8 +237,8 @@ log that is shared or appended to stays in place, and the retry appends to it.
 No retry is made for a job that:
 
 - completed (even with a killed step, or just after its limit), was cancelled, or
-  failed for another reason;
-- ran out of GPU memory, Java heap or disk, hit an *srun* step's own limit, or sat
+  failed for a reason that this page does not name;
+- ran out of disk or of a fixed Java heap, hit an *srun* step's own limit, or sat
   with idle CPUs for a limit of 15 minutes or more; *sfit why* gives advice;
 - has *--wait*, *--no-requeue* or a *singleton* dependency, or resubmits itself;
 - has an *afterany* or *afternotok* child, which deals with failure already;
@@ -215,6 +246,49 @@ No retry is made for a job that:
 - you have submitted again yourself, edited or not, or whose work folder is gone;
   a retry that is still waiting is then cancelled;
 - failed more than a week ago.
+
+A job that exits with a status of *#SFIT retry_on=* runs again unchanged.
+
+A job that fills its Java heap gets more memory if the script computes *-Xmx* from
+*SLURM_MEM_PER_NODE* or *SLURM_MEM_PER_CPU*, or sets *MaxRAMPercentage*. For a fixed heap,
+*sfit why* names the line to change.
+
+# JOBS THAT RESUME
+
+*#SFIT resume* says that the script continues from its own checkpoint. A _segment_ is a run
+that ends at the time limit. After each, the job is queued again with the same id and limit,
+and its log is continued. Its *afterok* children wait for the last run.
+
+```
+#SBATCH --time=1-0 --signal=B:USR1@600
+#SFIT resume progress=checkpoints total_time=14-0
+```
+
+Segments do not use up *attempts*. The job stops when another would pass *total_time* or
+*core_hours*, after 1,000 of them, or when one has left *progress* unchanged.
+
+With *--signal*, any exit after Slurm's warning ends a segment, whatever its status. So a job
+that really finishes in those last minutes runs once more, and should then exit at once. A
+script that requeues itself is left to do so, and those runs are not bounded by sfit.
+
+# BAD NODES
+
+A job that fails with a sign of a faulty node in its log is retried away from that node. The
+signs are GPU hardware errors, a missing GPU, a lost file system, an illegal instruction and a
+failed launch. So are an array's tasks, if three or more fail within two minutes on a node
+where none succeeds, while most succeed elsewhere.
+
+The node is added to the job's own *--exclude* list, and to that of the array's waiting tasks, for
+six hours. If the job fails in the same way on a second node, the fault is its own. There is no
+retry if excluding the node would leave fewer than half of those that could run the job.
+
+# GPU MEMORY
+
+With *#SFIT gpus=v100,a100*, a job that runs out of GPU memory is submitted again on the next
+type that one of its partitions has, or one of *partitions=*. The type changes where you wrote it:
+in *--gres*, in *--gpus* and its like, or in *--constraint*. Once a task has started on the new type,
+its array's waiting tasks are submitted again there. Once it has completed there, the same script starts there for
+30 days. Without the list, *sfit why* names the site's types.
 
 # MIGRATION
 
@@ -254,7 +328,8 @@ _~/.config/sfit/config.toml_, _/etc/sfit/config.toml_
 
 _~/.local/state/sfit/CLUSTER/_
 	The history, and *agent.log*. An opted-in job's script and environment are
-	kept here, readable only by you, while a retry or *sfit migrate* is possible.
+	kept here, readable only by you, until it has completed, or for a week after it
+	has failed.
 
 *XDG_CONFIG_HOME* and *XDG_STATE_HOME* move these, and *SFIT_HOME* replaces both.
 

@@ -55,6 +55,21 @@ nested 16 deep, and a key may have 200 bytes.
 	in "default", and the name that Slurm gives leads to the same folder. The agent
 	refuses to act on state that another cluster filled.
 
+These belong to one job, and have no key:
+
+*#SFIT resume*
+	The script continues from its own checkpoint; see *sfit*(1). It implies *retry*.
+
+*#SFIT progress=*_PATH_
+	A file or folder that each segment must change, not counting the job's logs. It is
+	taken from the job's directory, and may have the marks of *--output*, such as *%a*.
+
+*#SFIT total_time=*_TIME_
+	What all segments together may last, written as for *--time*.
+
+*#SFIT retry_on=*_75,99_
+	Exit statuses that ask for another run. It implies *retry*.
+
 ## [caps]
 
 A job keeps the caps that it was submitted with.
@@ -64,6 +79,10 @@ A job keeps the caps that it was submitted with.
 
 *boost* = 64 (*#SFIT boost=*)
 	No limit is raised past this many times your request.
+
+*max_mem*, *max_time* (*#SFIT max_mem=64G max_time=2-0*)
+	No raise or retry passes these, whatever *boost* allows. They are written as for
+	*--mem* and *--time*, so the memory is for each node. A request above them stands.
 
 *core_hours* = 10000 (*#SFIT core_hours=*)
 	What all the retries of a job or array task may reserve. A retry that only
@@ -75,6 +94,9 @@ A job keeps the caps that it was submitted with.
 
 *partitions* = [] (*#SFIT partitions=a,b*)
 	Other partitions that a retry may move to.
+
+*gpus* = [] (*#SFIT gpus=v100,a100*)
+	The GPU types that a retry may move to, smallest first. In a script it implies *retry*.
 
 ## [cloud]
 
@@ -216,7 +238,9 @@ advice = "ask for one with --licenses"
 *incurable* gives the advice and makes no retry. So does *allocation_failure*,
 except at sites with VSizeFactor, where it earns more memory. *memory_kill* and *time_kill* are for
 Slurm's own messages, should a site's differ. *leftover* is like *incurable*, but counts
-only for a retry. A phrase never counts against the state that Slurm gives the job.
+only for a retry. *node_fault* has the job retried on another node, if it is in the last 8 KiB;
+so does *gpu_fault*, for a job with GPUs. *gpu_memory* and *java_heap* get the remedies of *sfit*(1),
+or else the advice. A phrase never counts against the state that Slurm gives the job.
 
 # WORKFLOW MANAGERS
 

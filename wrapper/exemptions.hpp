@@ -11,7 +11,7 @@ namespace sfit {
 std::optional<StandAside> reason_to_stand_aside(const Submission& submission, const Words& environment);
 
 /// What in the options and the script bears on retries.
-std::vector<Obstacle> obstacles_in(const Submission& submission);
+std::vector<Obstacle> obstacles_in(const Submission& submission, bool resumes = false);
 
 /// What else holds back a change at submission, though not a retry.
 Exemptions exemptions_of(const Submission& submission, const Words& environment, int cpus_per_node,

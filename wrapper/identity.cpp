@@ -9,6 +9,7 @@
 #include "wrapper/script_template.hpp"
 
 #include <algorithm>
+#include <fmt/core.h>
 #include <set>
 
 namespace sfit {
@@ -95,6 +96,25 @@ Placement placement_of(const Submission& submission) {
             // With a value, other jobs of the same user, label or segment may share its nodes.
             .exclusive = submission.has("exclusive") && sharing != "user" && sharing != "mcs" && sharing != "topo",
             .cpus_per_task = bounded(per_task)};
+}
+
+NodeChoice node_choice_of(const Submission& submission) {
+    const auto hosts = [](const std::string& value, bool is_file) {
+        if (!is_file || !is_regular_file(value)) return value;
+        const std::string text = read_file(value, 1 << 20).value_or("");
+        Words names;
+        for (std::string_view line : split(text, '\n'))
+            for (const auto name : split_words(take_until(line, '#'))) names.emplace_back(name);
+        return join(names, ",");
+    };
+    const bool by_file = submission.has("nodefile");
+    const std::string excluded = submission.get("exclude");
+    const std::string required = submission.get(by_file ? "nodefile" : "nodelist");
+    NodeChoice choice{hosts(excluded, contains(excluded, "/")), hosts(required, by_file || contains(required, "/")),
+                      submission.get("constraint")};
+    for (const char* name : {"gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket"})
+        if (submission.has(name)) choice.gres.push_back(fmt::format("--{}={}", name, submission.get(name)));
+    return choice;
 }
 
 Identity identity_of(const Submission& submission, const Words& environment) {

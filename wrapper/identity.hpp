@@ -1,5 +1,6 @@
 #pragma once
 
+#include "policy/slurm/node_choice.hpp"
 #include "wrapper/submission.hpp"
 
 namespace sfit {
@@ -9,6 +10,9 @@ std::string working_directory(const Submission& submission);
 
 /// The CPUs, nodes and GPUs that the options add up to; the fewest, where they give a range.
 Placement placement_of(const Submission& submission);
+
+/// Reads the host lists that the options name as files.
+NodeChoice node_choice_of(const Submission& submission);
 
 /// People pass parameters as variables too: those in --export, and those that the commands read. Each is NAME=value.
 Words passed_variables(const Submission& submission, std::string_view commands, const Words& environment);

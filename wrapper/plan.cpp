@@ -67,8 +67,33 @@ void add_obstacle(SubmissionRecord& record, Obstacle obstacle) {
 void leave_unchanged(SubmissionRecord& record) {
     record.granted = record.job.request;
     record.cut = false;
+    record.gpu = {};
     record.time_min = Seconds(0);
     record.if_never_satisfied = IfNeverSatisfied::leave;
+}
+
+/// A command line of more than a few pages is not worth its room in the history.
+std::optional<SbatchCall> call_of(const Submission& submission) {
+    constexpr size_t longest = 16 << 10;
+    const Words& arguments = submission.command_line.arguments;
+    if (join(arguments, " ").size() > longest) return std::nullopt;
+    return SbatchCall{arguments, current_directory(), fingerprint(submission.script)};
+}
+
+/// Starts the job on the type of GPU that its like have had to move to.
+void choose_gpu(Plan& plan, const Identity& identity) {
+    SubmissionRecord& record = plan.record;
+    const NodeChoice& choice = record.node_choice;
+    if (record.caps.gpus.empty() || record.placement.gpus == 0) return;
+    record.gpu_key = fingerprint(fmt::format("{} {} {} {} {} {} {}", identity.application, record.placement.partitions,
+                                             record.placement.account, join(choice.gres, " "), choice.constraint,
+                                             join(record.caps.gpus, ","), join(record.caps.partitions, ",")));
+    if (plan.config.mode == Mode::advise) return;
+    record.gpu = read_gpu_move(*plan.paths, record.gpu_key);
+    plan.added_options.insert(plan.added_options.end(), record.gpu.options.begin(), record.gpu.options.end());
+    if (record.gpu.partition.empty()) return;
+    record.placement.partitions = record.gpu.partition;
+    plan.added_options.push_back("--partition=" + record.gpu.partition);
 }
 
 void describe_job(Plan& plan, const Submission& submission, const Words& environment, const Identity& identity) {
@@ -85,6 +110,15 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
     record.appends_to_log = lower_case(submission.get("open-mode")).starts_with('a');
     record.directory_unseen = is_directory_unseen(submission);
     record.hints = hints_of(submission);
+    record.hints.resumes = plan.config.resumes;
+    record.hints.retry_on = plan.config.retry_on;
+    record.hints.uses_gpus = record.placement.gpus > 0;
+    record.resume = plan.config.resume;
+    record.call = call_of(submission);
+    if (record.opted_in) {
+        record.node_choice = node_choice_of(submission);
+        choose_gpu(plan, identity);
+    }
     record.command = command_of(submission, environment);
     record.expedited = lower_case(submission.get("requeue")).starts_with("exped");
 
@@ -118,7 +152,9 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
     const Placement& placement = record.placement;
     const int nodes = std::max(1, placement.nodes);
     plan.exemptions = exemptions_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
-    for (Obstacle& obstacle : obstacles_in(submission)) record.obstacles.push_back(std::move(obstacle));
+    for (Obstacle& obstacle : obstacles_in(submission, record.hints.resumes))
+        record.obstacles.push_back(std::move(obstacle));
+    if (record.hints.resumes) plan.exemptions.no_change.time = "it resumes from its own checkpoint";
     const auto partitions = partitions_of(plan.snapshot->site, placement);
     if (placement.exclusive ||
         std::ranges::any_of(partitions, [](const Partition* partition) { return partition->whole_nodes; })) {
@@ -162,13 +198,14 @@ void adjust_limits(Plan& plan) {
         record.never_raised[resource] = plan.config.mode == Mode::advise ||
                                         !plan.exemptions.no_change[resource].empty() ||
                                         !plan.exemptions.no_raise[resource].empty();
-    const SizingRules rules{
+    SizingRules rules{
         .mode = plan.config.mode,
         .kill_budget = plan.config.kill_budget,
         .max_boost = plan.config.caps.boost,
         .bounds = bounds_at_submission(site, history, job, record.demand(job.request), plan.exemptions, record.watched),
         .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, record.family) : 0,
         .watched = record.watched};
+    record.caps.apply_to(rules.bounds, job.request, record.placement.nodes);
     plan.sizing = size_job(model, history, job, rules);
     record.granted = plan.sizing.limits;
     record.cut = plan.sizing.cut;
@@ -218,8 +255,18 @@ void check_migration(Plan& plan) {
 }
 
 void arrange_retry(Plan& plan, const Submission& submission) {
+    SubmissionRecord& record = plan.record;
     check_migration(plan);
-    if (!plan.record.watched) return;
+    if (!record.hints.resumes && (!record.resume.progress.empty() || record.resume.total_time > Seconds(0)))
+        plan.warnings.emplace_back("progress= and total_time= count only beside `#SFIT resume`");
+    if (record.gpu)
+        record.explanation.push_back(fmt::format(
+            "moved it to {} GPUs, since a job like it ran out of GPU memory on smaller ones", record.gpu.type));
+    if (!record.watched) return;
+    if (record.hints.resumes && !submission.has("open-mode")) {
+        plan.added_options.emplace_back("--open-mode=append");
+        record.appends_to_log = true;
+    }
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
     if (submission.command_line.find("quiet"))
         plan.added_options.push_back("--comment=" + marked_comment(submission.get("comment"), plan.record.token));
@@ -320,6 +367,7 @@ Plan plan_to_stand_aside(Plan plan, StandAside aside, const Submission* submissi
 
 void drop_adjustments(Plan& plan, std::string_view why, std::string explanation) {
     leave_unchanged(plan.record);
+    if (holds(plan.added_options, "--open-mode=append")) plan.record.appends_to_log = false;
     plan.record.aside_reason = why;
     plan.record.explanation = {std::move(explanation)};
     plan.added_options.clear();

@@ -4,6 +4,7 @@
 #include "wrapper/shell_script.hpp"
 
 #include <csignal>
+#include <fmt/core.h>
 #include <set>
 #include <span>
 
@@ -56,7 +57,7 @@ bool names_script(std::string_view word, const Submission& submission, const Nam
            (!path.empty() && (name == "SLURM_JOB_NAME" ? submission.job_name() : last) == base_name(path));
 }
 
-bool shell_resubmits(const Submission& submission) {
+bool shell_resubmits(const Submission& submission, bool by_requeue) {
     const ShellScript script = read_shell_script(submission.script);
     const auto is_script = [&](std::string_view word, const Names& aliases) {
         return names_script(word, submission, aliases);
@@ -70,7 +71,7 @@ bool shell_resubmits(const Submission& submission) {
     return std::ranges::any_of(script.commands, [&](const ShellCommand& command) {
         const Words& words = command.words;
         if (command.program() == "scontrol")
-            return (holds(words, "requeue") || holds(words, "requeuehold")) &&
+            return by_requeue && (holds(words, "requeue") || holds(words, "requeuehold")) &&
                    std::ranges::any_of(words, [&](const std::string& word) { return is_job(word, ids); });
         if (command.program() != "sbatch" && command.program() != "sfit-sbatch") return false;
         // Any other variable may hold options, so the script may follow it.
@@ -83,12 +84,12 @@ bool shell_resubmits(const Submission& submission) {
 }
 
 /// In another language, one line must both start a program and name the script or the job.
-bool program_resubmits(const Submission& submission) {
+bool program_resubmits(const Submission& submission, bool by_requeue) {
     const std::string commands = commands_of(submission.script);
     const std::string file = base_name(submission.script_path);
     return std::ranges::any_of(split(commands, '\n'), [&](std::string_view line) {
         if (!mentions(line, {"system", "subprocess", "Popen", "run(", "call(", "exec", "`"})) return false;
-        if (contains(line, "scontrol")) return contains(line, "requeue");
+        if (contains(line, "scontrol")) return by_requeue && contains(line, "requeue");
         return contains(line, "sbatch") &&
                (mentions(line, {"__file__", "argv[0]", "$0"}) || (!file.empty() && contains(line, file)));
     });
@@ -166,6 +167,37 @@ bool uses_memory_size(const ShellCommand& command) {
                                [&](std::string_view text) { return reads_size(text.substr(text.find('='))); });
 }
 
+bool reads_memory_size(std::string_view text, const Names& aliases) {
+    return contains(text, "SLURM_MEM_PER_") || std::ranges::any_of(aliases, [&](const std::string& name) {
+               for (size_t at = 0; (at = text.find(name, at)) != std::string_view::npos; at += name.size())
+                   if (at > 0 && !is_name_character(text[at - 1]) &&
+                       (at + name.size() == text.size() || !is_name_character(text[at + name.size()])))
+                       return true;
+               return false;
+           });
+}
+
+void read_heaps(ScriptHints& hints, const Submission& submission, const ShellScript& script) {
+    const Names sizes = variables_that_hold(script, reads_memory_size);
+    int number = 0;
+    for (const std::string_view line : split(submission.script, '\n')) {
+        ++number;
+        if (trim(line).starts_with('#')) continue;
+        hints.heap_follows_memory = hints.heap_follows_memory || contains(line, "MaxRAMPercentage");
+        const size_t at = line.find("-Xmx");
+        if (at == std::string_view::npos) continue;
+        const std::string_view option = line.substr(at);
+        const bool is_number = option.size() > 4 && is_digit(option[4]);
+        if (!is_number && reads_memory_size(option, sizes))
+            hints.heap_follows_memory = true;
+        else if (hints.fixed_heap.empty())
+            hints.fixed_heap = fmt::format(
+                "{} {}",
+                printable(is_number ? option.substr(0, option.find_first_of(" \t\"';")).substr(0, 20) : "-Xmx"),
+                submission.wrapped() ? "in its --wrap" : fmt::format("on line {} of its script", number));
+    }
+}
+
 } // namespace
 
 bool is_shell_script(const Submission& submission) {
@@ -174,18 +206,20 @@ bool is_shell_script(const Submission& submission) {
                                                        [](std::string_view word) { return word.ends_with("sh"); });
 }
 
-bool resubmits_itself(const Submission& submission) {
+bool resubmits_itself(const Submission& submission, bool by_requeue) {
     if (!mentions(submission.script, {"sbatch", "requeue"})) return false;
-    return is_shell_script(submission) ? shell_resubmits(submission) : program_resubmits(submission);
+    return is_shell_script(submission) ? shell_resubmits(submission, by_requeue)
+                                       : program_resubmits(submission, by_requeue);
 }
 
 ScriptHints hints_of(const Submission& submission) {
     ScriptHints hints;
     read_warning(hints, submission.get("signal"));
-    if (!mentions(submission.script, {"srun", "SLURM_MEM_PER_"})) return hints;
+    if (!mentions(submission.script, {"srun", "SLURM_MEM_PER_", "-Xmx", "MaxRAMPercentage"})) return hints;
     const ShellScript script = read_shell_script(submission.script);
     hints.limits_steps = limits_all_steps(script);
     hints.sizes_by_memory = std::ranges::any_of(script.commands, uses_memory_size);
+    if (mentions(submission.script, {"-Xmx", "MaxRAMPercentage"})) read_heaps(hints, submission, script);
     return hints;
 }
 

@@ -100,7 +100,7 @@ void read_sfit_line(SfitLines& lines, int number, std::string_view line) {
         add_warning(lines, fmt::format("line {} is read as `#SFIT {}`", number, shown_line(join(words, " "))));
     for (std::string& word : words) {
         const std::string name = setting_name(word);
-        const bool means_retry = name.starts_with("retr") || nearest_setting(name) == "retry";
+        const bool means_retry = name.starts_with("retr") || holds(Words{"retry", "resume"}, nearest_setting(name));
         lines.misspells_retry = lines.misspells_retry || (means_retry && !settings_from({word}));
         lines.words.push_back({number, std::move(word)});
     }

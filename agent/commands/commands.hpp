@@ -50,6 +50,16 @@ int status_command(const StatusOptions& options);
 
 int why_command(const std::string& job);
 
+struct RetryOptions {
+    Words jobs;
+    std::string memory; ///< for each node
+    std::string time;
+    bool dry_run = false;
+};
+int retry_command(const RetryOptions& options);
+
+int watch_command(const Words& jobs);
+
 int forget_command(const Words& jobs);
 
 struct MigrateOptions {

@@ -44,7 +44,10 @@ std::vector<std::pair<Trip, std::string>> forget(Store& store, Connections& conn
         for (Task& task : job.watch.tasks) {
             const TaskRef ref{&job.watch, &task};
             if (!job.includes(task.number)) continue;
-            if (task.is<Failed>() && std::exchange(task.as<Failed>().may_migrate, false)) jobs.save(ref);
+            if (task.is<Failed>()) {
+                task.as<Failed>() = {*task.ended()};
+                jobs.save(ref);
+            }
             if (task.ended()) continue;
             trips.withdraw(task);
             was_watched = true;

@@ -4,6 +4,7 @@
 #include "agent/output/console.hpp"
 #include "agent/output/json.hpp"
 #include "agent/output/table.hpp"
+#include "common/os/error.hpp"
 #include "policy/replay/queue_simulation.hpp"
 #include "policy/replay/timeline.hpp"
 

@@ -32,7 +32,7 @@ std::map<std::string, int> tally_of(const Watch& watch) {
 
 std::int64_t retries_of(const Watch& watch) {
     std::int64_t retries = 0;
-    for (const Task& task : watch.tasks) retries += task.attempt - 1;
+    for (const Task& task : watch.tasks) retries += task.attempt - 1 - task.segments;
     return retries;
 }
 
@@ -44,6 +44,7 @@ Json watch_json(const Watch& watch) {
             {"state", task.state_name()},
             {"attempt", task.attempt},
             {"retries", retries_of(watch)},
+            {"segments", task.segments},
             {"current_id", task.slurm_id},
             {"target", task.target.empty() ? Json() : Json(task.target)},
             {"requested", limits_json(watch.record.job.request)},

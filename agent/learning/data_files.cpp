@@ -12,9 +12,11 @@ namespace {
 constexpr size_t largest_data_file = 8 << 20;
 
 Signature::Meaning meaning_named(const std::string& name) {
-    constexpr std::array names{"memory_kill", "time_kill", "allocation_failure", "incurable", "leftover"};
+    constexpr std::array names{"memory_kill", "time_kill", "allocation_failure", "incurable", "leftover",
+                               "node_fault",  "gpu_fault", "gpu_memory",         "java_heap"};
     if (const auto meaning = enum_named<Signature::Meaning>(names, name)) return *meaning;
-    throw Error("expected incurable, allocation_failure, leftover, memory_kill or time_kill");
+    throw Error("expected incurable, allocation_failure, leftover, node_fault, gpu_fault, gpu_memory, java_heap, "
+                "memory_kill or time_kill");
 }
 
 void set_signature_key(Signature& signature, const TomlEntry& entry) {

@@ -36,6 +36,12 @@ void forget_ended(Store& store) {
             remove_file(path_in(paths.unended(), jobs[i].name));
 }
 
+Site site_for_wrapper(Store& store) {
+    Site site = stored_site(store);
+    site.nodes.clear();
+    return site;
+}
+
 } // namespace
 
 bool snapshot_is_usable(const StatePaths& paths) {
@@ -49,13 +55,13 @@ bool snapshot_is_usable(const StatePaths& paths) {
 void publish_site(Store& store) {
     if (!snapshot_is_usable(store.paths())) return;
     Snapshot snapshot = read_snapshot(store.paths().snapshot()).value();
-    snapshot.site = stored_site(store);
+    snapshot.site = site_for_wrapper(store);
     store.require_lease();
     replace_file(store.paths().snapshot(), encode_snapshot(snapshot));
 }
 
 void publish_snapshot(Store& store, const Model& model, const Config& config) {
-    Snapshot snapshot{.model = model, .site = stored_site(store)};
+    Snapshot snapshot{.model = model, .site = site_for_wrapper(store)};
     snapshot.history =
         scored_history(snapshot.model, load_runs(store, Whose::own, runs_considered), config.kill_budget);
     snapshot.history.compact();

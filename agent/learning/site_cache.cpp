@@ -29,6 +29,7 @@ bool learn_site(Store& store, Site site, Instant now) {
         site.default_account = before.default_account;
     }
     if (site.partitions.empty()) site.partitions = before.partitions;
+    if (site.nodes.empty()) site.nodes = before.nodes;
     site.refuses_updates_until = before.refuses_updates_until;
     site.observed = before.observed;
     std::erase_if(site.observed, [&](const ObservedLimit& limit) { return limit.expires < now; });

@@ -45,6 +45,17 @@ std::string describe(const StopReason& reason) {
     case sizes_by_memory:
         return "its script sizes itself by the job's memory, and used up the extra too; leave more room between the "
                "two";
+    case size_cap:
+        return fmt::format("{}={} allows too little more {}",
+                           reason.resource == Resource::time ? "max_time" : "max_mem", limit, resource);
+    case total_time_cap: return fmt::format("another segment would pass total_time={}", limit);
+    case segment_cap: return fmt::format("the cap of {} is reached", counted(count, "segment"));
+    case no_progress:
+        return fmt::format("{} has not changed over a whole segment, so it makes no progress", printable(reason.text));
+    case failed_on_two_nodes: return "it has failed in the same way on a second node, so the fault is the job's own";
+    case no_other_node: return fmt::format("too few other nodes could run it for {} to be excluded", reason.text);
+    case no_larger_gpu: return "no larger GPU in its gpus= list can run it in the partitions that it may use";
+    case not_opted_in: return "it did not opt in";
     }
     return reason.text;
 }

@@ -2,7 +2,11 @@
 
 #include "agent/output/reasons.hpp"
 #include "agent/store/run_table.hpp"
+#include "common/os/error.hpp"
+#include "common/state/spool.hpp"
+#include "policy/watch/bad_nodes.hpp"
 #include "policy/watch/eligibility.hpp"
+#include "policy/watch/rerun_rules.hpp"
 #include <cmath>
 
 namespace sfit {
@@ -39,7 +43,27 @@ std::optional<std::string> consider_migration(RetryDecider& decider, const Histo
 void give_up(WatchedJobs& jobs, const EndedAttempt& failure, const std::string& why, bool may_migrate) {
     const Diagnosis& diagnosis = failure.diagnosis;
     const bool notice_due = diagnosis.retryable || !diagnosis.advice.empty();
-    jobs.transition(failure.ref, Failed{{diagnosis.summary + "; not retried: " + why, notice_due}, may_migrate});
+    Failed failed{{diagnosis.summary + "; not retried: " + why, notice_due}, may_migrate};
+    const Task& task = *failure.ref.task;
+    if (diagnosis.cause == Cause::unexplained && failure.run.elapsed <= quick_failure && task.number >= 0 &&
+        failure.target.empty() && !task.no_retry)
+        failed.failed_after = failure.run.elapsed;
+    jobs.transition(failure.ref, failed);
+}
+
+void start_rerun(WatchedJobs& jobs, const EndedAttempt& failure, const Rerun& rerun, const RetryOption& option) {
+    const TaskRef ref = failure.ref;
+    const TaskPhase phase = plan_rerun(failure, rerun, option, jobs.now());
+    std::string news = failure.diagnosis.cause == Cause::segment
+                           ? fmt::format("it resumes with segment {}", ref.task->segments + 1)
+                           : fmt::format("attempt {} gets {}", ref.task->attempt,
+                                         describe_option(ref.watch->record, failure.run, option));
+    if (rerun.gpu) news += fmt::format(", on {} GPUs", rerun.gpu.type);
+    if (!rerun.bad_nodes.empty()) {
+        news += fmt::format(", away from {}, where it {}", join(rerun.bad_nodes, ","), failure.diagnosis.summary);
+        update_record(jobs.store, ref.watch->record);
+    }
+    jobs.transition(ref, phase, news);
 }
 
 struct Choice {
@@ -58,7 +82,7 @@ Likeness likeness_of(const EndedAttempt& failure) {
     const double busy = static_cast<double>(run.cpu_time.count()) / run.job.cpus / run.elapsed_seconds();
     const QueuedJob* job = failure.queued;
     return {failure.ref.watch,
-            task.attempt,
+            task.attempt - task.uncounted,
             run.ending,
             join({run.job.partition, task.partition, task.target, job != nullptr ? job->qos + " " + job->account : ""},
                  " "),
@@ -91,10 +115,27 @@ public:
         const StopReason reason = reason_not_to_retry(failure, jobs_.now());
         if (reason.kind == StopReason::sizes_by_memory)
             discount_memory_kills(jobs_.store, failure.ref.watch->record.token, failure.run.id);
-        reason ? give_up(jobs_, failure, describe(reason), false) : choose_retry(failure);
+        if (reason) return give_up(jobs_, failure, describe(reason), false);
+        if (!is_rerun(failure.diagnosis)) return choose_retry(failure);
+        const Rerun rerun = choose_rerun(failure, decider_.site, paid(), jobs_.now());
+        if (!rerun.reason) return start_rerun(jobs_, failure, rerun, same_again(failure.run));
+        if (rerun.reason.kind == StopReason::failed_on_two_nodes) {
+            clear_blame(*failure.ref.watch, *failure.ref.task);
+            update_record(jobs_.store, failure.ref.watch->record);
+        }
+        give_up(jobs_, failure, describe(rerun.reason), false);
     }
 
+    void decide_by_hand(const EndedAttempt& failure, const Resources& limits);
+
 private:
+    Words paid() const { return paid_partitions(decider_.trips.config.targets); }
+    const Choice& choice_for(const EndedAttempt& failure, const RetryProblem& problem) {
+        if (!history_) note_retries(history_.emplace(load_history(jobs_.store)), jobs_.watches);
+        const auto [known, is_new] = choices_.try_emplace(likeness_of(failure));
+        if (is_new) known->second = choose(decider_, *history_, failure, problem);
+        return known->second;
+    }
     void choose_retry(const EndedAttempt& failure);
 
     RetryDecider& decider_;
@@ -107,11 +148,8 @@ void Failures::choose_retry(const EndedAttempt& failure) {
     WatchedJobs& jobs = jobs_;
     const SubmissionRecord& record = failure.ref.watch->record;
     const auto& targets = decider_.trips.config.targets;
-    if (!history_) note_retries(history_.emplace(load_history(jobs.store)), jobs.watches);
-    const RetryProblem problem = retry_problem(failure, decider_.site, paid_partitions(targets), jobs.now());
-    const auto [known, is_new] = choices_.try_emplace(likeness_of(failure));
-    if (is_new) known->second = choose(decider_, *history_, failure, problem);
-    const auto& [decision, routed] = known->second;
+    const RetryProblem problem = retry_problem(failure, decider_.site, paid(), jobs.now());
+    const auto& [decision, routed] = choice_for(failure, problem);
     if (!decision.weighed.empty()) jobs.tell(failure.ref, describe_decision(record, failure.run, decision));
 
     const auto targets_said = consider_migration(decider_, *history_, failure, problem, decision);
@@ -121,6 +159,40 @@ void Failures::choose_retry(const EndedAttempt& failure) {
     jobs.transition(failure.ref, phase,
                     fmt::format("attempt {} gets {}", failure.ref.task->attempt,
                                 describe_option(record, failure.run, decision.chosen)));
+}
+
+void Failures::decide_by_hand(const EndedAttempt& failure, const Resources& limits) {
+    const Watch& watch = *failure.ref.watch;
+    const std::string id = watch.id_of(*failure.ref.task);
+    RetryProblem problem = retry_problem(failure, decider_.site, paid(), jobs_.now());
+    problem.caps.attempts = std::max(problem.caps.attempts, 2);
+    RetryOption option = same_again(failure.run);
+    bool routed = false;
+    if (const auto resource = exhausted(failure.diagnosis.ending); resource && limits[*resource] <= 0) {
+        const Choice& choice = choice_for(failure, problem);
+        // Its owner has decided that it is worth a try.
+        const auto best = std::ranges::find_if(choice.decision.weighed, [](const RetryOption& each) {
+            return each.remedy != Remedy::stop && each.remedy != Remedy::same_again;
+        });
+        if (best == choice.decision.weighed.end())
+            throw Error("job {} {}, and gets no more: {}; {} sets a limit yourself", id, failure.diagnosis.summary,
+                        describe(choice.decision.reason), *resource == Resource::time ? "--time" : "--mem");
+        option = choice.decision.reason ? *best : choice.decision.chosen;
+        routed = choice.routed;
+    }
+    for (const Resource resource : all_resources)
+        if (limits[resource] > 0) option.limits.set(resource, limits[resource]);
+    const Rerun rerun =
+        is_rerun(failure.diagnosis) ? choose_rerun(failure, decider_.site, paid(), jobs_.now()) : Rerun{};
+    EndedAttempt ended = failure;
+    if (routed) ended.queued = nullptr;
+    start_rerun(jobs_, ended, rerun, option);
+    // An update lowers only the limits that are named as too high.
+    if (Task& task = *failure.ref.task;
+        task.is<Requeueing>() && (task.limits.time < task.outgrown.time || task.limits.memory < task.outgrown.memory)) {
+        task.as<Requeueing>().blocked = task.outgrown;
+        jobs_.save(failure.ref);
+    }
 }
 
 } // namespace
@@ -134,12 +206,15 @@ void RetryDecider::on_attempts_ended(const std::vector<EndedAttempt>& attempts) 
     });
     Failures failures(*this);
     jobs.store.in_batches(attempts, [&](const EndedAttempt& attempt) {
-        const auto& [ref, queued, run, diagnosis, ran, target, undelivered] = attempt;
+        const auto& [ref, queued, run, diagnosis, ran, target, undelivered, progressed] = attempt;
         ref.task->limits = run.granted;
         const std::string ending = fmt::format("attempt {} {}, after {}{}", ref.task->attempt, diagnosis.summary,
                                                format_duration(run.elapsed), target.empty() ? "" : " on " + target);
         const Ended ended{diagnosis.advice.empty() ? ending : ending + "; " + diagnosis.advice};
         if (!undelivered.empty()) return jobs.transition(ref, Failed{{fmt::format("{}; but {}", ending, undelivered)}});
+        if (const SubmissionRecord& record = ref.watch->record;
+            diagnosis.ending == Ending::completed && target.empty() && ref.task->gpu.type != record.gpu.type)
+            publish_gpu_move(jobs.store.paths(), record.gpu_key, ref.task->gpu);
         if (diagnosis.ending == Ending::completed)
             return jobs.transition(ref, Completed{ended, diagnosis.step_ending.has_value()});
         if (diagnosis.ending == Ending::cancelled) return jobs.transition(ref, Cancelled{ended});
@@ -153,5 +228,20 @@ void RetryDecider::on_attempts_ended(const std::vector<EndedAttempt>& attempts) 
 }
 
 void RetryDecider::decide(const EndedAttempt& failure) { Failures(*this).decide(failure); }
+
+void RetryDecider::decide_by_hand(const std::vector<EndedAttempt>& attempts, const Resources& limits) {
+    for (const EndedAttempt& attempt : attempts)
+        if (attempt.ran)
+            learned |=
+                store_run(jobs.store, attempt.run, {.token = attempt.ref.watch->record.token, .diagnosed = true});
+    Failures failures(*this);
+    for (const EndedAttempt& attempt : attempts) {
+        attempt.ref.task->limits = attempt.run.granted;
+        jobs.tell(attempt.ref,
+                  fmt::format("you asked for a retry of attempt {}, which {}\n{}", attempt.ref.task->attempt,
+                              attempt.diagnosis.summary, join(attempt.diagnosis.evidence, "\n")));
+        failures.decide_by_hand(attempt, limits);
+    }
+}
 
 } // namespace sfit

@@ -17,6 +17,9 @@ struct RetryDecider {
     void on_attempts_ended(const std::vector<EndedAttempt>& attempts);
     /// Only the last part of that, for a failure that is in the history already.
     void decide(const EndedAttempt& failure);
+    /// For tasks whose owner has asked for another run, whatever ended the last. `limits` overrides the choice where it
+    /// is not zero. An Error if one of them cannot have what it needs.
+    void decide_by_hand(const std::vector<EndedAttempt>& attempts, const Resources& limits);
 };
 
 } // namespace sfit

@@ -13,29 +13,81 @@ namespace {
 /// Finds what has become of the parents that Slurm counts as failed, each once.
 class Parents {
 public:
-    explicit Parents(WatchedJobs& jobs) : jobs_(jobs) {}
+    explicit Parents(WatchedJobs& jobs)
+        : jobs_(jobs), any_resumes_(std::ranges::any_of(jobs.watches, needs_segment_terms)) {}
 
     TermRepair repair_of(const Dependency::Term& term, const QueuedJob& child) {
+        if (const auto parent = segment_parent(term)) return repair_of_segment_term(*parent);
         if (!term.failed) return {};
         const bool corresponds = term.type == "aftercorr" && task_index(child.id);
         const auto number = corresponds ? task_index(child.id) : task_index(term.job);
         Watch* parent = term.needs_success() ? watch_of(array_id(term.job)) : nullptr;
         if (parent == nullptr) return {Repair::never_satisfied};
-        const auto [entry, is_new] = repairs_.try_emplace({parent, number});
-        if (is_new) entry->second = repair_for_parent(*parent, number, jobs_.queue);
-        TermRepair repair = entry->second;
+        TermRepair repair = repair_for(*parent, number);
         repair.corresponds = corresponds && parent->find(*number) != nullptr;
         return repair;
     }
 
-    /// The first of the child's failed parents that sfit has watched.
+    /// The first of the child's parents that sfit has watched, and that has failed or resumes.
     Watch* first_of(const QueuedJob& child) {
-        for (const auto& term : parse_dependency(child.dependency).terms)
-            if (Watch* parent = term.failed ? watch_of(array_id(term.job)) : nullptr) return parent;
+        for (const auto& term : parse_dependency(child.dependency).terms) {
+            const auto resuming = segment_parent(term);
+            if (Watch* parent =
+                    term.failed || resuming ? watch_of(array_id(resuming.value_or(term.job))) : resuming_parent(term))
+                return parent;
+        }
         return nullptr;
     }
 
+    /// Returns whether any was lacking.
+    bool add_segment_terms(Dependency& dependency, const QueuedJob& child) {
+        bool added = false;
+        for (const auto& term : std::vector(dependency.terms)) {
+            Watch* parent = resuming_parent(term);
+            if (parent == nullptr) continue;
+            const auto own = term.type == "aftercorr" ? task_index(child.id) : std::nullopt;
+            const std::string job =
+                own && parent->find(*own) != nullptr ? fmt::format("{}_{}", term.job, *own) : term.job;
+            const TermRepair rest = repair_for(*parent, task_index(job));
+            if (rest.repair == Repair::replace && !rest.attempts.empty()) added |= add_segment_term(dependency, job);
+        }
+        return added;
+    }
+
+    /// A parent that will never finish, and for which only a segment term keeps the child waiting.
+    std::optional<std::string> lost_parent(const Dependency& dependency) {
+        if (std::ranges::any_of(dependency.terms, &Dependency::Term::failed)) return std::nullopt;
+        for (const auto& term : dependency.terms)
+            if (auto parent = segment_parent(term);
+                parent && repair_of_segment_term(*parent).repair == Repair::never_satisfied)
+                return parent;
+        return std::nullopt;
+    }
+
 private:
+    const TermRepair& repair_for(Watch& parent, std::optional<int> number) {
+        const auto [entry, is_new] = repairs_.try_emplace({&parent, number});
+        if (is_new) entry->second = repair_for_parent(parent, number, jobs_.queue);
+        return entry->second;
+    }
+
+    /// It stays while the job that it names is still to finish the work.
+    TermRepair repair_of_segment_term(const std::string& job) {
+        Watch* parent = watch_of(array_id(job));
+        if (parent == nullptr) return {};
+        if (std::ranges::all_of(parent->tasks, &Task::is<Completed, Forgotten>)) return {Repair::replace};
+        const TermRepair& repair = repair_for(*parent, task_index(job));
+        const auto is_named = [&](const std::string& id) { return array_id(id) == array_id(job); };
+        const bool stays = repair.repair == Repair::replace && !repair.attempts.empty() &&
+                           std::ranges::all_of(repair.attempts, is_named);
+        return stays ? TermRepair{} : repair;
+    }
+
+    Watch* resuming_parent(const Dependency::Term& term) {
+        Watch* parent = any_resumes_ && term.needs_success() && !term.failed ? watch_of(array_id(term.job)) : nullptr;
+        return parent != nullptr && needs_segment_terms(*parent) ? parent : nullptr;
+    }
+
     Watch* watch_of(std::string_view job_id) {
         const auto [entry, is_new] = watches_.try_emplace(std::string(job_id));
         if (is_new) entry->second = find_watch(job_id);
@@ -61,6 +113,7 @@ private:
     }
 
     WatchedJobs& jobs_;
+    bool any_resumes_;
     std::map<std::string, Watch*> watches_; ///< by job id
     std::map<std::string, Watch*> open_;    ///< by token
     std::map<std::pair<Watch*, std::optional<int>>, TermRepair> repairs_;
@@ -84,10 +137,18 @@ struct ChildRepairs {
         }
         for (const auto& [id, job] : jobs.queue) {
             if (!job.pending() || !contains(job.dependency, "after")) continue;
-            const auto [kind, dependency] =
-                repair_dependency(parse_dependency(job.dependency),
-                                  [&, &child = job](const auto& term) { return parents.repair_of(term, child); });
+            const Dependency present = parse_dependency(job.dependency);
+            auto [kind, dependency] = repair_dependency(
+                present, [&, &child = job](const auto& term) { return parents.repair_of(term, child); });
+            if (kind == Repair::wait) dependency = present;
+            const bool is_whole = std::ranges::none_of(dependency.terms, &Dependency::Term::failed);
+            if (is_whole && parents.add_segment_terms(dependency, job)) kind = Repair::replace;
             const std::string child(array_id(id));
+            if (const auto lost = kind == Repair::never_satisfied ? parents.lost_parent(present) : std::nullopt) {
+                // Whichever way Slurm thinks that the parent has ended, one of these can never be met.
+                dependency = {{{"afterok", *lost}, {"afternotok", *lost}}};
+                kind = Repair::replace;
+            }
             Watch* watch = kind == Repair::replace ? parents.first_of(job) : nullptr;
             if (const auto own = to_cancel.find(child); kind == Repair::never_satisfied && own != to_cancel.end() &&
                                                         job.submitted <= own->second->record.job.submitted + clock_skew)
@@ -131,10 +192,15 @@ std::set<std::string> update_dependents(WatchedJobs& jobs, Cluster& cluster, con
 
 std::set<std::string> awaited_parents(const Queue& queue) {
     std::set<std::string> parents;
-    for (const auto& [id, job] : queue)
-        for (const auto& term :
-             job.pending() ? parse_dependency(job.dependency).terms : std::vector<Dependency::Term>{})
+    for (const auto& [id, job] : queue) {
+        const auto terms = job.pending() ? parse_dependency(job.dependency).terms : std::vector<Dependency::Term>{};
+        for (const auto& term : terms) {
             if (term.needs_success() && !term.failed) parents.emplace(array_id(term.job));
+            if (const auto resuming = segment_parent(term);
+                resuming && std::ranges::none_of(terms, &Dependency::Term::failed))
+                parents.emplace(array_id(*resuming));
+        }
+    }
     return parents;
 }
 

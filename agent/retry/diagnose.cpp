@@ -2,9 +2,11 @@
 
 #include "agent/learning/intake.hpp"
 #include "agent/output/reasons.hpp"
+#include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/watch/job_updates.hpp"
 #include "policy/watch/owner_actions.hpp"
+#include "policy/watch/rerun_rules.hpp"
 
 #include <set>
 
@@ -13,6 +15,7 @@ namespace {
 
 /// How long accounting may lag behind the controller while still answering queries.
 constexpr Seconds accounting_lag{60};
+constexpr int first_release_with_whole_statuses = 2511;
 constexpr Seconds lost_after = Minutes(20);
 
 /// For a site without accounting.
@@ -35,16 +38,18 @@ JobRecord record_from(const QueuedJob& job, const SubmissionRecord& submission) 
     return record;
 }
 
-void consult_accounting(Cluster& cluster, const Site& site, std::vector<StoppedTask>& stopped) {
-    std::set<std::string> ids;
-    for (auto& [ref, queued, attempt, follows_unseen] : stopped) {
-        ids.emplace(array_id(ref.task->slurm_id));
-        if (!site.has_accounting && queued != nullptr && queued->has_ended())
-            attempt = record_from(*queued, ref.watch->record);
-    }
-    const bool numbers_logs = site.release >= first_release_naming_attempts;
-    if (site.has_accounting)
-        match_attempts(stopped, cluster.attempts_of({ids.begin(), ids.end()}, numbers_logs), numbers_logs);
+/// Whether the job's progress path has changed over the attempt. It notes in the task how the path looks now.
+std::optional<bool> has_progressed(const SubmissionRecord& record, Task& task, const JobRecord& attempt) {
+    if (record.resume.progress.empty()) return std::nullopt;
+    const PatternValues values{record.job_id + attempt.id.substr(array_id(attempt.id).size()), attempt.raw_id,
+                               record.job.identity.name, attempt.user};
+    const auto state =
+        state_of(path_in(record.directory, expand_pattern(record.resume.progress, values)), task.home_logs);
+    const std::uint64_t before = std::exchange(task.progress_seen, state ? state->fingerprint : 0);
+    if (!state) return std::nullopt;
+    // The file server's clock may differ from Slurm's, so it is relied on only for the first segment.
+    return before != 0 ? state->fingerprint != before
+                       : state->changed >= attempt.started - std::min(clock_skew, attempt.elapsed / 10);
 }
 
 /// `since` is the timer of the task's phase.
@@ -95,7 +100,20 @@ bool sort_out(WatchedJobs& jobs, const StoppedTask& stopped) {
     return false;
 }
 
-/// Changes the task only in memory, so that nothing of it is kept unless the decision is.
+} // namespace
+
+void consult_accounting(Cluster& cluster, const Site& site, std::vector<StoppedTask>& stopped) {
+    std::set<std::string> ids;
+    for (auto& [ref, queued, attempt, follows_unseen] : stopped) {
+        ids.emplace(array_id(ref.task->slurm_id));
+        if (!site.has_accounting && queued != nullptr && queued->has_ended())
+            attempt = record_from(*queued, ref.watch->record);
+    }
+    const bool numbers_logs = site.release >= first_release_naming_attempts;
+    if (site.has_accounting)
+        match_attempts(stopped, cluster.attempts_of({ids.begin(), ids.end()}, numbers_logs), numbers_logs);
+}
+
 std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, const std::vector<Signature>& signatures,
                                           LogFinder& finder, const StoppedTask& stopped) {
     const auto& [ref, queued, attempt, follows_unseen] = stopped;
@@ -104,21 +122,30 @@ std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, c
     const SubmissionRecord& record = ref.watch->record;
     const AttemptLogs logs = finder.logs_of(stopped);
     JobRecord judged = *attempt;
+    // An older sacct gives 72 and 200 alike, but the queue tells them apart.
+    ScriptHints hints = record.hints;
+    if (queued != nullptr || site.release >= first_release_with_whole_statuses)
+        std::erase_if(hints.retry_on, [job = queued, own = attempt->exit_code](int status) {
+            return status != (job != nullptr ? job->wait_status >> 8 : own);
+        });
     // A job that sfit cut short is owed its own request, however idle it was until then.
     if (record.cut && attempt->limits.time < record.job.request.time)
         for (StepRecord& step : judged.steps) step.sampled_cpu_time.reset();
-    const Diagnosis diagnosis = diagnose(judged, logs.text, signatures, site.memory, record.hints, task.attempt > 1);
+    const Diagnosis diagnosis = diagnose(judged, logs.text, signatures, site.memory, hints, task.attempt > 1);
     if (diagnosis.ending == Ending::unknown) return std::nullopt;
     task.handled_submit = attempt->submitted;
     logs.give_to(task);
     if (queued != nullptr) keep_owners_place(site, record, *queued, task);
-    if (diagnosis.retryable && task.first_failure == Instant{})
-        task.first_failure = by_wrappers_clock(record, task, *attempt);
+    task.nodes = attempt->node_list;
+    task.last_end = attempt->ended;
     const Run run = run_of_submission(jobs.store, *attempt, diagnosis.run_ending(), record, site, task.limits.memory);
-    return EndedAttempt{ref, queued, run, diagnosis, attempt->started != Instant{} && run.ending != Ending::cancelled};
+    EndedAttempt ended{ref, queued, run, diagnosis, attempt->started != Instant{} && run.ending != Ending::cancelled};
+    if (diagnosis.ending == Ending::segment) ended.progressed = has_progressed(record, task, *attempt);
+    complete_diagnosis(ended, attempt->state, site);
+    if (ended.diagnosis.retryable && task.first_failure == Instant{})
+        task.first_failure = by_wrappers_clock(record, task, *attempt);
+    return ended;
 }
-
-} // namespace
 
 void diagnose_stopped_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site,
                             const std::vector<Signature>& signatures, RetryDecider& decider) {
@@ -135,7 +162,8 @@ void diagnose_stopped_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& sit
     if (due.empty()) return;
 
     LogFinder finder(jobs, cluster, site, std::ranges::any_of(due, [](const StoppedTask* task) {
-                         return task->queued != nullptr && task->queued->state != JobState::completed;
+                         return task->queued != nullptr &&
+                                (task->queued->state != JobState::completed || task->ref.watch->record.hints.resumes);
                      }));
     std::vector<EndedAttempt> attempts;
     TaskRefs missing;

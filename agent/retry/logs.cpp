@@ -39,6 +39,7 @@ std::optional<std::string> written_since(const Task& task, const std::string& pa
 void AttemptLogs::give_to(Task& task) const {
     task.home_logs = paths;
     task.log_sizes = sizes;
+    task.log_times = times;
     task.logs = own;
     task.shares_log = shared;
 }
@@ -138,6 +139,7 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
             file = found ? read_log(path = *found) : LogFile{};
         }
         logs.sizes.push_back(file.size);
+        logs.times.push_back(file.modified);
         if (file.kind == LogFile::special) path = "/dev/null";
         if (file.kind != LogFile::regular) {
             logs.shared = logs.shared || (file.kind != LogFile::special && sharing.in_future) ||
@@ -170,7 +172,9 @@ bool keep_logs(WatchedJobs& jobs, TaskRef ref) {
     const int attempt = task.attempt - 1;
     for (size_t i = 0; i < std::min(task.home_logs.size(), task.log_sizes.size()); ++i) {
         const LogFile file = ref.watch->record.appends_to_log ? LogFile{LogFile::special} : read_log(task.home_logs[i]);
-        if (file.kind == LogFile::out_of_sight || (file.kind == LogFile::regular && file.size != task.log_sizes[i])) {
+        const bool changed =
+            file.size != task.log_sizes[i] || (i < task.log_times.size() && file.modified != task.log_times[i]);
+        if (file.kind == LogFile::out_of_sight || (file.kind == LogFile::regular && changed)) {
             std::erase(task.logs, task.home_logs[i]);
             task.shares_log = true;
         } else if (holds(task.logs, task.home_logs[i])) {

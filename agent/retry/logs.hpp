@@ -11,6 +11,7 @@ namespace sfit {
 struct AttemptLogs {
     Words paths;
     std::vector<std::int64_t> sizes;
+    std::vector<Instant> times;
     Words own;                       ///< those that may be set aside
     bool shared = false;             ///< a requeue might empty a file that has not been set aside
     std::optional<std::string> text; ///< what this attempt wrote, if that can be told

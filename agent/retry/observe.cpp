@@ -32,13 +32,14 @@ void note_failure_handlers(WatchedJobs& jobs) {
             !(contains(job.dependency, "afterany") || contains(job.dependency, "afternotok")))
             continue;
         for (const auto& term : parse_dependency(job.dependency).terms)
-            if (term.handles_failure()) children.try_emplace(term.job, term.type + ":" + id);
+            if (term.handles_failure() && !term.failed) children.try_emplace(term.job, term.type + ":" + id);
     }
     if (children.empty()) return;
     for (Watch& watch : jobs.watches)
         for (Task& task : watch.tasks)
             for (const std::string& name : {task.slurm_id, std::string(array_id(task.slurm_id))})
-                if (const auto found = children.find(name); found != children.end())
+                if (const auto found = children.find(name);
+                    found != children.end() && (task.is<Watching>() || task.attempt != task.asked_for))
                     forbid_retry(jobs, {&watch, &task}, {StopReason::child_handles_failure, found->second});
 }
 

@@ -74,6 +74,7 @@ void start_retries(WatchedJobs& jobs, Cluster& cluster, const Site& site, const 
 
 void requeue_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
     send_requeues(jobs, cluster, site);
+    update_exclusions(jobs, cluster);
 
     const auto lacking = [&](TaskRef ref) { return update_for_retry(ref.watch->record, *ref.task, *jobs.entry(ref)); };
     TaskRefs unanswered = pending_retries(jobs);
@@ -87,9 +88,9 @@ void requeue_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
     const TaskRefs pending = pending_retries(jobs);
     jobs.store.in_batches(pending, [&](TaskRef ref) {
         const Requeueing& phase = ref.task->as<Requeueing>();
-        if (lacking(ref).empty())
+        if (lacking(ref).empty() && is_off_bad_nodes(jobs, ref))
             ready.push_back(ref);
-        else if (phase.update_answered)
+        else if (!lacking(ref).empty() && phase.update_answered)
             replace_job(jobs, ref,
                         "Slurm did not take the new limits" +
                             (phase.refusal.empty() ? "" : " (" + phase.refusal + ")"));

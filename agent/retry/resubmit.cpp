@@ -4,6 +4,8 @@
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/bad_nodes.hpp"
+#include "policy/watch/eligibility.hpp"
 #include "policy/watch/owner_actions.hpp"
 #include "policy/watch/retry_rules.hpp"
 
@@ -26,6 +28,7 @@ void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, I
                 task.original_submit = std::max(task.handled_submit, task.first_submit);
             task.id_lost_at = {};
             task.appends = true;
+            task.avoided = task.as<Resubmitting>().excluded;
             task.slurm_id = task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
             task.first_submit = submitted;
             task.seen = false;
@@ -56,7 +59,10 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
     if (!task.cannot_hold) options.insert(options.begin(), "--hold");
     if (task.number >= 0 && !goes_in_whole(task))
         options.push_back("--array=" + format_task_set(numbers) + record.array.substr(throttle));
-    if (record.expedited) std::erase(options, "--requeue");
+    if (record.expedited || !eligibility_of(record).retried()) std::erase(options, "--requeue");
+    if (const Words& bad = task.as<Resubmitting>().excluded; !bad.empty())
+        options.push_back("--exclude=" + merged_exclusion(record.node_choice.excluded, {}, {}, bad));
+    options.insert(options.end(), task.gpu.options.begin(), task.gpu.options.end());
     const MemoryLimit memory = record.memory_option(task.limits);
     if (memory.size && !record.fixed.memory)
         options.push_back(fmt::format("--{}={}", option_name(memory.form), format_memory_option(memory.size)));
@@ -67,18 +73,6 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
     if (!task.qos.empty()) options.push_back("--qos=" + task.qos);
     if (!task.account.empty()) options.push_back("--account=" + task.account);
     return options;
-}
-
-std::string obstacle(const SubmissionRecord& record, const std::optional<SavedJob>& saved, const Task& task) {
-    if (!saved) return "it would have to be a new job, and its script was not saved";
-    const std::string script = saved->script.value_or(join(saved->options, " "));
-    Words changing{"SLURM_ARRAY_JOB_ID"};
-    if (!goes_in_whole(task))
-        changing.insert(changing.end(), {"SLURM_ARRAY_TASK_COUNT", "SLURM_ARRAY_TASK_MIN", "SLURM_ARRAY_TASK_MAX"});
-    for (const std::string& name : changing)
-        if (!record.array.empty() && contains(script, name))
-            return "it would have to be a new job, which would change its " + name;
-    return {};
 }
 
 /// Under a limit on the jobs in the queue, fewer tasks go in at a time; and one alone waits for others to end.
@@ -163,7 +157,8 @@ void submit(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs
     } catch (const Error& error) {
         return give_up(jobs, refs, error.what());
     }
-    if (const std::string why = obstacle(record, saved, *refs[0].task); !why.empty()) return give_up(jobs, refs, why);
+    if (const std::string why = obstacle_to_new_job(record, saved, *refs[0].task); !why.empty())
+        return give_up(jobs, refs, why);
 
     // The tasks share one submission, and so the largest of their limits.
     Resources limits;
@@ -176,6 +171,7 @@ void submit(WatchedJobs& jobs, Cluster& cluster, const Site& site, TaskRefs refs
         for (const TaskRef ref : refs) {
             ref.task->limits = limits;
             ref.task->as<Resubmitting>().mark = mark;
+            ref.task->as<Resubmitting>().excluded = excluded_nodes(record, jobs.now());
             ref.task->as<Resubmitting>().missing_since = {};
             jobs.save(ref);
         }
@@ -279,7 +275,8 @@ std::vector<TaskRefs> submissions_for(const TaskRefs& refs) {
     for (const TaskRef ref : refs) {
         const Task& task = *ref.task;
         const auto& phase = std::get<Resubmitting>(task.phase);
-        const Words names{phase.mark, task.partition, task.qos, task.account, task.target.empty() ? "" : task.trip};
+        const Words names{phase.mark,   task.partition, task.qos,
+                          task.account, task.gpu.type,  task.target.empty() ? "" : task.trip};
         groups[{ref.watch, names, task.cpus, task.cannot_hold, phase.most_tasks}].push_back(ref);
     }
     std::vector<TaskRefs> submissions;
@@ -307,6 +304,19 @@ void submit_unless_stopped(WatchedJobs& jobs, Cluster& cluster, const Site& site
 }
 
 } // namespace
+
+std::string obstacle_to_new_job(const SubmissionRecord& record, const std::optional<SavedJob>& saved,
+                                const Task& task) {
+    if (!saved) return "it would have to be a new job, and its script was not saved";
+    const std::string script = saved->script.value_or(join(saved->options, " "));
+    Words changing{"SLURM_ARRAY_JOB_ID"};
+    if (!goes_in_whole(task))
+        changing.insert(changing.end(), {"SLURM_ARRAY_TASK_COUNT", "SLURM_ARRAY_TASK_MIN", "SLURM_ARRAY_TASK_MAX"});
+    for (const std::string& name : changing)
+        if (!record.array.empty() && contains(script, name))
+            return "it would have to be a new job, which would change its " + name;
+    return {};
+}
 
 void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site) {
     cancel_replaced_jobs(jobs, cluster);

@@ -39,10 +39,25 @@ void count_refusal(WatchedJobs& jobs, Watch& watch, const std::string& action, c
 /// Cancels the tasks' pending jobs, and reads the queue. Returns those that Slurm will not cancel.
 TaskRefs cancel_pending(WatchedJobs& jobs, Cluster& cluster, TaskRefs refs);
 
+/// Gives each task its latest attempt, with one query.
+void consult_accounting(Cluster& cluster, const Site& site, std::vector<StoppedTask>& stopped);
+/// Nothing if the attempt's end is not known yet. Changes the task only in memory, so that nothing of it is kept
+/// unless the decision is.
+std::optional<EndedAttempt> diagnose_task(WatchedJobs& jobs, const Site& site, const std::vector<Signature>& signatures,
+                                          LogFinder& finder, const StoppedTask& stopped);
 /// Diagnoses each attempt at home that has ended, with one query of accounting, and hands it to the decider.
 /// Does nothing to the cluster.
 void diagnose_stopped_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site,
                             const std::vector<Signature>& signatures, RetryDecider& decider);
+
+/// Retries the tasks whose quick failures have turned out to gather on one node.
+void retry_gathered_failures(RetryDecider& decider);
+/// Whether the task's job excludes the nodes that it should, as far as sfit has added any.
+bool is_off_bad_nodes(const WatchedJobs& jobs, TaskRef ref);
+/// Keeps the pending jobs off their submission's bad nodes, until that lapses.
+void update_exclusions(WatchedJobs& jobs, Cluster& cluster);
+/// Has an array's waiting tasks submitted again, on the type of GPU that one of its retries has started on.
+void move_waiting_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site);
 
 /// Slurm accepts many a job that it will never start, and only says so afterwards. This puts the user's request
 /// back where a change by the wrapper blocks a job, and lowers or gives up a retry that is blocked.
@@ -67,6 +82,8 @@ void leave_out_doubtful_arrays(WatchedJobs& jobs, TaskRefs& refs);
 /// A site that refuses all updates refuses a release too. Such a job is replaced by one that is never held.
 void release_or_replace(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& held);
 
+/// Why a task that is Resubmitting cannot be a new job; empty if it can.
+std::string obstacle_to_new_job(const SubmissionRecord& record, const std::optional<SavedJob>& saved, const Task& task);
 /// Carries out the retries as new jobs. Each is submitted held, with a mark in its comment, and released only once
 /// its id is on disk. So a job whose submission went unanswered never runs: it is adopted, or cancelled.
 void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site);

@@ -25,6 +25,7 @@ public:
     virtual Queue queue() = 0;
     /// Of the jobs in the queue, by id.
     virtual std::map<std::string, LogPatterns> logs() = 0;
+    virtual std::map<std::string, QueuedChoice> node_choices() = 0;
     /// Every attempt, each job's in order. Only Slurm 25.05 and later know a SLUID.
     virtual std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) = 0;
     virtual std::vector<JobRecord> attempts_between(Instant from, Instant until) = 0;

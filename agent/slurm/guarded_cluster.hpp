@@ -14,6 +14,7 @@ public:
     Site site() override { return cluster_.site(); }
     Queue queue() override { return cluster_.queue(); }
     std::map<std::string, LogPatterns> logs() override { return cluster_.logs(); }
+    std::map<std::string, QueuedChoice> node_choices() override { return cluster_.node_choices(); }
     std::vector<JobRecord> attempts_of(const Words& ids, bool sluid) override {
         return cluster_.attempts_of(ids, sluid);
     }

@@ -70,6 +70,30 @@ std::string set_log_aside(const std::string& link, int attempt) {
     return target;
 }
 
+std::optional<FileState> state_now(const std::string& path, const Words& ignored) {
+    constexpr int most_entries = 100'000;
+    FileState state{1};
+    // A folder's own time would change with the logs in it, so only the other entries count.
+    const auto add = [&](const std::string& entry) {
+        struct stat status {};
+        const auto is_log = [&](const std::string& log) { return entry.starts_with(log); };
+        if (stat(entry.c_str(), &status) != 0) return errno == ENOENT;
+        if (S_ISDIR(status.st_mode) || std::ranges::any_of(ignored, is_log)) return true;
+        state.fingerprint += fingerprint(
+            fmt::format("{} {} {}.{}", entry, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
+        state.changed = std::max(state.changed, Instant(Seconds(status.st_ctim.tv_sec)));
+        return true;
+    };
+    if (!add(path)) return std::nullopt;
+    std::error_code failure;
+    if (!std::filesystem::is_directory(path, failure)) return state;
+    int entries = 0;
+    for (std::filesystem::recursive_directory_iterator entry(path, failure), end; !failure && entry != end;
+         entry.increment(failure))
+        if (++entries > most_entries || !add(entry->path())) return std::nullopt;
+    return failure ? std::nullopt : std::optional(state);
+}
+
 } // namespace
 
 bool is_device(std::string_view path) {
@@ -102,6 +126,16 @@ Words names_in(const std::string& folder) {
     } catch (const Error&) {
         return {};
     }
+}
+
+std::optional<FileState> state_of(const std::string& path, const Words& ignored) {
+    return unless_hung(path,
+                       [path, logs = ignored]() {
+                           Words resolved;
+                           for (const std::string& log : logs) resolved.push_back(resolved_path(log));
+                           return state_now(resolved_path(path), resolved);
+                       })
+        .value_or(std::nullopt);
 }
 
 bool is_gone(const std::string& directory) {

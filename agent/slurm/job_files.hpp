@@ -29,6 +29,14 @@ Words set_logs_aside(const Words& paths, int attempt);
 /// Sorted; none if the folder does not answer.
 Words names_in(const std::string& folder);
 
+/// What a file, or a folder with all that is in it, looks like now.
+struct FileState {
+    std::uint64_t fingerprint = 0;
+    Instant changed; ///< last; zero if there is no such file
+};
+/// Leaves out the `ignored` files. Nothing if the path does not answer, or has more than 100,000 entries.
+std::optional<FileState> state_of(const std::string& path, const Words& ignored);
+
 /// True only if that is certain.
 bool is_gone(const std::string& directory);
 

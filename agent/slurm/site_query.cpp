@@ -116,6 +116,22 @@ void add_nodes(Site& site, const SiteText& text) {
     }
 }
 
+/// From lines of a partition, memory, CPUs, generic resources, features, a state and a host list.
+std::vector<NodeGroup> parse_node_groups(std::string_view text) {
+    const auto is_up = [](std::string_view state) {
+        constexpr std::array unusable{"down", "drain", "drng", "fail", "futr", "inval", "maint", "unk"};
+        return !state.ends_with('*') &&
+               std::ranges::none_of(unusable, [&](const char* name) { return state.starts_with(name); });
+    };
+    const auto list = [](std::string_view cell) { return std::string(cell == "(null)" ? "" : cell); };
+    std::vector<NodeGroup> groups;
+    for (const std::string_view line : split(text, '\n'))
+        if (const auto cells = split(line, '|'); cells.size() == 7 && !cells[6].empty())
+            groups.push_back({std::string(cells[0]), std::string(cells[6]), size_or_none(cells[1]),
+                              count_or_none(cells[2]), list(cells[3]), list(cells[4]), is_up(cells[5])});
+    return groups;
+}
+
 std::string query_node_details(std::string_view nodes) {
     std::set<std::string> hosts;
     for (const std::string_view line : split(nodes, '\n'))
@@ -203,6 +219,8 @@ SiteText query_site() {
                   .partitions = try_slurm({"scontrol", "--all", "--oneliner", "show", "partition"}).value_or(""),
                   .nodes = try_slurm({"sinfo", "--all", "--noheader", "--exact", "--format=%R|%m|%c|%N"}).value_or("")};
     text.node_details = query_node_details(text.nodes);
+    text.node_groups =
+        try_slurm({"sinfo", "--all", "--noheader", "--exact", "--format=%R|%m|%c|%G|%f|%t|%N"}).value_or("");
     // Where reservations are private, an empty list of them proves nothing.
     if (!contains(config_value(text.config, "PrivateData"), "reservations"))
         text.reservations = try_slurm({"scontrol", "--oneliner", "show", "reservation"});
@@ -217,6 +235,7 @@ Site parse_site(const SiteText& text) {
     const auto is_set = [&](std::string_view key) { return !value(key).empty() && value(key) != "(null)"; };
     const std::string age = value("MinJobAge");
     Site site{.cluster = value("ClusterName"),
+              .nodes = parse_node_groups(text.node_groups),
               .limits_known = !enforces_limits(text.config),
               .max_memory = configured_memory(text.config, "Max"),
               .checks_all_partitions = value("EnforcePartLimits") == "ALL",

@@ -27,6 +27,7 @@ struct SiteText {
     std::optional<std::string> reservations;
     std::optional<std::string> groups; ///< the user's
     std::optional<AccountText> accounts;
+    std::string node_groups; ///< like `nodes`, but also by GPUs, features and state
 };
 
 /// NoAnswer only if the controller does not show its config.

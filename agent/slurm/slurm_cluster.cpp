@@ -64,6 +64,8 @@ Queue SlurmCluster::queue() {
 
 std::map<std::string, LogPatterns> SlurmCluster::logs() { return parse_logs(ask_squeue(logs_format())); }
 
+std::map<std::string, QueuedChoice> SlurmCluster::node_choices() { return parse_choices(ask_squeue(choices_format())); }
+
 std::vector<JobRecord> SlurmCluster::attempts_of(const Words& job_ids, bool with_sluid) {
     constexpr size_t ids_per_call = 10000; // fits the kernel's limit on one argument
     std::vector<JobRecord> records;

@@ -13,6 +13,7 @@ public:
     Site site() override;
     Queue queue() override;
     std::map<std::string, LogPatterns> logs() override;
+    std::map<std::string, QueuedChoice> node_choices() override;
     std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) override;
     std::vector<JobRecord> attempts_between(Instant from, Instant until) override;
     Reply requeue(const Words& ids, bool hold) override;

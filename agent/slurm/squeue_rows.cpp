@@ -126,4 +126,18 @@ std::map<std::string, LogPatterns> parse_logs(std::string_view text) {
     return logs;
 }
 
+std::string choices_format() {
+    return format_of(std::array{"JobArrayID", "ExcNodes", "Feature", "tres-per-node", "tres-per-job", "tres-per-task",
+                                "tres-per-socket"});
+}
+
+std::map<std::string, QueuedChoice> parse_choices(std::string_view text) {
+    std::map<std::string, QueuedChoice> choices;
+    while (const auto cells = take_cells(text))
+        if (cells->size() > 2)
+            choices[std::string((*cells)[0])] = {std::string((*cells)[1] == "(null)" ? "" : (*cells)[1]),
+                                                 join({cells->begin() + 2, cells->end()}, " ")};
+    return choices;
+}
+
 } // namespace sfit

@@ -14,4 +14,7 @@ Queue parse_queue(std::string_view text);
 std::string logs_format();
 std::map<std::string, LogPatterns> parse_logs(std::string_view text);
 
+std::string choices_format();
+std::map<std::string, QueuedChoice> parse_choices(std::string_view text);
+
 } // namespace sfit

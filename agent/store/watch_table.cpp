@@ -17,10 +17,13 @@ void fields(Replacing& x, auto&& f) { f("held", x.held); f("cancel_sent", x.canc
 void fields(Resubmitting& x, auto&& f) {
     f("mark", x.mark); f("missing_since", x.missing_since); f("unanswered", x.unanswered); f("complaint", x.complaint);
     f("most_tasks", x.most_tasks); f("first_refused", x.first_refused); f("next_try", x.next_try);
+    f("excluded", x.excluded);
 }
 void fields(Ended& x, auto&& f) { f("outcome", x.summary); f("notice_due", x.notice_due); }
 void fields(Completed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("step_killed", x.step_killed); }
-void fields(Failed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("may_migrate", x.may_migrate); }
+void fields(Failed& x, auto&& f) {
+    fields(static_cast<Ended&>(x), f); f("may_migrate", x.may_migrate); f("failed_after", x.failed_after);
+}
 void fields(Task& x, auto&& f) {
     f("number", x.number); f("slurm_id", x.slurm_id); phase_fields("state", x.phase, f); f("attempt", x.attempt);
     f("first_submit", x.first_submit); f("seen", x.seen); f("handled_submit", x.handled_submit);
@@ -32,7 +35,10 @@ void fields(Task& x, auto&& f) {
     f("outgrown", x.outgrown); f("was_requeueable", x.was_requeueable); f("cannot_hold", x.cannot_hold);
     f("original_submit", x.original_submit); f("id_lost_at", x.id_lost_at); f("first_failure", x.first_failure);
     f("qos", x.qos); f("account", x.account); f("log_sizes", x.log_sizes); f("shares_log", x.shares_log);
-    f("appends", x.appends);
+    f("appends", x.appends); f("uncounted", x.uncounted); f("segments", x.segments);
+    f("segment_time", x.segment_time); f("progress_seen", x.progress_seen); f("nodes", x.nodes);
+    f("last_end", x.last_end); f("node_failure", x.node_failure); f("blamed_nodes", x.blamed_nodes);
+    f("avoided", x.avoided); f("gpu", x.gpu); f("asked_for", x.asked_for); f("log_times", x.log_times);
 }
 // clang-format on
 
@@ -96,6 +102,13 @@ bool add_submission(Store& store, const SubmissionRecord& record) {
 void update_record(Store& store, const SubmissionRecord& record) {
     store.database().execute("UPDATE submissions SET job_id = ?, record = ? WHERE token = ?", record.job_id,
                              Blob{encode(record)}, record.token);
+}
+
+void open_watch(Store& store, const Watch& watch, Instant at) {
+    add_submission(store, watch.record);
+    store.database().execute("UPDATE submissions SET watched = 1, open = 1, changed = ?, record = ? WHERE token = ?",
+                             at, Blob{encode(watch.record)}, watch.record.token);
+    for (const Task& task : watch.tasks) put_task(store, watch.record.token, task);
 }
 
 void set_open(Store& store, const std::string& token, bool open, Instant at) {

@@ -9,6 +9,8 @@ namespace sfit {
 /// Returns false if the submission is there already.
 bool add_submission(Store& store, const SubmissionRecord& record);
 void update_record(Store& store, const SubmissionRecord& record);
+/// Stores the watch as open, whether or not its submission was known or watched before.
+void open_watch(Store& store, const Watch& watch, Instant at);
 void set_open(Store& store, const std::string& token, bool open, Instant at);
 void put_task(Store& store, const std::string& token, const Task& task);
 

@@ -2,6 +2,7 @@
 
 #include "common/config/target_config.hpp"
 #include "policy/base/text.hpp"
+#include "policy/recovery/script_hints.hpp"
 
 namespace sfit {
 
@@ -19,6 +20,10 @@ struct Config {
     std::string sbatch;
     std::string cluster;
     Caps caps;
+
+    bool resumes = false;
+    ResumeSettings resume;
+    std::vector<int> retry_on;
 
     MigrationSettings migration;
     double monthly_budget = 0;

@@ -33,12 +33,40 @@ void append_list(Words& list, Value value) {
     for (auto& word : as_list(value)) list.push_back(std::move(word));
 }
 
+/// As sbatch's --mem takes it, or with a fraction.
+Mebibytes as_memory(Value value) {
+    const auto* text = std::get_if<std::string>(&value);
+    const auto size = text != nullptr ? parse_memory_option(*text) : std::nullopt;
+    return size && *size ? *size : as_size(value);
+}
+
+std::vector<int> as_statuses(Value value) {
+    std::vector<int> statuses;
+    for (const std::string& word : as_list(value)) statuses.push_back(as_integer(word, 1, 255));
+    if (statuses.empty()) throw Error("expected exit statuses, such as 75,99");
+    return statuses;
+}
+
+Words as_gpu_types(Value value) {
+    const auto is_plain = [](char c) { return is_letter(c) || is_digit(c) || holds(std::string_view("_.-"), c); };
+    Words types = as_list(value);
+    for (const std::string& type : types)
+        if (type.empty() || all_digits(type) || !std::ranges::all_of(type, is_plain))
+            throw Error("expected the names of GPU types, such as v100,a100");
+    return types;
+}
+
 Seconds as_seconds(Value value, int least, int most) { return Seconds(as_integer(value, least, most)); }
 
 // clang-format off
 constexpr std::array all_settings = std::to_array<Setting>({
     {"mode", "mode", "SFIT_MODE", [](Config& c, Value v) { c.mode = as_mode(v); }},
     {"retry", "retry", "SFIT_RETRY", [](Config& c, Value v) { c.retry = as_flag(v); }},
+    {"", "resume", nullptr, [](Config& c, Value v) { c.resumes = as_flag(v); c.retry = c.retry || c.resumes; }},
+    {"", "progress", nullptr, [](Config& c, Value v) { c.resume.progress = as_text(v); }},
+    {"", "total_time", nullptr, [](Config& c, Value v) { c.resume.total_time = as_duration(v); }},
+    {"", "retry_on", nullptr, [](Config& c, Value v) { c.retry_on = as_statuses(v); c.retry = true; }},
+    {"", "gpus", nullptr, [](Config& c, Value v) { c.caps.gpus = as_gpu_types(v); c.retry = c.retry || !c.caps.gpus.empty(); }},
     {"disable", "off", "SFIT_DISABLE", [](Config& c, Value v) { c.disable = as_flag(v); }},
     {"notes", "notes", "SFIT_NOTES", [](Config& c, Value v) { c.notes = as_notes(v); }},
     {"sbatch", "", "SFIT_SBATCH", [](Config& c, Value v) { c.sbatch = as_text(v); }},
@@ -52,6 +80,9 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"caps.core_hours", "core_hours", nullptr, [](Config& c, Value v) { c.caps.core_hours = as_number(v, 0, 1e9); }},
     {"caps.cpu_boost", "cpu_boost", nullptr, [](Config& c, Value v) { c.caps.cpu_boost = as_number(v, 1, 64); }},
     {"caps.partitions", "partitions", nullptr, [](Config& c, Value v) { c.caps.partitions = as_list(v); }},
+    {"caps.gpus", "", nullptr, [](Config& c, Value v) { c.caps.gpus = as_gpu_types(v); }},
+    {"caps.max_mem", "max_mem", nullptr, [](Config& c, Value v) { c.caps.most.memory = as_memory(v); }},
+    {"caps.max_time", "max_time", nullptr, [](Config& c, Value v) { c.caps.most.time = as_duration(v); }},
     {"cloud.allow", "cloud", "SFIT_CLOUD", [](Config& c, Value v) { c.migration.allowed = as_flag(v); }},
     {"cloud.monthly_budget", "", nullptr, [](Config& c, Value v) { c.monthly_budget = as_number(v, 0, 1e9); }},
     {"cloud.wait_price", "wait_price", nullptr, [](Config& c, Value v) { c.migration.wait_price = as_number(v, 0, 1e9); }},
@@ -102,6 +133,20 @@ int as_integer(Value value, int least, int most) {
     const double number = as_number(value, least, most);
     if (number != std::floor(number)) throw Error("expected a whole number");
     return static_cast<int>(number);
+}
+
+Mebibytes as_size(Value value) {
+    const auto* text = std::get_if<std::string>(&value);
+    const auto size = text != nullptr ? parse_size(*text, {}) : std::nullopt;
+    if (!size || !*size) throw Error(R"(expected a size with its unit, such as "512G")");
+    return *size;
+}
+
+Seconds as_duration(Value value) {
+    const auto* text = std::get_if<std::string>(&value);
+    const auto time = text != nullptr ? parse_duration(*text) : std::nullopt;
+    if (!time || *time <= Seconds(0)) throw Error(R"(expected a time as sbatch takes it, such as "2-00:00:00")");
+    return *time;
 }
 
 Words as_list(Value value) {

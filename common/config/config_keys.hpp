@@ -24,6 +24,8 @@ bool as_flag(const SettingValue& value);
 std::string as_text(const SettingValue& value);
 double as_number(const SettingValue& value, double least, double most);
 int as_integer(const SettingValue& value, int least, int most);
+Mebibytes as_size(const SettingValue& value);
+Seconds as_duration(const SettingValue& value);
 /// An array, or text with commas.
 Words as_list(const SettingValue& value);
 /// An array, never one text to be split as a shell would.

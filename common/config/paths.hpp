@@ -35,6 +35,7 @@ struct StatePaths {
     std::string retries() const { return folder + "/retries"; }
     std::string trouble() const { return folder + "/trouble"; }
     std::string cuts() const { return folder + "/cuts"; }
+    std::string gpus() const { return folder + "/gpus"; }
     std::string trips() const { return folder + "/trips"; }
     std::string writer_lease() const { return folder + "/writer"; }
     std::string agent_lease() const { return folder + "/agent"; }

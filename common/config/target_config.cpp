@@ -53,20 +53,6 @@ Words as_program(Given value) {
     return words;
 }
 
-Mebibytes as_size(Given value) {
-    const auto* text = std::get_if<std::string>(&value);
-    const auto size = text != nullptr ? parse_size(*text, {}) : std::nullopt;
-    if (!size || !*size) throw Error(R"(expected a size with its unit, such as "512G")");
-    return *size;
-}
-
-Seconds as_duration(Given value) {
-    const auto* text = std::get_if<std::string>(&value);
-    const auto time = text != nullptr ? parse_duration(*text) : std::nullopt;
-    if (!time || *time <= Seconds(0)) throw Error(R"(expected a time as sbatch takes it, such as "2-00:00:00")");
-    return *time;
-}
-
 double as_price(Given value) { return as_number(value, 0, 1e6); }
 
 struct TargetKey {

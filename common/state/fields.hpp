@@ -5,6 +5,7 @@
 
 #include "policy/forecast/need.hpp"
 #include "policy/recovery/retry_choice.hpp"
+#include "policy/slurm/node_choice.hpp"
 #include "policy/slurm/site.hpp"
 
 namespace sfit {
@@ -20,7 +21,8 @@ void fields(Job& x, auto&& f) {
     f("request", x.request); f("submitted", x.submitted); f("unstated", x.unstated);
 }
 void fields(Caps& x, auto&& f) { f("attempts", x.attempts); f("boost", x.boost); f("core_hours", x.core_hours);
-    f("cpu_boost", x.cpu_boost); f("partitions", x.partitions); }
+    f("cpu_boost", x.cpu_boost); f("partitions", x.partitions); f("gpus", x.gpus); f("most", x.most); }
+void fields(GpuMove& x, auto&& f) { f("type", x.type); f("options", x.options); f("partition", x.partition); }
 template <typename T> void fields(PerResource<T>& x, auto&& f) { f("time", x.time); f("memory", x.memory); }
 
 void fields(Layer& x, auto&& f) {
@@ -52,6 +54,10 @@ void fields(Association& x, auto&& f) {
     f("account", x.account); f("partition", x.partition); f("default_qos", x.default_qos); f("limits", x.limits);
     f("reaches_root", x.reaches_root);
 }
+void fields(NodeGroup& x, auto&& f) {
+    f("partition", x.partition); f("names", x.names); f("memory", x.memory); f("cpus", x.cpus); f("gres", x.gres);
+    f("features", x.features); f("up", x.up);
+}
 void fields(Reservation& x, auto&& f) { f("start", x.start); f("nodes", x.nodes); f("maintenance", x.maintenance); }
 void fields(ObservedLimit& x, auto&& f) {
     f("placement", x.placement); f("resource", x.resource); f("before", x.before); f("blocked", x.blocked);
@@ -68,6 +74,7 @@ void fields(Site& x, auto&& f) {
     f("checks_all_partitions", x.checks_all_partitions); f("has_filter", x.has_filter); f("release", x.release);
     f("requeue_delay", x.requeue_delay); f("observed", x.observed);
     f("refuses_updates_until", x.refuses_updates_until); f("honours_time_min", x.honours_time_min);
+    f("nodes", x.nodes);
 }
 // clang-format on
 

@@ -11,7 +11,14 @@ void fields(MigrationSettings& x, auto&& f) {
 }
 void fields(ScriptHints& x, auto&& f) {
     f("warning_signal", x.warning_signal); f("warning_time", x.warning_time); f("limits_steps", x.limits_steps);
-    f("sizes_by_memory", x.sizes_by_memory);
+    f("sizes_by_memory", x.sizes_by_memory); f("resumes", x.resumes); f("retry_on", x.retry_on);
+    f("uses_gpus", x.uses_gpus); f("heap_follows_memory", x.heap_follows_memory); f("fixed_heap", x.fixed_heap);
+}
+void fields(ResumeSettings& x, auto&& f) { f("progress", x.progress); f("total_time", x.total_time); }
+void fields(SbatchCall& x, auto&& f) { f("arguments", x.arguments); f("directory", x.directory); f("script", x.script); }
+void fields(BadNode& x, auto&& f) { f("name", x.name); f("until", x.until); }
+void fields(NodeChoice& x, auto&& f) {
+    f("excluded", x.excluded); f("required", x.required); f("constraint", x.constraint); f("gres", x.gres);
 }
 void fields(Obstacle& x, auto&& f) { f("obstacle_kind", x.kind); f("detail", x.detail); }
 void fields(SubmissionRecord& x, auto&& f) {
@@ -27,6 +34,8 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("command", x.command); f("repeats_retry", x.repeats_retry); f("refusals", x.refusals);
     f("family", x.family); f("never_raised", x.never_raised);
     f("opted_in", x.opted_in); f("obstacles", x.obstacles); f("time_min", x.time_min);
+    f("call", x.call); f("resume", x.resume); f("node_choice", x.node_choice); f("gpu", x.gpu);
+    f("gpu_key", x.gpu_key); f("bad_nodes", x.bad_nodes);
 }
 void fields(SavedJob& x, auto&& f) {
     f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);
@@ -54,11 +63,13 @@ void widen_inputs(Network& network) {
 std::string encode(const SubmissionRecord& record) { return to_cbor(record); }
 std::string encode(const SavedJob& job) { return to_cbor(job); }
 std::string encode(const Site& site) { return to_cbor(site); }
+std::string encode(const GpuMove& move) { return to_cbor(move); }
 
 template <typename Record> Record decode(std::string_view bytes) { return from_cbor<Record>(bytes); }
 template SubmissionRecord decode(std::string_view);
 template SavedJob decode(std::string_view);
 template Site decode(std::string_view);
+template GpuMove decode(std::string_view);
 
 std::string model_text(const Model& model) {
     nlohmann::json json = json_of(model);

@@ -21,6 +21,7 @@ struct SavedJob {
 std::string encode(const SubmissionRecord& record);
 std::string encode(const SavedJob& job);
 std::string encode(const Site& site);
+std::string encode(const GpuMove& move);
 template <typename Record> Record decode(std::string_view bytes);
 
 /// The model as a JSON file.

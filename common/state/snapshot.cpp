@@ -34,7 +34,7 @@ void fields(LastLook& x, auto&& f) { f("taken", x.taken); f("rest", x.rest); f("
 namespace {
 
 // Raise the number whenever the layout of anything in a Snapshot or a LastLook changes.
-constexpr std::string_view format_mark = "sfit snapshot 6\n";
+constexpr std::string_view format_mark = "sfit snapshot 7\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::uint32_t checksum(std::string_view bytes) {

@@ -12,7 +12,7 @@ bool is_span(Seconds span) { return span >= Seconds(0) && span < Seconds(std::in
 bool is_date(Instant instant) {
     return instant > Instant(std::chrono::days(-2)) && instant < Instant(Seconds(std::int64_t{1} << 53));
 }
-bool is_ending(Ending ending) { return ending >= Ending::completed && ending <= Ending::unknown; }
+bool is_ending(Ending ending) { return ending >= Ending::completed && ending <= Ending::segment; }
 
 bool all(const auto& items, const auto& test) { return std::ranges::all_of(items, test); }
 

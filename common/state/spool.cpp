@@ -1,5 +1,6 @@
 #include "common/state/spool.hpp"
 
+#include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/state/unended.hpp"
 #include "policy/history/similarity.hpp"
@@ -57,6 +58,19 @@ int cuts_in_flight(const StatePaths& paths, std::uint32_t family) {
     for (std::string_view name : list_folder(cuts_folder(paths, family)))
         count += parse_integer(take_until(name, '-')).value_or(1);
     return static_cast<int>(std::clamp<std::int64_t>(count, 0, 1 << 30));
+}
+
+void publish_gpu_move(const StatePaths& paths, std::uint64_t key, const GpuMove& move) {
+    replace_file(fmt::format("{}/{:016x}", paths.gpus(), key), encode(move));
+}
+
+GpuMove read_gpu_move(const StatePaths& paths, std::uint64_t key) {
+    try {
+        const auto bytes = read_private_file(fmt::format("{}/{:016x}", paths.gpus(), key), largest_record);
+        return bytes ? decode<GpuMove>(*bytes) : GpuMove{};
+    } catch (const Error&) {
+        return {}; // The job starts where its owner asked, and its retry writes the file again.
+    }
 }
 
 void publish_followed(const StatePaths& paths, const std::string& job_id, const Followed& followed) {

@@ -22,6 +22,10 @@ void note_cut(const StatePaths& paths, const SubmissionRecord& record);
 void clear_cut(const StatePaths& paths, const SubmissionRecord& record);
 int cuts_in_flight(const StatePaths& paths, std::uint32_t family);
 
+/// The GPU on which a job has completed after it outgrew its own, for the jobs with the same SubmissionRecord::gpu_key.
+void publish_gpu_move(const StatePaths& paths, std::uint64_t key, const GpuMove& move);
+GpuMove read_gpu_move(const StatePaths& paths, std::uint64_t key);
+
 /// What the wrapper must know about a watched job when a child names it in --dependency.
 struct Followed {
     bool retried = false;

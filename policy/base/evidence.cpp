@@ -6,7 +6,7 @@ namespace sfit {
 namespace {
 
 Evidence time_evidence(const Run& run) {
-    const double elapsed = std::max(1.0, run.elapsed_seconds());
+    const double elapsed = run.ending == Ending::segment ? 1 : std::max(1.0, run.elapsed_seconds());
     if (run.ending == Ending::completed) return {.lower = elapsed, .upper = elapsed, .measured = true};
     return {.lower = elapsed, .killed = run.ending == Ending::timeout};
 }

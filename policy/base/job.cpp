@@ -6,8 +6,8 @@
 namespace sfit {
 namespace {
 
-constexpr std::array<std::string_view, 7> ending_names{"completed", "out_of_memory", "timeout", "failed",
-                                                       "cancelled", "interrupted",   "unknown"};
+constexpr std::array<std::string_view, 8> ending_names{"completed", "out_of_memory", "timeout", "failed",
+                                                       "cancelled", "interrupted",   "unknown", "segment"};
 
 } // namespace
 

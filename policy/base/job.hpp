@@ -28,8 +28,9 @@ struct Job {
     PerResource<bool> unstated; ///< limits that the user left to the site; known only if the wrapper saw the job
 };
 
-/// The names that name_of() gives are stored and printed as JSON.
-enum class Ending { completed, out_of_memory, timeout, failed, cancelled, interrupted, unknown };
+/// The names that name_of() gives are stored and printed as JSON. A `segment` ends at the time limit of a job that
+/// resumes, and so says nothing of the time that the job needs.
+enum class Ending { completed, out_of_memory, timeout, failed, cancelled, interrupted, unknown, segment };
 std::string_view name_of(Ending ending);
 Ending ending_named(std::string_view name);
 

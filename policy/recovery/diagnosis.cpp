@@ -43,6 +43,7 @@ public:
         if (state == JobState::node_fail || state == JobState::boot_fail)
             return stopped(retry(Ending::interrupted, "lost its node"));
         const bool memory_killed = find_memory_kill();
+        if (!memory_killed && state <= JobState::failed && ended_after_warning()) return after_warning();
         if (state == JobState::completed) {
             if (!memory_killed) return without_retry(Ending::completed, "completed");
             return with_killed_step(
@@ -54,12 +55,7 @@ public:
         if (state == JobState::requeued || state == JobState::resizing) return after_requeue();
         if (died_of_warning())
             return retry(Ending::timeout, "ran out of time, and died of the --signal that warned it");
-        if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
-        if (const Signature* signature = find(Meaning::allocation_failure))
-            return accounting_.limits_address_space ? retry(Ending::out_of_memory, "ran out of address space")
-                                                    : incurable(*signature);
-        if (const Signature* signature = is_retry ? find(Meaning::leftover) : nullptr) return incurable(*signature);
-        return without_retry(Ending::failed, "failed, but not for lack of memory or time");
+        return after_failure(is_retry);
     }
 
 private:
@@ -71,6 +67,74 @@ private:
     }
     Diagnosis incurable(const Signature& signature) const {
         return without_retry(Ending::failed, fmt::format("failed: {}", signature.name), signature.advice);
+    }
+
+    static Diagnosis with_cause(Cause cause, Diagnosis diagnosis) {
+        diagnosis.cause = cause;
+        return diagnosis;
+    }
+    Diagnosis segment(std::string summary) const {
+        return with_cause(Cause::segment, retry(Ending::segment, std::move(summary)));
+    }
+
+    Diagnosis after_failure(bool is_retry) {
+        if (const auto status = listed_status())
+            return with_cause(Cause::listed_status,
+                              retry(Ending::failed, fmt::format("exited with {}, which retry_on lists", *status)));
+        if (const Signature* signature = find(Meaning::incurable)) return incurable(*signature);
+        if (const Signature* signature = find(Meaning::gpu_memory))
+            return with_cause(Cause::gpu_memory, incurable(*signature));
+        if (const Signature* signature = find(Meaning::java_heap)) return after_full_heap(*signature, is_retry);
+        if (const Signature* signature = find(Meaning::allocation_failure))
+            return accounting_.limits_address_space ? retry(Ending::out_of_memory, "ran out of address space")
+                                                    : incurable(*signature);
+        if (const Signature* signature = is_retry ? find(Meaning::leftover) : nullptr) return incurable(*signature);
+        if (const auto fault = node_fault())
+            return with_cause(Cause::node, without_retry(Ending::failed, "failed: " + *fault));
+        return with_cause(Cause::unexplained,
+                          without_retry(Ending::failed, "failed, but not for lack of memory or time"));
+    }
+
+    /// Before Slurm 25.11, sacct takes 128 from a status that has so much.
+    std::optional<int> listed_status() const {
+        for (const int status : {record_.exit_code, record_.exit_code + 128})
+            if (record_.signal == 0 && holds(hints_.retry_on, status)) return status;
+        return std::nullopt;
+    }
+
+    /// A program that went on to write much more got over the fault that it mentions.
+    std::optional<std::string> node_fault() {
+        constexpr size_t last_words = 8 << 10;
+        constexpr int failed_launch = 53; // which Slurm records as a signal
+        const Signature* signature = find(Meaning::node_fault, last_words);
+        if (signature == nullptr && hints_.uses_gpus) signature = find(Meaning::gpu_fault, last_words);
+        if (signature != nullptr) return signature->name;
+        return record_.signal == failed_launch ? std::optional("Slurm could not launch it") : std::nullopt;
+    }
+
+    /// A script may have a heap of each kind, and only a retry tells which one was too small.
+    Diagnosis after_full_heap(const Signature& signature, bool is_retry) const {
+        const std::string& fixed = hints_.fixed_heap;
+        if (hints_.heap_follows_memory && (fixed.empty() || !is_retry))
+            return with_cause(Cause::java_heap, retry(Ending::out_of_memory,
+                                                      "ran out of its Java heap, which grows with the job's memory"));
+        Diagnosis diagnosis = incurable(signature);
+        if (!fixed.empty()) diagnosis.advice = fmt::format("raise {}, and --mem with it", fixed);
+        return diagnosis;
+    }
+
+    /// Slurm looks every 30 s, and warns each job that would otherwise be warned too late.
+    Seconds earliest_warning() const { return record_.limits.time - hints_.warning_time - Seconds(32); }
+
+    bool ended_after_warning() const {
+        return hints_.resumes && hints_.warning_signal != 0 && record_.limits.time > Seconds(0) &&
+               record_.elapsed >= earliest_warning();
+    }
+
+    Diagnosis after_warning() const {
+        Diagnosis diagnosis = segment("ended a segment at the --signal that warned it");
+        if (earliest_warning() <= Seconds(0)) diagnosis.cause = Cause::doubtful_segment;
+        return diagnosis;
     }
 
     Diagnosis with_killed_step(Diagnosis diagnosis) const {
@@ -158,7 +222,9 @@ private:
 
     Diagnosis after_timeout() {
         const StepRecord* batch = record_.batch_step();
-        const bool interrupted = find(Meaning::time_kill) != nullptr;
+        // For a job that resumes, a run too many costs little, and one too few loses its results.
+        const bool interrupted = find(Meaning::time_kill) != nullptr ||
+                                 (hints_.resumes && (hints_.warning_signal != 0 || batch == nullptr || !log_));
         if (batch == nullptr && log_ && !interrupted)
             return without_retry(Ending::timeout, "reached its time limit, but may have finished",
                                  "neither its log nor accounting tells");
@@ -175,10 +241,13 @@ private:
             // A job that went on to write much more got over whatever it was.
             constexpr size_t last_words = 1500;
             const Signature* signature = find(Meaning::incurable, last_words);
+            for (const Meaning meaning : {Meaning::gpu_memory, Meaning::java_heap})
+                if (signature == nullptr) signature = find(meaning, last_words);
             return without_retry(Ending::failed, "hung with idle CPUs until its time limit",
                                  signature != nullptr ? signature->advice : "look for what it was waiting for");
         }
-        return retry(Ending::timeout, "ran out of time");
+        return hints_.resumes ? segment("ended a segment at its time limit")
+                              : retry(Ending::timeout, "ran out of time");
     }
 
     /// Only a site that samples CPU time can show idleness. A short job may simply have been asleep.
@@ -194,6 +263,7 @@ private:
         const StepRecord* batch = record_.batch_step();
         const bool timed_out = batch != nullptr && batch->state == JobState::cancelled &&
                                record_.limits.time > Seconds(0) && batch->elapsed + Seconds(2) >= record_.limits.time;
+        if (hints_.resumes) return without_retry(Ending::segment, "ended a segment, and was requeued");
         return timed_out ? without_retry(Ending::timeout, "ran out of time")
                          : without_retry(Ending::interrupted, "was requeued");
     }

@@ -14,11 +14,27 @@ struct Signature {
         allocation_failure, ///< the program's own report that it was refused memory
         incurable,          ///< more of the job's memory or time will not help
         leftover,           ///< a retry has met what an earlier attempt left behind
+        node_fault,         ///< the node may be to blame
+        gpu_fault,          ///< the same, for a job that has GPUs
+        gpu_memory,
+        java_heap,
     };
     std::string name;
     Words texts; ///< any one of them, exactly
     Meaning meaning = Meaning::incurable;
     std::string advice;
+};
+
+/// What an attempt's ending alone does not tell, and that calls for a remedy of its own.
+enum class Cause {
+    plain,
+    unexplained,      ///< it failed, and nothing says why
+    segment,          ///< of a job that resumes
+    doubtful_segment, ///< it ended when Slurm may have warned it, but that is so from the moment it starts
+    listed_status,    ///< it asked for another run
+    node,
+    gpu_memory,
+    java_heap,
 };
 
 struct Diagnosis {
@@ -29,6 +45,7 @@ struct Diagnosis {
     std::string advice;
     /// How a step's kill for memory ended the work, in a job whose state does not show it.
     std::optional<Ending> step_ending;
+    Cause cause = Cause::plain;
 
     /// The ending to learn from. `ending` is the one to act on.
     Ending run_ending() const { return step_ending.value_or(ending); }

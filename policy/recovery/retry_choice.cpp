@@ -103,7 +103,8 @@ public:
         std::vector<Candidate> candidates;
         for (const PartitionLimits& partition : problem_.partitions) {
             const Bounds& bounds = partition.bounds[resource];
-            const double highest = bounds.cap(request * problem_.caps.boost);
+            const double highest = bounds.cap(std::min(
+                request * problem_.caps.boost, problem_.caps.most_for(resource, failed_.job.request, failed_.nodes)));
             const int most_cpus =
                 resource == Resource::time && cores_were_busy() ? std::min(problem_.most_cpus, partition.most_cpus) : 0;
             for (int cpus = failed_.job.cpus;
@@ -235,6 +236,15 @@ Decision choose_among(std::vector<RetryOption> options, const RetryProblem& prob
 
 } // namespace
 
+double Caps::most_for(Resource resource, const Resources& request, int nodes) const {
+    if (most[resource] <= 0) return std::numeric_limits<double>::infinity();
+    return std::max(request[resource], most[resource] * (resource == Resource::memory ? std::max(1, nodes) : 1));
+}
+
+void Caps::apply_to(PerResource<Bounds>& bounds, const Resources& request, int nodes) const {
+    for (const Resource resource : all_resources) bounds[resource].tighten(most_for(resource, request, nodes));
+}
+
 double charged_core_hours(const Run& failed, const RetryOption& option) {
     const bool undoes_cut =
         killed_by_cut(failed) && option.limits.time <= failed.job.request.time && option.cpus == failed.job.cpus;
@@ -285,6 +295,10 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
     StopReason reason{StopReason::at_ceiling, {}, candidates.empty() ? 0 : candidates.back().covers, *resource};
     if (!candidates.empty())
         reason.kind = shortfall.curable() < 0.5 ? StopReason::more_has_not_helped : StopReason::ceiling_too_low;
+    if (reason.kind != StopReason::more_has_not_helped &&
+        problem.caps.most_for(*resource, failed.job.request, failed.nodes) <=
+            std::min(request * problem.caps.boost, problem.partitions[0].bounds[*resource].ceiling))
+        reason = {StopReason::size_cap, {}, problem.caps.most[*resource], *resource};
     Decision decision = choose_among(std::move(options), problem, stop_cost, reason);
     decision.reach = candidates.empty() ? 0 : (1 - candidates.back().fails) / shortfall.curable();
     return decision;

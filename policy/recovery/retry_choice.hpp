@@ -14,6 +14,12 @@ struct Caps {
     double core_hours = 10000; ///< reserved by all retries together
     double cpu_boost = 4;
     Words partitions; ///< others that a retry may move to
+    Words gpus;       ///< the types that a retry may move to, smallest first
+    Resources most;   ///< max_time, and max_mem for each node; zero for no cap
+
+    /// The highest limit that `most` leaves a job, which is never less than its own request.
+    double most_for(Resource resource, const Resources& request, int nodes) const;
+    void apply_to(PerResource<Bounds>& bounds, const Resources& request, int nodes) const;
 };
 
 /// A place where the next attempt could run.

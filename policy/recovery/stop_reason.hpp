@@ -34,6 +34,14 @@ struct StopReason {
         directory_gone, ///< that `text` names
         requeued_by_owner,
         sizes_by_memory,
+        size_cap,
+        total_time_cap,
+        segment_cap,
+        no_progress, ///< in the path that `text` names
+        failed_on_two_nodes,
+        no_other_node,
+        no_larger_gpu,
+        not_opted_in,
     };
     Kind kind = quoted;
     std::string text;

@@ -76,6 +76,7 @@ private:
                           .max_boost = rules_.caps.boost,
                           .cuts_in_flight = cuts_in_flight,
                           .watched = rules_.retry};
+        rules_.caps.apply_to(rules.bounds, job.request, 1);
         if (!rules_.cuts_time) rules.bounds.time.floor = job.request[Resource::time];
         return rules;
     }

@@ -53,6 +53,12 @@ struct LogPatterns {
     std::string error;
 };
 
+/// How a job in the queue picks its nodes now.
+struct QueuedChoice {
+    std::string excluded; ///< a host list
+    std::string gpus;     ///< its generic resources and features, as text that names any type
+};
+
 /// New settings for pending jobs; those left empty stay as they are.
 struct JobUpdate {
     std::optional<MemoryLimit> memory;
@@ -63,6 +69,7 @@ struct JobUpdate {
     std::optional<Placement> cpus; ///< to take back those that Slurm added for its memory
     bool start_soon = false;
     bool clears_time_min = false;
+    std::optional<std::string> excluded;
 
     /// As scontrol's arguments.
     Words arguments() const;

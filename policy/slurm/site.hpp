@@ -99,6 +99,17 @@ struct Partition {
     std::string nodes; ///< as a host list
 };
 
+/// The nodes of one partition that are alike.
+struct NodeGroup {
+    std::string partition;
+    std::string names; ///< as a host list
+    Mebibytes memory;
+    int cpus = 0;
+    std::string gres;     ///< such as gpu:a100:4,lscratch:100
+    std::string features; ///< separated by commas
+    bool up = true;
+};
+
 /// A reservation that is yet to begin.
 struct Reservation {
     Instant start;
@@ -119,6 +130,7 @@ struct ObservedLimit {
 struct Site {
     std::string cluster;
     std::vector<Partition> partitions; ///< none if they cannot be read
+    std::vector<NodeGroup> nodes;      ///< left out of the wrapper's snapshot, since a large site has many
     std::vector<Qos> qos;
     std::vector<Association> associations;
     std::string default_account;

@@ -41,7 +41,8 @@ void count_job(Tally& tally, const Attempts& attempts) {
     const Run& last = *attempts.back();
     const auto ran = [](const Run& run) { return reserved_hours(run, Resource::time, run.elapsed_seconds()); };
     ++tally.jobs;
-    ++tally.first_endings[first.ending];
+    const auto telling = std::ranges::find_if(attempts, [](auto* run) { return run->ending != Ending::segment; });
+    ++tally.first_endings[telling != attempts.end() ? (*telling)->ending : Ending::interrupted];
     const bool ran_out = std::ranges::any_of(attempts, [](auto* run) { return exhausted(run->ending).has_value(); });
     tally.rescued += ran_out && last.ending == Ending::completed ? 1 : 0;
     for (const Run* attempt : attempts) tally.core_hours += ran(*attempt);

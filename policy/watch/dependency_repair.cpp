@@ -3,6 +3,11 @@
 #include <span>
 
 namespace sfit {
+namespace {
+
+constexpr std::string_view segment_delay = "+525600";
+
+} // namespace
 
 std::pair<Repair, Dependency> repair_dependency(const Dependency& old,
                                                 const std::function<TermRepair(const Dependency::Term&)>& repair_of) {
@@ -48,6 +53,27 @@ TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Que
             term.repair = Repair::wait;
     }
     return term;
+}
+
+bool needs_segment_terms(const Watch& parent) {
+    return parent.record.hints.resumes && parent.record.hints.warning_signal != 0 &&
+           !std::ranges::all_of(parent.tasks, [](const Task& task) { return task.ended() != nullptr; });
+}
+
+std::optional<std::string> segment_parent(const Dependency::Term& term) {
+    if (term.type != "after" || !term.job.ends_with(segment_delay)) return std::nullopt;
+    std::string parent = term.job.substr(0, term.job.size() - segment_delay.size());
+    return parent.ends_with("_*") ? std::string(array_id(parent)) : parent;
+}
+
+bool add_segment_term(Dependency& dependency, const std::string& parent) {
+    const auto covers = [&](const Dependency::Term& term) {
+        const auto named = segment_parent(term);
+        return named && (*named == parent || *named == array_id(parent));
+    };
+    if (dependency.any_of || std::ranges::any_of(dependency.terms, covers)) return false;
+    dependency.terms.push_back({"after", parent + std::string(segment_delay)});
+    return true;
 }
 
 } // namespace sfit

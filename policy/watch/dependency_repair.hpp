@@ -24,4 +24,13 @@ std::pair<Repair, Dependency> repair_dependency(const Dependency& old,
 /// For a term that Slurm counts as failed, and that names this watched job or one of its tasks.
 TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Queue& queue);
 
+/// A job that resumes may end a segment with exit status 0, which meets its children's `afterok`. So each child also
+/// gets a segment term, `after` with a delay of a year. That is met only once the controller forgets the parent, so the
+/// agent has as long to requeue the parent as it ever has, and no child is stranded if the agent never comes.
+bool needs_segment_terms(const Watch& parent);
+/// The parent that the term names, if it is a segment term.
+std::optional<std::string> segment_parent(const Dependency::Term& term);
+/// Adds one for this job or task, unless there is one for it or for its whole array. Returns whether it did.
+bool add_segment_term(Dependency& dependency, const std::string& parent);
+
 } // namespace sfit

@@ -17,6 +17,7 @@ Words JobUpdate::arguments() const {
                                     memory->size.count));
     if (time) words.push_back("TimeLimit=" + format_duration(*time));
     if (clears_time_min) words.emplace_back("TimeMin=0");
+    if (excluded) words.push_back("ExcNodeList=" + *excluded);
     if (dependency) words.push_back("Dependency=" + *dependency);
     // An attempt that starts in the second in which the last one ended has its credential revoked.
     if (start_soon) words.emplace_back("StartTime=now+2");
@@ -76,8 +77,9 @@ JobUpdate update_for_retry(const SubmissionRecord& record, const Task& task, con
     for (const Resource resource : all_resources)
         too_high[resource] =
             phase.blocked[resource] > task.limits[resource] && own[resource] >= phase.blocked[resource];
-    if (too_high.time || too_high.memory) return update_to(record, task.limits, too_high, job);
     JobUpdate update = shortfall(record, task.limits, job);
+    if (too_high.time || too_high.memory)
+        return update_to(record, task.limits, {too_high.time || update.time, too_high.memory || update.memory}, job);
     // The new size may by chance equal the old total, and then look like an unchanged job in another form.
     if (phase.update_answered && phase.refusal.empty() && update.memory && update.memory->size == job.memory)
         update.memory.reset();

@@ -2,6 +2,7 @@
 
 #include "policy/slurm/pending_reason.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "policy/watch/eligibility.hpp"
 
 namespace sfit {
 
@@ -11,12 +12,15 @@ StopReason reason_not_to_retry(const EndedAttempt& failure, Instant now) {
     if (!diagnosis.retryable)
         return {diagnosis.advice.empty() ? StopReason::incurable : StopReason::quoted, diagnosis.advice};
     if (ref.task->no_retry) return ref.task->no_retry;
+    // Such a job is watched only because `sfit retry` has run it again.
+    if (const auto eligibility = eligibility_of(ref.watch->record); !eligibility.retried())
+        return {StopReason::quoted, eligibility.no_retry};
     if (failure.queued && !failure.queued->requeueable && ref.task->was_requeueable)
         return {StopReason::not_requeueable};
     // A failure that sat unseen for this long is no longer one that its owner expects to see rerun.
     if (now - failure.run.ended > std::chrono::days(7)) return {StopReason::too_old};
-    const bool outgrew_again = diagnosis.ending == Ending::out_of_memory && ref.task->attempt > 1 &&
-                               failure.run.granted.memory > ref.task->outgrown.memory;
+    const bool outgrew_again = diagnosis.ending == Ending::out_of_memory && diagnosis.cause != Cause::java_heap &&
+                               ref.task->attempt > 1 && failure.run.granted.memory > ref.task->outgrown.memory;
     if (outgrew_again && ref.watch->record.hints.sizes_by_memory) return {StopReason::sizes_by_memory};
     return {};
 }
@@ -34,7 +38,7 @@ RetryProblem retry_problem(const EndedAttempt& failure, const Site& site, const 
     const MemoryLimit memory = record.memory_option(run.granted);
 
     RetryProblem problem{.failed = run, .retry_core_hours = task.retry_core_hours, .caps = record.caps};
-    problem.failed.attempt = task.attempt;
+    problem.failed.attempt = task.attempt - task.uncounted;
     problem.ran_elsewhere = !task.target.empty();
     // A requeued job may start in any of its partitions again.
     const bool as_submitted = problem.ran_elsewhere || (task.partition.empty() && contains(placement.partitions, ","));

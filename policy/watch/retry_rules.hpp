@@ -13,9 +13,10 @@ struct EndedAttempt {
     const QueuedJob* queued; ///< its job at home; null once the controller has forgotten that
     Run run;
     Diagnosis diagnosis;
-    bool ran = true;         ///< so that the history can learn from it
-    std::string target;      ///< if it ran on a remote one
-    std::string undelivered; ///< why its results could not be brought from there
+    bool ran = true;                ///< so that the history can learn from it
+    std::string target;             ///< if it ran on a remote one
+    std::string undelivered;        ///< why its results could not be brought from there
+    std::optional<bool> progressed; ///< over a segment, if it has a progress path that could be read
 };
 
 /// Why the job must not be retried, whatever a retry would cost.

@@ -2,6 +2,7 @@
 
 #include "policy/recovery/script_hints.hpp"
 #include "policy/recovery/target_choice.hpp"
+#include "policy/slurm/node_choice.hpp"
 #include "policy/watch/obstacle.hpp"
 
 namespace sfit {
@@ -11,6 +12,19 @@ enum class IfNeverSatisfied { leave, as_the_site_does, cancel };
 
 /// Slurm's clock and the wrapper's may differ by as much as munge allows.
 constexpr Seconds clock_skew{300};
+
+/// How sbatch was called, which `sfit retry` needs for a job that was not watched. It holds no variable.
+struct SbatchCall {
+    Words arguments;
+    std::string directory;
+    std::uint64_t script = 0; ///< the fingerprint of its text
+};
+
+/// A node that a submission's tasks are kept off.
+struct BadNode {
+    std::string name;
+    Instant until;
+};
 
 /// What the wrapper tells the agent about one submission.
 struct SubmissionRecord {
@@ -46,6 +60,13 @@ struct SubmissionRecord {
     bool appends_to_log = false;
     bool scales_with_cpus = false; ///< one task, whose script asks Slurm how many CPUs it has
     bool expedited = false;        ///< --requeue=expedite, under which a requeued job may start at once
+
+    std::optional<SbatchCall> call;
+    ResumeSettings resume;
+    NodeChoice node_choice;
+    GpuMove gpu;                    ///< made at submission, since its like have needed that
+    std::uint64_t gpu_key = 0;      ///< what it shares with its like, if it may move
+    std::vector<BadNode> bad_nodes; ///< the agent's
 
     ScriptHints hints;
     bool directory_unseen = false; ///< it did not exist on the login node, so it may be on the job's node alone

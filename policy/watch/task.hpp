@@ -2,6 +2,7 @@
 
 #include "policy/base/text.hpp"
 #include "policy/recovery/stop_reason.hpp"
+#include "policy/slurm/node_choice.hpp"
 
 #include <variant>
 
@@ -34,6 +35,7 @@ struct Resubmitting {
     Instant missing_since;
     int unanswered = 0;    ///< submissions that made no job, and gave no reason
     std::string complaint; ///< of the last of those
+    Words excluded;        ///< the bad nodes that it was told to keep off
     // Under a limit on the number of jobs in the queue:
     int most_tasks = 0; ///< in one submission; zero for the whole array
     Instant first_refused;
@@ -53,6 +55,8 @@ struct Completed : Ended {
 };
 struct Failed : Ended {
     bool may_migrate = false; ///< `sfit migrate` could still move it
+    std::optional<Seconds>
+        failed_after; ///< if that was soon and for no known reason, so that its node may yet be blamed
 };
 struct Cancelled : Ended {};
 /// It is no longer watched, and how it ends is not known.
@@ -73,8 +77,10 @@ struct StandIn {
 struct Task {
     int number = -1; ///< its array index
     std::string slurm_id;
-    TaskPhase phase; ///< only enter() changes it
+    TaskPhase phase; ///< only enter() and reopen() change it
     int attempt = 1;
+    int uncounted = 0; ///< the attempts that the cap leaves out: segments, and those before an `sfit retry`
+    int asked_for = 0; ///< the attempt that the last `sfit retry` made
 
     // Slurm reuses ids, and sets Submit anew at each requeue, so these tell jobs and attempts apart.
     Instant first_submit; ///< of the first attempt under slurm_id; by our own clock until `seen`
@@ -95,10 +101,22 @@ struct Task {
     StopReason no_retry;
     Words logs;                          ///< of the failed attempt, until they are set aside
     std::vector<std::int64_t> log_sizes; ///< of `home_logs`, at the end of that attempt
+    std::vector<Instant> log_times;      ///< likewise, when they were last changed
     bool shares_log = false;             ///< another job may write to it, so a retry must not empty it
     bool appends = false;                ///< its present job is a new one, which was submitted to append
     bool was_requeueable = true; ///< when it was first seen; if not, that was the site's doing and not its owner's
     bool cannot_hold = false;    ///< the site refuses to release a job
+
+    int segments = 0;
+    Seconds segment_time{0};
+    std::uint64_t progress_seen = 0; ///< the fingerprint of its progress path, at the end of its last segment
+
+    std::string nodes;        ///< of its last attempt at home, as a host list
+    Instant last_end;         ///< of that attempt
+    std::string node_failure; ///< the summary of the failure that was last put down to a node
+    Words blamed_nodes;       ///< for that failure
+    Words avoided;            ///< the nodes that sfit has added to those that its present job excludes
+    GpuMove gpu;
 
     std::string target; ///< of the present attempt, unless that is at home
     std::string trip;   ///< the token of the latest
@@ -110,6 +128,8 @@ struct Task {
 
     /// False, with nothing changed, if `next` cannot follow the present phase.
     [[nodiscard]] bool enter(TaskPhase next);
+    /// For a task that has ended, and whose owner wants it watched or run again. Its caps start afresh.
+    void reopen();
 
     template <typename... Phases> bool is() const { return is_in<Phases...>(phase); }
     template <typename Phase> Phase& as() { return std::get<Phase>(phase); }

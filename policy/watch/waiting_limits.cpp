@@ -29,6 +29,7 @@ Resources limits_while_waiting(const Watch& watch, const Queue& queue, const Sit
                       .kill_budget = known.kill_budget,
                       .max_boost = record.caps.boost,
                       .bounds = bounds_at_submission(site, known.history, job, record.demand(job.request), {}, true)};
+    record.caps.apply_to(rules.bounds, job.request, record.placement.nodes);
     const bool may_block = !site.limits_known || site.partitions.empty() || site.has_filter;
     Resources limits;
     for (const Resource resource : all_resources) {

@@ -19,6 +19,17 @@ bool Task::enter(TaskPhase next) {
     return true;
 }
 
+void Task::reopen() {
+    phase = Watching{};
+    uncounted = attempt - 1;
+    retry_core_hours = 0;
+    segment_time = Seconds(0);
+    segments = 0;
+    no_retry = {};
+    node_failure.clear();
+    target.clear();
+}
+
 Ended* Task::ended() {
     const auto base = []<typename Phase>(Phase& own) -> Ended* {
         if constexpr (std::is_base_of_v<Ended, Phase>) return &own;
@@ -82,7 +93,9 @@ std::vector<Task> tasks_of(const SubmissionRecord& record) {
         tasks.push_back({.number = number,
                          .slurm_id = record.job_id.empty() ? "" : task_id(record.job_id, number),
                          .first_submit = record.job.submitted,
-                         .limits = record.granted});
+                         .limits = record.granted,
+                         .partition = record.gpu.partition,
+                         .gpu = record.gpu});
     return tasks;
 }
 

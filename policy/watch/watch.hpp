@@ -17,7 +17,6 @@ struct Watch {
     std::string id_of(const Task& task) const;
     Task* find(int number);
     bool retried() const;
-    bool may_migrate() const { return std::ranges::any_of(tasks, &Task::may_migrate); }
 };
 
 std::vector<Task> tasks_of(const SubmissionRecord& record);

@@ -24,6 +24,36 @@ def site(request):
 
 
 @pytest.fixture(scope="session")
+def forgetful_testbed():
+    """The one cluster whose controller soon forgets a job."""
+    with open(ROOT / "forgetful.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return Testbed("MinJobAge=2", name="forgetful")
+
+
+@pytest.fixture
+def forgetful(forgetful_testbed):
+    account = Account(forgetful_testbed)
+    yield account
+    account.close()
+
+
+@pytest.fixture(scope="session")
+def two_node_testbed():
+    """The one cluster whose partition `both` has both nodes."""
+    with open(ROOT / "both.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return Testbed("PartitionName=both Nodes=n1,n2 MaxTime=10 DefMemPerCPU=100", name="both")
+
+
+@pytest.fixture
+def both(two_node_testbed):
+    account = Account(two_node_testbed)
+    yield account
+    account.close()
+
+
+@pytest.fixture(scope="session")
 def strict_testbed():
     """The one cluster with the strict profile, which the first test to need it starts."""
     with open(ROOT / "strict.lock", "w") as lock:

@@ -29,7 +29,8 @@ def test_completion_offers_commands_options_and_their_values(user):
                      COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sfit; echo "${{COMPREPLY[@]}}" """
         return user.out("bash", "-c", script, "-", *line.split(" ")).split()
 
-    assert bash("sfit re") == ["report", "replay"]
+    assert bash("sfit re") == ["retry", "report", "replay"]
+    assert bash("sfit retry --") == ["--help", "--mem", "--time", "--dry-run"] and bash("sfit wa") == ["watch"]
     assert bash("sfit report --h") == ["--help", "--html"]
     assert bash("sfit setup --yes --mode ") == ["advise", "protect", "fit"]
     assert bash("sfit report --html ") == bash("sfit import ") == []  # which leaves files to bash

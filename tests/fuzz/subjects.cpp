@@ -219,8 +219,8 @@ bool try_snapshot(std::string_view input) {
 Words snapshot_seeds() {
     const Partition partition{
         .name = "p", .is_default = true, .default_memory = MemoryLimit{}, .node_mebibytes = {1e5}, .qos = "normal"};
-    const std::string bytes =
-        encode_snapshot({small_model(), usual_history(), {"c", {partition}, {{"normal"}}, {{"lab"}}, "lab"}});
+    const std::string bytes = encode_snapshot(
+        {small_model(), usual_history(), {"c", {partition}, {{"p", "n1"}}, {{"normal"}}, {{"lab"}}, "lab"}});
     return {bytes.substr(bytes.find('\n') + 9)};
 }
 

@@ -22,10 +22,12 @@ void FakeCluster::begin(FakeJob& job) {
     job.state = JobState::running;
     job.started = now_;
     job.has_record = true;
+    place(job);
     if (job.by_sfit) check_retry(job);
     if (job.held_by_owner) violations.push_back(job.id + " ran while its owner held it");
     for (const size_t parent : work.parents)
-        if (works[parent].completions == 0) violations.push_back(job.id + " ran before its parent succeeded");
+        if (works[parent].completions == 0 && !work.out_of_sfits_reach)
+            violations.push_back(job.id + " ran before its parent succeeded");
     ++work.running;
     ++work.starts;
     write_log(job, "started", true);
@@ -33,11 +35,16 @@ void FakeCluster::begin(FakeJob& job) {
 
 void FakeCluster::check_retry(const FakeJob& job) {
     Work& work = works[job.work];
-    if (++work.retries > work.kills) violations.push_back(job.id + " was retried without cause");
+    if (++work.retries > work.kills + work.asked_by_owner) violations.push_back(job.id + " was retried without cause");
+    const bool is_placed =
+        last_whole_poll > job.made_at && !refuses_updates && work.asked_by_owner == 0 && work.requeued_at == 0;
+    if (job.host == sick_node && work.met_sick_node > 0 && is_placed)
+        violations.push_back(job.id + " was sent back to its bad node");
     // A retry that was waiting when its owner acted may start before the agent can know.
     const auto could_know = [&](int moment) { return !refuses_cancels && last_whole_poll > moment; };
     const bool overtaken = work.requeued_at > job.made_at && !could_know(work.requeued_at);
-    if ((work.running > 0 || work.completions > 0) && !overtaken && (work.requeued_at == 0 || !refuses_cancels))
+    if ((work.running > 0 || work.completions > work.completions_redone) && !overtaken &&
+        (work.requeued_at == 0 || !refuses_cancels))
         violations.push_back(job.id + " ran twice");
     if (!work.objection.empty() && could_know(work.objected_at))
         violations.push_back(job.id + " ran, though " + work.objection);

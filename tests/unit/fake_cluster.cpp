@@ -87,6 +87,16 @@ bool FakeCluster::dependency_met(FakeJob& job) {
     Words open;
     for (auto term : parse_dependency(job.dependency).terms) {
         const std::string printed = term.type + ":" + term.job;
+        // Slurm meets `after` with a long delay only by forgetting the job.
+        if (term.type == "after") {
+            const std::string named = term.job.substr(0, term.job.find('+'));
+            if (std::ranges::any_of(
+                    jobs_, [&](const auto& entry) { return entry.first == named || array_id(entry.first) == named; }))
+                open.push_back(printed + "(unfulfilled)");
+            else
+                works[job.work].out_of_sfits_reach = true;
+            continue;
+        }
         if (term.type == "aftercorr") term.job += job.id.substr(array_id(job.id).size());
         bool active = false;
         bool failed = term.failed;
@@ -94,6 +104,10 @@ bool FakeCluster::dependency_met(FakeJob& job) {
             if (id != term.job && array_id(id) != term.job) continue;
             active = active || !parent.has_ended() || is_completing(parent);
             failed = failed || (parent.has_ended() && parent.state != JobState::completed);
+        }
+        if (term.type == "afternotok") {
+            if (term.failed || !(failed || array_failed_[term.job])) open.push_back(printed + "(failed)");
+            continue;
         }
         // An array stays failed whatever its tasks do later, and an id that is forgotten counts as met.
         failed = failed || array_failed_[term.job];
@@ -106,7 +120,7 @@ bool FakeCluster::dependency_met(FakeJob& job) {
     return open.empty();
 }
 
-void FakeCluster::end(FakeJob& job, JobState state) {
+void FakeCluster::end(FakeJob& job, JobState state, int status) {
     if (job.state == JobState::running) --works[job.work].running;
     if (state != JobState::completed && task_index(job.id)) array_failed_[std::string(array_id(job.id))] = true;
     JobRecord& record = accounting_.emplace_back();
@@ -121,12 +135,14 @@ void FakeCluster::end(FakeJob& job, JobState state) {
     record.partition = job.partition;
     record.submitted = job.submitted;
     record.limits = {job.time_limit, job.memory};
+    record.node_list = job.host;
+    if (record.started == Instant{}) return;
     StepRecord& batch = record.steps.emplace_back();
     batch.name = "batch";
-    batch.state = state;
+    batch.state = state == JobState::timeout ? JobState::cancelled : state;
     batch.elapsed = record.elapsed;
     batch.largest_task = std::min(job.memory, works[job.work].need);
-    if (state == JobState::failed) record.exit_code = 137;
+    if (state == JobState::failed) job.wait_status = (record.exit_code = status) << 8;
     if (state != JobState::out_of_memory || !polls_memory) return;
     record.state = job.state = JobState::failed;
     batch.state = JobState::cancelled;
@@ -136,16 +152,47 @@ void FakeCluster::end(FakeJob& job, JobState state) {
 }
 
 void FakeCluster::step(FakeJob& job) {
-    Work& work = works[job.work];
-    if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible + queue_wait) {
+    const Work& work = works[job.work];
+    const bool is_short = job.host == sick_node || (work.ends_segments_with_zero && work.segments == 0);
+    if (job.pending() && dependency_met(job) && job.reason.empty() && now_ >= job.eligible + queue_wait)
         begin(job);
-    } else if (job.state == JobState::running && now_ - job.started >= fake_run_time) {
-        if (work.fails_by_itself) return end(job, JobState::failed);
-        const bool fits = work.need <= job.memory;
-        ++(fits ? work.completions : work.kills);
-        write_log(job, fits ? "done" : fmt::format("error: StepId={}.batch exceeded memory limit", job.raw_id), false);
-        end(job, fits ? JobState::completed : JobState::out_of_memory);
+    else if (job.state == JobState::running && (is_short || now_ - job.started >= fake_run_time))
+        finish(job);
+}
+
+void FakeCluster::finish(FakeJob& job) {
+    Work& work = works[job.work];
+    if (job.host == sick_node) {
+        ++work.kills;
+        work.met_sick_node = tick();
+        if (!sick_node_is_silent) write_log(job, "cat: data: Stale file handle", false);
+        return end(job, JobState::failed, 1);
     }
+    if (work.fails_by_itself) return end(job, JobState::failed);
+    const bool fits = work.need <= job.memory;
+    ++(fits && work.segments == 0 && work.asks_for_runs == 0 ? work.completions : work.kills);
+    if (fits && work.segments > 0) {
+        --work.segments;
+        for (const auto& [id, child] : jobs_)
+            if (holds(works[child.work].parents, job.work) && !contains(child.dependency, "after:") &&
+                last_whole_poll < std::max(child.made_at, job.made_at))
+                works[child.work].out_of_sfits_reach =
+                    works[child.work].out_of_sfits_reach || work.ends_segments_with_zero;
+        return end(job, work.ends_segments_with_zero ? JobState::completed : JobState::timeout);
+    }
+    if (fits && work.asks_for_runs > 0) {
+        --work.asks_for_runs;
+        return end(job, JobState::failed, 75);
+    }
+    write_log(job, fits ? "done" : fmt::format("error: StepId={}.batch exceeded memory limit", job.raw_id), false);
+    end(job, fits ? JobState::completed : JobState::out_of_memory);
+}
+
+void FakeCluster::place(FakeJob& job) {
+    Words nodes{"n1", "n2", "n3"};
+    std::erase_if(nodes, [&](const std::string& node) { return contains(job.excluded, node); });
+    if (nodes.empty()) return violations.push_back(job.id + " had every node excluded");
+    job.host = sick_node.empty() ? nodes.back() : nodes[random() % nodes.size()];
 }
 
 void FakeCluster::restart(FakeJob& job) {
@@ -223,6 +270,7 @@ Site FakeCluster::site() {
     before_query();
     return {.cluster = "fake",
             .partitions = {{.name = "p", .is_default = true, .node_mebibytes = {node_mebibytes}}},
+            .nodes = {{"p", "n[1-3]", {node_mebibytes}, 8}},
             .limits_known = true,
             .requeue_delay = requeue_delay,
             .memory = {.sampling = Seconds(1), .page_cache = false, .polled = polls_memory}};
@@ -246,6 +294,13 @@ std::map<std::string, LogPatterns> FakeCluster::logs() {
     return logs;
 }
 
+std::map<std::string, QueuedChoice> FakeCluster::node_choices() {
+    before_query();
+    std::map<std::string, QueuedChoice> choices;
+    for (const auto& [id, job] : jobs_) choices[id].excluded = job.excluded;
+    return choices;
+}
+
 std::vector<JobRecord> FakeCluster::attempts_of(const Words& job_ids, bool /*with_sluid*/) {
     before_query();
     if (happens(fault_rate / 2)) accounting_back_ = now_ + Seconds(random() % 700);
@@ -263,7 +318,11 @@ Reply FakeCluster::requeue(const Words& ids, bool hold) {
     return act_on(ids, [this, hold](FakeJob& job) {
         if (job.pending() || refuses_requeues) return false;
         if (is_completing(job)) violations.push_back(job.id + " was requeued while COMPLETING");
-        if (job.state != JobState::out_of_memory && job.state != JobState::failed)
+        const Work& work = works[job.work];
+        const bool ended_segment =
+            job.state == JobState::timeout ||
+            (job.state == JobState::completed && work.ends_segments_with_zero && work.completions == 0);
+        if (job.state != JobState::out_of_memory && job.state != JobState::failed && !ended_segment)
             violations.push_back(job.id + " was requeued while " + std::string(name_of(job.state)));
         restart(job);
         job.by_sfit = true;
@@ -276,13 +335,14 @@ Reply FakeCluster::requeue(const Words& ids, bool hold) {
 Reply FakeCluster::update(const Words& ids, const JobUpdate& update) {
     check_action(ids, "updated");
     return act_on(ids, [this, update](FakeJob& job) {
-        if (!job.pending() || (refuses_updates && (update.memory || update.time))) return false;
+        if (!job.pending() || (refuses_updates && (update.memory || update.time || update.excluded))) return false;
         if (update.memory && update.memory->size < job.memory && job.raised_by_owner)
             violations.push_back(job.id + " lost the memory that its owner gave it");
         job.has_record = true;
         if (update.memory) job.memory = update.memory->size;
         if (update.time) job.time_limit = *update.time;
         if (update.start_soon) job.eligible = now_ + Seconds(2);
+        if (update.excluded) job.excluded = *update.excluded;
         if (update.dependency) job.dependency = *update.dependency;
         dependency_met(job);
         return true;
@@ -339,6 +399,7 @@ Reply FakeCluster::submit(const SavedJob& saved, const Words& overrides) {
                          job.held_by_sfit = holds(overrides, "--hold");
                          job.reason = job.held_by_sfit ? "JobHeldUser" : "";
                          job.dependency = option_value(overrides, "--dependency=");
+                         job.excluded = option_value(overrides, "--exclude=");
                          job.appends = job.appends || holds(overrides, "--open-mode=append");
                          job.by_sfit = contains(job.comment, "[sfit:");
                          if (tasks && !holds(*tasks, task_index(job.id).value_or(0))) job.state = JobState::none;

@@ -29,9 +29,16 @@ public:
         std::string directory;
         std::string log = "/dev/null"; ///< a pattern
         bool appends = false;
-        std::string objection; ///< what its owner has done that rules out any retry
-        int objected_at = 0;   ///< by FakeCluster::tick()
-        int requeued_at = 0;   ///< by its owner, likewise
+        std::string objection;                ///< what its owner has done that rules out any retry
+        int objected_at = 0;                  ///< by FakeCluster::tick()
+        int requeued_at = 0;                  ///< by its owner, likewise
+        int segments = 0;                     ///< that it must run before its last
+        bool ends_segments_with_zero = false; ///< at its warning
+        int asks_for_runs = 0;                ///< by exiting with 75
+        int completions_redone = 0;           ///< those before its owner requeued it all the same
+        int asked_by_owner = 0;               ///< retries
+        int met_sick_node = 0;                ///< last, by tick()
+        bool out_of_sfits_reach = false;      ///< Slurm took a parent's segment for its end before the agent could act
     };
 
     explicit FakeCluster(unsigned seed) : random(seed) {}
@@ -53,7 +60,9 @@ public:
     bool drops_submissions = false; ///< as a site's wrapper that exits with 0 and submits nothing
     size_t most_queued = 0;         ///< MaxSubmitJobs, unless zero
     bool polls_memory = false;      ///< so that only a job's log tells a kill for memory
-    Seconds skew{0};                ///< of the login node's clock
+    std::string sick_node;          ///< n1, n2 or n3, where every job fails at once
+    bool sick_node_is_silent = false;
+    Seconds skew{0}; ///< of the login node's clock
     double slow_rate = 0;
     int actions = 0;
     int last_whole_poll = 0; ///< when the latest poll that met no fault began, by tick()
@@ -97,6 +106,7 @@ public:
     Site site() override;
     Queue queue() override;
     std::map<std::string, LogPatterns> logs() override;
+    std::map<std::string, QueuedChoice> node_choices() override;
     std::vector<JobRecord> attempts_of(const Words& job_ids, bool with_sluid) override;
     std::vector<JobRecord> attempts_between(Instant /*from*/, Instant /*until*/) override { return {}; }
     Reply requeue(const Words& ids, bool hold) override;
@@ -118,6 +128,7 @@ private:
         bool raised_by_owner = false;
         bool has_record = false; ///< of its own, as an array's task gets with its first update
         bool appends = false;
+        std::string excluded;
         std::uint64_t log_inode = 0;
     };
 
@@ -126,14 +137,16 @@ private:
     Reply act_on(const Words& ids, const std::function<bool(FakeJob&)>& change);
     std::string create(const std::string& script, Mebibytes memory, const std::function<void(FakeJob&)>& finish);
     void step(FakeJob& job);
+    void finish(FakeJob& job);
     void begin(FakeJob& job);
+    void place(FakeJob& job);
     void restart(FakeJob& job);
     void check_retry(const FakeJob& job);
     void check_action(const Words& ids, std::string_view action);
     std::string log_of(const FakeJob& job) const;
     void write_log(FakeJob& job, const std::string& text, bool opening);
     void maybe_slow();
-    void end(FakeJob& job, JobState state);
+    void end(FakeJob& job, JobState state, int status = 137);
     bool dependency_met(FakeJob& job);
     bool is_completing(const FakeJob& job) const {
         return job.has_ended() && job.started < job.ended && now_ < job.ended + epilog;

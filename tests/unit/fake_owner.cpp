@@ -45,8 +45,9 @@ void FakeCluster::release_as_user() {
 bool FakeCluster::requeue_as_user(const std::string& id) {
     FakeJob& job = jobs_.at(id);
     if (!job.has_ended() || job.state == JobState::cancelled || is_completing(job)) return false;
-    restart(job);
     Work& work = works[job.work];
+    if (job.state == JobState::completed) work.completions_redone = work.completions;
+    restart(job);
     work.requeued_at = tick();
     // Its owner evidently wants both.
     if (work.objection == "it was submitted again") work.objection.clear();

@@ -22,7 +22,10 @@ public:
             const Seconds pause(draw(12) == 0 ? 400 : 5 * (1 + draw(4)));
             const Seconds first_part(5 * draw(static_cast<unsigned>(pause.count() / 5)));
             cluster_.advance(first_part);
-            if (!calm_ && !cluster_.stalled && !cluster_.is_behind() && draw(5) == 0) act_as_owner();
+            const bool owner_may_act = !calm_ && !cluster_.stalled && !cluster_.is_behind();
+            if (owner_may_act && draw(5) == 0) act_as_owner();
+            if (owner_may_act && draw(10) == 0)
+                take_up(std::array{"prepare", "map", "lone", "plain"}.at(draw(4)), draw(4) > 0);
             cluster_.advance(pause - first_part);
         }
         cluster_.fault_rate = 0;
@@ -58,6 +61,7 @@ private:
         cluster_.polls_memory = choose(2, "memory is polled");
         cluster_.refuses_updates = choose(10, "new limits are refused");
         cluster_.refuses_requeues = choose(10, "requeues are refused");
+        if (choose(4, "n1 is sick")) cluster_.sick_node = "n1";
         if (calm_) return;
         cluster_.refuses_cancels = choose(20, "cancellations are refused");
         cluster_.drops_submissions = choose(20, "submissions come to nothing");
@@ -71,6 +75,10 @@ private:
         usual.log = shares ? "run.log" : tasks > 1 ? "%A_%a.log" : draw(2) == 0 ? "%j.log" : "%j.%x";
         usual.appends = draw(4) == 0;
         usual.fails_by_itself = !calm_ && draw(8) == 0;
+        usual.segments = choose(6, script + " resumes") ? 2 : 0;
+        usual.ends_segments_with_zero =
+            usual.segments > 0 && !usual.fails_by_itself && choose(2, "its segments end with status 0");
+        usual.asks_for_runs = choose(10, script + " asks for a second run") ? 1 : 0;
         make_folder(usual.directory);
         std::vector<Mebibytes> needs;
         while (needs.size() < tasks) needs.push_back({std::array{50.0, 150.0, 150.0, 900.0}.at(draw(4))});
@@ -88,6 +96,29 @@ private:
         submit("merge", corresponds ? 3 : 1, array);
         cluster_.dependency_type = "afterok";
         submit("lone", 1);
+        if (calm_ || !choose(2, "an array is submitted without sfit")) return;
+        cluster_.usual_work = {.opted_in = false, .directory = world_.folder.path, .log = "%A_%a.log"};
+        plain_ = world_.enqueue("plain", {{50}, {150}});
+        sizes_["plain"] = 2;
+        cluster_.usual_work.opted_in = true;
+    }
+
+    void take_up(const std::string& script, bool retries) {
+        const auto known = [&] {
+            return std::ranges::find(world_.submitted, script, [](const auto& entry) { return entry.first; });
+        };
+        drain_spool(*world_.store);
+        if (known() == world_.submitted.end() && (!plain_ || script != "plain")) return;
+        const SubmissionRecord record =
+            known() != world_.submitted.end() ? load_watch(*world_.store, known()->second).record : *plain_;
+        note(fmt::format("sfit {} {}", retries ? "retry" : "watch", script));
+        for (const int number : world_.take_up(script, record, retries)) {
+            FakeCluster::Work& work = cluster_.work_of(script, static_cast<size_t>(std::max(number, 0)));
+            ++work.asked_by_owner;
+            work.cancelled_by_user = false;
+            if (work.objection == "its array was cancelled") work.objection.clear();
+        }
+        if (known() != world_.submitted.end()) for_each_task(script, [](auto& work) { work.opted_in = true; });
     }
 
     void for_each_task(const std::string& script, const std::function<void(FakeCluster::Work&)>& visit) {
@@ -186,7 +217,8 @@ private:
             cluster_.violations.push_back(fmt::format("{} {} ({})", id, what, outcome));
         };
         if (task.is<Completed>() && work.completions == 0) broken("is called completed, and is not");
-        const auto reasons = {"not retried: ", "withdrawn: ", "was cancelled", "accounting does not say"};
+        const auto reasons = {"not retried: ", "withdrawn: ", "was cancelled", "accounting does not say",
+                              "before it was watched"};
         const bool has_reason = std::ranges::any_of(reasons, [&](const char* text) { return contains(outcome, text); });
         if (work.kills > 0 && work.completions == 0 && !has_reason)
             broken("failed, and has neither a retry nor a reason");
@@ -208,6 +240,7 @@ private:
     FakeCluster& cluster_ = world_.cluster;
     bool calm_; ///< the owner does nothing, so every job must finish
     std::map<std::string, size_t> sizes_;
+    std::optional<SubmissionRecord> plain_; ///< of a job that sfit has not been told of
 };
 
 } // namespace
@@ -226,7 +259,8 @@ TEST_CASE("under schedules of faults and of the owner's actions every promise ho
             REQUIRE(++failures < 10);
         }
         for (const char* event :
-             {"submitted again as", "requeued\n", "is withdrawn", "is kept as", "array was cancelled"})
+             {"submitted again as", "requeued\n", "is withdrawn", "is kept as", "array was cancelled",
+              "you asked for a retry", "it resumes with", "away from n1", "retry_on lists", "+525600"})
             seen[event] += contains(schedule.story(), event) ? 1U : 0U;
     }
     // The schedules would prove little if they came to avoid these.

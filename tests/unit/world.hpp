@@ -1,10 +1,13 @@
 #pragma once
 
 #include "agent/learning/data_files.hpp"
+#include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/poll.hpp"
+#include "agent/retry/by_hand.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/state/spool.hpp"
+#include "policy/watch/adoption.hpp"
 #include "tests/unit/fake_target.hpp"
 #include "tests/unit/support.hpp"
 
@@ -25,8 +28,10 @@ struct World {
     std::unique_ptr<Store> store = Store::open_to_write(paths);
     std::string log;
     MigrationSettings migration; ///< of the jobs submitted from now on
+    ResumeSettings resume;       ///< likewise
     FakeRemote far{cluster};
     std::vector<std::pair<std::string, std::string>> submitted; ///< each script, and its token
+    int tokens = 0;
 
     explicit World(unsigned seed) : cluster(seed) {
         services.connections =
@@ -42,29 +47,82 @@ struct World {
         }
     }
 
-    std::string submit(const std::string& name, const std::vector<Mebibytes>& needs, const std::string& after_ok = "",
-                       int attempts = 20) {
+    /// The record of a job that it puts in the queue.
+    SubmissionRecord enqueue(const std::string& name, const std::vector<Mebibytes>& needs,
+                             const std::string& after_ok = "", int attempts = 20) {
         const Resources limits{Minutes(10), {100}};
         const std::uint64_t command = fingerprint(FakeCluster::name_of_script(name));
-        const SubmissionRecord record{
-            .token = fmt::format("{:016x}", submitted.size() + 1),
-            .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
-            .job = {.identity = {FakeCluster::name_of_script(name), command, command, fingerprint(name)},
-                    .request = limits,
-                    .submitted = cluster.now()},
-            .granted = limits,
-            .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
-            .watched = true,
-            .caps = {.attempts = attempts},
-            .migration = migration,
-            .directory = cluster.usual_work.directory,
-            .output_pattern = cluster.usual_work.log,
-            .appends_to_log = cluster.usual_work.appends,
-            .command = command};
+        const FakeCluster::Work& usual = cluster.usual_work;
+        // The warning comes between the fake's shortest run and its usual one.
+        const ScriptHints hints{.warning_signal = usual.ends_segments_with_zero ? 10 : 0,
+                                .warning_time = limits.time - Seconds(45),
+                                .resumes = usual.segments > 0,
+                                .retry_on = {75}};
+        return {.token = fmt::format("{:016x}", ++tokens),
+                .job_id = cluster.add_job(name, needs, limits.memory, after_ok),
+                .job = {.identity = {FakeCluster::name_of_script(name), command, command, fingerprint(name)},
+                        .request = limits,
+                        .submitted = cluster.now()},
+                .granted = limits,
+                .array = needs.size() > 1 ? "0-" + std::to_string(needs.size() - 1) : "",
+                .dependency = after_ok.empty() ? "" : cluster.dependency_type + ":" + after_ok,
+                .watched = true,
+                .caps = {.attempts = attempts},
+                .migration = migration,
+                .directory = usual.directory,
+                .output_pattern = usual.log,
+                .appends_to_log = usual.appends,
+                .resume = resume,
+                .hints = hints,
+                .command = command};
+    }
+
+    std::string submit(const std::string& name, const std::vector<Mebibytes>& needs, const std::string& after_ok = "",
+                       int attempts = 20) {
+        const SubmissionRecord record = enqueue(name, needs, after_ok, attempts);
         submitted.emplace_back(name, record.token);
         save_job(paths, record.token, {.script = "#!" + name});
         spool_record(paths, record);
         return record.job_id;
+    }
+
+    /// What `sfit watch` and `sfit retry` do with a job once they have its record. Returns the tasks that are to run
+    /// again. Either may be killed, or find Slurm silent.
+    std::vector<int> take_up(const std::string& name, const SubmissionRecord& record, bool retries) {
+        std::vector<int> numbers;
+        try {
+            drain_spool(*store);
+            refresh_site(*store, cluster, Minutes(30));
+            const Site site = stored_site(*store);
+            WatchedJobs jobs{*store, {}, [this] { return cluster.now(); }, services.log, cluster.queue()};
+            const auto known = try_load_watch(*store, record.token);
+            const JobSighting sighting =
+                sighting_of(record.job_id, jobs.queue, cluster.attempts_of({record.job_id}, false));
+            if (!known &&
+                (sighting.empty() || !sighting.is_job_of(record.job.submitted, record.job.identity.name, false)))
+                return {};
+            Watch& watch = jobs.watches.emplace_back(known.value_or(Watch{record, adopted_tasks(record, sighting)}));
+            OpenTrips trips{jobs, *services.connections, services.config};
+            RetryDecider decider{jobs, trips, site, services.model};
+            TaskRefs refs;
+            for (Task& task : watch.tasks) refs.push_back({&watch, &task});
+            store->transact([&] {
+                const ByHand result =
+                    retries ? retry_by_hand(decider, cluster, services.signatures, refs, {}) : ByHand{};
+                if (result.unrecorded) throw NoAnswer("not recorded yet");
+                for (const TaskRef ref : refs)
+                    if (!ref.task->ended() && jobs.entry(ref) != nullptr) opt_in(*ref.task, *jobs.entry(ref));
+                save_job(paths, record.token, {.script = "#!" + name});
+                open_watch(*store, watch, cluster.now());
+                for (const auto& entry : result.decided) numbers.push_back(entry.first.task->number);
+            });
+            if (!known) submitted.emplace_back(name, record.token);
+        } catch (const Killed&) {
+            return {};
+        } catch (const Error&) {
+            return {};
+        }
+        return numbers;
     }
 
     bool poll() {

@@ -1,0 +1,141 @@
+#include "policy/watch/bad_nodes.hpp"
+
+#include "policy/slurm/host_list.hpp"
+
+#include <set>
+
+namespace sfit {
+namespace {
+
+/// What an array's tasks have done on one node.
+struct NodeTally {
+    TaskRefs failures; ///< the quick ones
+    Instant first_failure = Instant::max();
+    Seconds longest_failure{0};
+    int others_failed = 0;
+    int completed = 0;
+    Instant last_completion;
+    std::vector<Instant> running_since;
+
+    int running_for(Seconds time, Instant now) const {
+        return static_cast<int>(
+            std::ranges::count_if(running_since, [&](Instant start) { return now - start > time; }));
+    }
+};
+
+std::optional<Seconds> quick_failure_of(const Task& task) {
+    return task.is<Failed>() ? std::get<Failed>(task.phase).failed_after : std::nullopt;
+}
+
+/// Also finds the latest moment that Slurm has told of, since this machine's clock may differ from Slurm's.
+std::map<std::string, NodeTally> tally_by_node(Watch& watch, const Queue& queue, Instant& latest) {
+    std::map<std::string, NodeTally> tallies;
+    for (Task& task : watch.tasks) {
+        latest = std::max(latest, task.last_end);
+        const QueuedJob* job = job_of(queue, watch, task);
+        if (job != nullptr && job->state == JobState::running) {
+            latest = std::max(latest, job->started);
+            tallies[job->host].running_since.push_back(job->started);
+        }
+        if (!task.ended() || task.nodes.empty()) continue;
+        NodeTally& tally = tallies[task.nodes];
+        // One that its owner has requeued is in the owner's hands.
+        if (const auto ran = quick_failure_of(task); ran && (job == nullptr || job->submitted == task.handled_submit)) {
+            tally.failures.push_back({&watch, &task});
+            tally.first_failure = std::min(tally.first_failure, task.last_end);
+            tally.longest_failure = std::max(tally.longest_failure, *ran);
+        } else if (task.is<Failed>()) {
+            ++tally.others_failed;
+        } else if (task.is<Completed>()) {
+            ++tally.completed;
+            tally.last_completion = std::max(tally.last_completion, task.last_end);
+        }
+    }
+    return tallies;
+}
+
+} // namespace
+
+Words excluded_nodes(const SubmissionRecord& record, Instant now) {
+    Words names;
+    for (const BadNode& node : record.bad_nodes)
+        if (now < node.until) names.push_back(node.name);
+    std::ranges::sort(names);
+    return names;
+}
+
+NodeNeeds needs_of(const SubmissionRecord& record, const Task& task) {
+    NodeNeeds needs{record.placement, task.limits.memory, record.node_choice};
+    if (!task.partition.empty()) needs.placement.partitions = task.partition;
+    needs.placement.cpus = std::max(needs.placement.cpus, task.cpus);
+    return needs;
+}
+
+Words suspects_among(const std::string& nodes, const Words& evidence) {
+    const Words all = hosts_in(nodes);
+    const Words named = types_named(join(evidence, " "), all);
+    return named.empty() ? all : named;
+}
+
+bool can_exclude(const Site& site, const SubmissionRecord& record, const Task& task, const Words& nodes, Instant now) {
+    NodeNeeds needs = needs_of(record, task);
+    needs.choice = after_move(needs.choice, task.gpu);
+    const Words required = hosts_in(needs.choice.required);
+    if (nodes.empty() || std::ranges::any_of(nodes, [&](const std::string& node) { return holds(required, node); }))
+        return false;
+    Words left = usable_nodes(site, needs);
+    const Words excluded = excluded_nodes(record, now);
+    const auto all = std::ssize(left);
+    std::erase_if(left, [&](const std::string& node) { return holds(nodes, node) || holds(excluded, node); });
+    return std::ssize(left) >= std::max(1, needs.placement.nodes) && 2 * std::ssize(left) >= all;
+}
+
+void exclude_nodes(SubmissionRecord& record, const Words& nodes, Instant now) {
+    std::erase_if(record.bad_nodes, [&](const BadNode& node) { return node.until <= now || holds(nodes, node.name); });
+    for (const std::string& name : nodes) record.bad_nodes.push_back({name, now + exclusion_span});
+}
+
+void clear_blame(Watch& watch, const Task& task) {
+    std::erase_if(watch.record.bad_nodes, [&](const BadNode& node) {
+        const auto was_cured = [&](const Task& other) {
+            return other.is<Completed>() && holds(other.blamed_nodes, node.name);
+        };
+        return holds(task.blamed_nodes, node.name) && std::ranges::none_of(watch.tasks, was_cured);
+    });
+}
+
+TaskRefs failures_on_bad_nodes(Watch& watch, const Queue& queue, Instant now) {
+    constexpr std::ptrdiff_t fewest_failures = 3;
+    const auto was_cancelled = [](const Task& task) { return task.no_retry.kind == StopReason::array_cancelled; };
+    if (std::ranges::none_of(watch.tasks, [](const Task& task) { return quick_failure_of(task).has_value(); }) ||
+        std::ranges::any_of(watch.tasks, was_cancelled))
+        return {};
+    Instant latest;
+    const auto tallies = tally_by_node(watch, queue, latest);
+    const auto lead = [&](const NodeTally& tally) {
+        return tally.completed + tally.running_for(quick_failure, latest) - tally.others_failed -
+               std::ssize(tally.failures);
+    };
+    std::ptrdiff_t total_lead = 0;
+    for (const auto& entry : tallies) total_lead += lead(entry.second);
+    const Words excluded = excluded_nodes(watch.record, now);
+    TaskRefs refs;
+    for (const auto& [node, tally] : tallies) {
+        const bool gets_on = tally.last_completion >= tally.first_failure ||
+                             tally.running_for(2 * tally.longest_failure + Seconds(1), latest) > 0;
+        const bool is_bad = std::ssize(tally.failures) >= fewest_failures && !gets_on && total_lead - lead(tally) > 0;
+        if (is_bad || holds(excluded, node)) refs.insert(refs.end(), tally.failures.begin(), tally.failures.end());
+    }
+    return refs;
+}
+
+std::string merged_exclusion(const std::string& present, const std::string& owners, const Words& added,
+                             const Words& wanted) {
+    const Words own = hosts_in(owners);
+    std::set<std::string> hosts(wanted.begin(), wanted.end());
+    for (std::string& host : hosts_in(present))
+        if (!holds(added, host) || holds(own, host)) hosts.insert(std::move(host));
+    return join({hosts.begin(), hosts.end()}, ",");
+}
+
+} // namespace sfit

@@ -1,0 +1,39 @@
+// Which nodes are to blame for a submission's failures, and whether it can do without them.
+#pragma once
+
+#include "policy/watch/job_matching.hpp"
+
+namespace sfit {
+
+/// A node is soon drained or mended, so the blame does not last.
+constexpr Seconds exclusion_span = std::chrono::hours(6);
+/// An attempt that fails so soon has hardly begun its work.
+constexpr Seconds quick_failure = Minutes(2);
+/// The summary of such a failure, once its node is blamed for it.
+constexpr std::string_view gathered_failure = "failed at once, like other tasks of its array";
+
+/// The nodes that the submission's tasks are kept off now, sorted.
+Words excluded_nodes(const SubmissionRecord& record, Instant now);
+
+/// What the task's next attempt needs of a node.
+NodeNeeds needs_of(const SubmissionRecord& record, const Task& task);
+
+/// Those of the attempt's nodes that the evidence names; all of them if it names none.
+Words suspects_among(const std::string& nodes, const Words& evidence);
+
+/// Whether enough nodes would be left for the task, and at least half of those that could run it.
+bool can_exclude(const Site& site, const SubmissionRecord& record, const Task& task, const Words& nodes, Instant now);
+
+/// Keeps the submission's tasks off the nodes.
+void exclude_nodes(SubmissionRecord& record, const Words& nodes, Instant now);
+/// Takes back the blame that this task put on nodes, unless another task has got on by leaving them.
+void clear_blame(Watch& watch, const Task& task);
+
+/// The tasks that failed quickly on a node where three or more have, and none gets on, while most do elsewhere.
+TaskRefs failures_on_bad_nodes(Watch& watch, const Queue& queue, Instant now);
+
+/// The host list that a job should exclude: what it has, less what sfit had added, and with what sfit wants.
+std::string merged_exclusion(const std::string& present, const std::string& owners, const Words& added,
+                             const Words& wanted);
+
+} // namespace sfit
