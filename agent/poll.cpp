@@ -134,18 +134,6 @@ PollResult poll_once(Store& store, const AgentServices& services) {
     return result;
 }
 
-void carry_out_retries(Store& store, const AgentServices& services) {
-    const Site site = stored_site(store);
-    GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
-    WatchedJobs jobs = load_watched_jobs(store, services, site);
-    look_again(jobs, cluster);
-    requeue_tasks(jobs, cluster, site);
-    resubmit_tasks(jobs, cluster, site);
-    for (const Watch& watch : jobs.watches) publish_successors(store, watch);
-    publish_retries(jobs);
-    update_dependents(jobs, cluster, site);
-}
-
 bool check_once(Store& store, const AgentServices& services) {
     drain_spool(store);
     Site site = stored_site(store);

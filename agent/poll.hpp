@@ -31,9 +31,6 @@ struct PollResult {
 /// the number of jobs. Each step does what is still to do, so a poll that is cut short is finished by the next.
 PollResult poll_once(Store& store, const AgentServices& services);
 
-/// Only the part of a poll that makes the retries at home which have been decided, and mends their children.
-void carry_out_retries(Store& store, const AgentServices& services);
-
 /// Only the part of a poll that undoes changes which keep a job from starting. Returns whether any is still pending.
 bool check_once(Store& store, const AgentServices& services);
 

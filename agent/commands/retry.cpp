@@ -5,7 +5,6 @@
 #include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
 #include "agent/output/reasons.hpp"
-#include "agent/poll.hpp"
 #include "agent/retry/by_hand.hpp"
 #include "agent/slurm/past_job.hpp"
 #include "agent/slurm/slurm_cluster.hpp"
@@ -138,8 +137,7 @@ class RetryCommand {
 public:
     RetryCommand(const RetryOptions& options, const Config& config, const StatePaths& paths)
         : options_(options), cluster_(paths.saved()), store_(open_with_site(paths, cluster_, config)),
-          site_(stored_site(*store_)), services_{cluster_, load_model(paths), load_signatures(), config,
-                                                 [](const std::string& /*line*/) {}} {}
+          site_(stored_site(*store_)), config_(config), model_(load_model(paths)) {}
 
     /// Returns whether the job runs again, by this command or an earlier one.
     bool retry(const std::string& text) {
@@ -156,15 +154,15 @@ private:
         const Queue queue = cluster_.queue();
         const TakenJob job = take_job(*store_, cluster_, site_, queue, text);
         WatchedJobs jobs{.store = *store_, .watches = {job.watch}, .now = now, .queue = queue};
-        OpenTrips trips{jobs, *services_.connections, services_.config};
-        RetryDecider decider{jobs, trips, site_, services_.model};
+        OpenTrips trips{jobs, connections_, config_};
+        RetryDecider decider{jobs, trips, site_, model_};
         Watch& watch = jobs.watches[0];
         const TaskRefs named = job.named_tasks(watch);
         ByHand result;
         try {
             store_->transact([&] {
-                result = retry_by_hand(decider, cluster_, services_.signatures, named,
-                                       limits_by_hand(options_, watch.record, site_));
+                result =
+                    retry_by_hand(decider, cluster_, signatures_, named, limits_by_hand(options_, watch.record, site_));
                 if (!result.unrecorded) require_exact(job, result);
                 if (result.unrecorded || result.decided.empty() || options_.dry_run) throw TakenBack{};
                 for (const TaskRef ref : named)
@@ -176,7 +174,7 @@ private:
         }
         tell_of_others(result, jobs);
         if (result.decided.empty()) return !result.under_way.empty();
-        if (decider.learned && !options_.dry_run) publish_snapshot(*store_, services_.model, services_.config);
+        if (decider.learned && !options_.dry_run) publish_snapshot(*store_, model_, config_);
         return carry_out(job, result, queue);
     }
 
@@ -203,7 +201,7 @@ private:
         Watch watch = *result.decided[0].first.watch;
         if (!options_.dry_run) {
             try {
-                carry_out_retries(*store_, services_);
+                carry_out_retries(*store_, cluster_, site_);
             } catch (const NoAnswer& error) {
                 warn(fmt::format("{}; the agent will finish the retry", error.what()));
             }
@@ -247,7 +245,10 @@ private:
     SlurmCluster cluster_;
     std::unique_ptr<Store> store_;
     Site site_;
-    AgentServices services_;
+    const Config& config_;
+    Model model_;
+    std::vector<Signature> signatures_ = load_signatures();
+    Connections connections_{cluster_};
 };
 
 } // namespace

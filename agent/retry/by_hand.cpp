@@ -1,6 +1,7 @@
 #include "agent/retry/by_hand.hpp"
 
 #include "agent/output/reasons.hpp"
+#include "agent/slurm/guarded_cluster.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "policy/watch/owner_actions.hpp"
 
@@ -145,6 +146,18 @@ private:
 ByHand retry_by_hand(RetryDecider& decider, Cluster& cluster, const std::vector<Signature>& signatures,
                      const TaskRefs& refs, const Resources& limits) {
     return HandRetry(decider, cluster, signatures).decide(refs, limits);
+}
+
+void carry_out_retries(Store& store, Cluster& cluster, const Site& site) {
+    GuardedCluster guarded(cluster, [&] { store.require_lease(); });
+    WatchedJobs jobs{store, load_open_watches(store), [&] { return cluster.now(); }};
+    for (Watch& watch : jobs.watches) complete_request(watch.record, site);
+    look_again(jobs, guarded);
+    requeue_tasks(jobs, guarded, site);
+    resubmit_tasks(jobs, guarded, site);
+    for (const Watch& watch : jobs.watches) publish_successors(store, watch);
+    publish_retries(jobs);
+    update_dependents(jobs, guarded, site);
 }
 
 } // namespace sfit

@@ -16,4 +16,7 @@ struct ByHand {
 ByHand retry_by_hand(RetryDecider& decider, Cluster& cluster, const std::vector<Signature>& signatures,
                      const TaskRefs& refs, const Resources& limits);
 
+/// The steps of a poll that make the retries at home which have been decided, and mend their children.
+void carry_out_retries(Store& store, Cluster& cluster, const Site& site);
+
 } // namespace sfit
