@@ -20,12 +20,16 @@ void give_up(WatchedJobs& jobs, const TaskRefs& refs, const std::string& why) {
 }
 
 void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
+    constexpr size_t most_kept = 20;
     jobs.store.transact([&] {
         add_successor(jobs.store, refs[0].watch->record.token, job_id, submitted);
         for (const TaskRef ref : refs) {
             Task& task = *ref.task;
             if (task.slurm_id == ref.watch->id_of(task) && task.id_lost_at == Instant{})
                 task.original_submit = std::max(task.handled_submit, task.first_submit);
+            else if (task.id_lost_at == Instant{})
+                task.replaced.push_back({task.slurm_id, std::max(task.handled_submit, task.first_submit)});
+            if (task.replaced.size() > most_kept) task.replaced.erase(task.replaced.begin());
             task.id_lost_at = {};
             task.appends = true;
             task.avoided = task.as<Resubmitting>().excluded;

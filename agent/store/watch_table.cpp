@@ -24,6 +24,7 @@ void fields(Completed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("step
 void fields(Failed& x, auto&& f) {
     fields(static_cast<Ended&>(x), f); f("may_migrate", x.may_migrate); f("failed_after", x.failed_after);
 }
+void fields(ReplacedJob& x, auto&& f) { f("id", x.id); f("submitted", x.submitted); }
 void fields(Task& x, auto&& f) {
     f("number", x.number); f("slurm_id", x.slurm_id); phase_fields("state", x.phase, f); f("attempt", x.attempt);
     f("first_submit", x.first_submit); f("seen", x.seen); f("handled_submit", x.handled_submit);
@@ -39,6 +40,7 @@ void fields(Task& x, auto&& f) {
     f("segment_time", x.segment_time); f("progress_seen", x.progress_seen); f("nodes", x.nodes);
     f("last_end", x.last_end); f("node_failure", x.node_failure); f("blamed_nodes", x.blamed_nodes);
     f("avoided", x.avoided); f("gpu", x.gpu); f("asked_for", x.asked_for); f("log_times", x.log_times);
+    f("replaced", x.replaced);
 }
 // clang-format on
 

@@ -65,10 +65,13 @@ std::optional<Instant> id_reused_at(const Queue& queue, const Task& task) {
 }
 
 bool original_was_requeued(const Queue& queue, const Watch& watch, const Task& task) {
-    const auto found = task.original_submit == Instant{} ? queue.end() : queue.find(watch.id_of(task));
-    if (found == queue.end() || found->first == task.slurm_id) return false;
-    const QueuedJob& job = found->second;
-    return job.restarts > 0 && job.submitted > task.original_submit && resembles(job, watch.record);
+    const auto was_requeued_since = [&](const ReplacedJob& old) {
+        const auto found = old.submitted == Instant{} || old.id == task.slurm_id ? queue.end() : queue.find(old.id);
+        return found != queue.end() && found->second.restarts > 0 && found->second.submitted > old.submitted &&
+               resembles(found->second, watch.record);
+    };
+    return was_requeued_since({watch.id_of(task), task.original_submit}) ||
+           std::ranges::any_of(task.replaced, was_requeued_since);
 }
 
 void match_attempts(std::vector<StoppedTask>& tasks, const std::vector<JobRecord>& records, bool numbers_logs) {

@@ -11,7 +11,7 @@ const QueuedJob* job_of(const Queue& queue, const Watch& watch, const Task& task
 /// When the queue's job with the task's id was submitted, if that is certainly another job.
 std::optional<Instant> id_reused_at(const Queue& queue, const Task& task);
 
-/// Whether the job that a new one has replaced has been requeued since.
+/// Whether a job that a new one has replaced has been requeued since.
 bool original_was_requeued(const Queue& queue, const Watch& watch, const Task& task);
 
 /// A task that is neither pending nor running.

@@ -73,6 +73,12 @@ struct StandIn {
     bool refused = false;
 };
 
+/// A new job of the task's that a still newer one has taken over from.
+struct ReplacedJob {
+    std::string id;
+    Instant submitted; ///< its last attempt
+};
+
 /// A watched job, or one task of a watched array. What only one phase needs is in that phase.
 struct Task {
     int number = -1; ///< its array index
@@ -85,10 +91,11 @@ struct Task {
     // Slurm reuses ids, and sets Submit anew at each requeue, so these tell jobs and attempts apart.
     Instant first_submit; ///< of the first attempt under slurm_id; by our own clock until `seen`
     bool seen = false;
-    Instant handled_submit;  ///< of the last attempt that has been decided on
-    Instant original_submit; ///< of the last attempt under its first id, once a new job has taken over
-    Instant id_lost_at;      ///< when slurm_id was given to another job
-    Instant first_failure;   ///< by the wrapper's clock
+    Instant handled_submit;            ///< of the last attempt that has been decided on
+    Instant original_submit;           ///< of the last attempt under its first id, once a new job has taken over
+    Instant id_lost_at;                ///< when slurm_id was given to another job
+    Instant first_failure;             ///< by the wrapper's clock
+    std::vector<ReplacedJob> replaced; ///< the latest few
 
     Resources limits;      ///< of the present attempt, or of the one decided
     Resources outgrown;    ///< of the failed attempt that the present one follows
