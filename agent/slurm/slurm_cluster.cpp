@@ -118,11 +118,18 @@ Reply SlurmCluster::requeue(const Words& ids, bool hold) {
 }
 
 Reply SlurmCluster::update(const Words& ids, const JobUpdate& update) {
-    return for_each_expression(ids, [&](const std::string& jobs) {
-        Words command = update.arguments();
-        command.insert(command.begin(), {"scontrol", "update", "JobId=" + jobs});
-        return command;
-    });
+    const auto send = [&](const JobUpdate& each) {
+        return for_each_expression(ids, [&](const std::string& jobs) {
+            Words command = each.arguments();
+            command.insert(command.begin(), {"scontrol", "update", "JobId=" + jobs});
+            return command;
+        });
+    };
+    // Slurm has spread the job's memory over more CPUs. If each then has the size that is now asked for, it sees no
+    // change, and adds the CPUs again.
+    if (update.cpus && update.memory && update.memory->form == MemoryForm::per_cpu && update.memory->size.count > 1)
+        send({.memory = MemoryLimit{MemoryForm::per_cpu, {update.memory->size.count - 1}}});
+    return send(update);
 }
 
 Reply SlurmCluster::release(const Words& ids) {

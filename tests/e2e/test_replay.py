@@ -22,11 +22,14 @@ def test_replay_compares_sfit_with_the_baselines(user):
     )
     assert set(result["baselines"]) == {"last_two", "percentile_90", "largest_share", "doubling", "raise_only"}
     assert result["sfit"]["failures_prevented"] == 1 and result["sfit"]["new_kills"] == 0
-    assert result["sfit"]["time_slack_removed"] > 0.3 and result["baselines"]["doubling"]["time_slack_removed"] == 0
+    assert result["sfit"]["time_slack_removed"] <= 0 and result["baselines"]["doubling"]["time_slack_removed"] == 0
     rows = list(csv.DictReader(user.read("d.csv").splitlines()))
     assert len({row["job_id"] for row in rows}) == 300
     assert [row["attempt"] for row in rows if row["job_id"] == "5"][:2] == ["1", "2"]
     assert "mean of the last two" in user.out("sfit", "replay", "log")
+    user.configure("hard_time_cuts = true")
+    result = json.loads(user.out("sfit", "replay", "log", "--mode", "fit", "--soft-limits", "--json"))
+    assert result["sfit"]["time_slack_removed"] > 0.1 and result["sfit"]["new_kills"] == 0
 
 
 def test_replay_and_train_use_the_users_own_history(user):
