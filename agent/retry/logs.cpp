@@ -65,7 +65,7 @@ LogFinder::LogFinder(WatchedJobs& jobs, Cluster& cluster, const Site& site, bool
 
 LogPatterns LogFinder::patterns_for(const StoppedTask& stopped, const std::string& directory,
                                     const PatternValues& values) const {
-    const LogPatterns recorded = patterns_of(stopped.ref.watch->record);
+    LogPatterns recorded = patterns_of(stopped.ref.watch->record);
     const auto found = stopped.queued != nullptr ? patterns_.find(stopped.queued->id) : patterns_.end();
     if (found == patterns_.end() || found->second.output.empty()) return recorded;
     // Where a job names no log, squeue prints a name with the wrong number for an array's task.

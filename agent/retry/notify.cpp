@@ -42,7 +42,7 @@ void Notifier::send_notices(WatchedJobs& jobs, const Words& command, const std::
     TaskRefs due = jobs.tasks_in<Completed, Failed, Cancelled, Forgotten>();
     std::erase_if(due, [](TaskRef ref) { return ref.task->is_done(); });
     if (command.empty()) return jobs.store.in_batches(due, strike_off);
-    std::ranges::stable_partition(due, [&](TaskRef ref) { return key_of(ref) == task_; });
+    std::stable_partition(due.begin(), due.end(), [&](TaskRef ref) { return key_of(ref) == task_; });
     for (const TaskRef ref : due) {
         if (std::exchange(task_, key_of(ref)) != key_of(ref) || !sending_.valid())
             sending_ = std::async(std::launch::async, notify, notice_of(command, cluster_name, *ref.watch, *ref.task));

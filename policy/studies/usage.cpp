@@ -135,7 +135,7 @@ private:
 
 /// With # for the numbers, and * for whatever else differs.
 std::string common_name(const std::string& so_far, const std::string& name) {
-    const std::string a = mask_digits(so_far);
+    std::string a = mask_digits(so_far);
     const std::string b = mask_digits(name);
     if (a == b) return a;
     const auto start = std::ranges::mismatch(a, b);

@@ -45,9 +45,7 @@ TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Que
         if (job != nullptr && job->live() && !job->unreadable && (task.is<Watching>() || task.ended()) &&
             (again || task.is<Watching, Forgotten>()))
             term.attempts.push_back(task.slurm_id);
-        else if (again && !job->has_ended())
-            term.repair = Repair::wait;
-        else if (task.ended())
+        else if (task.ended() && !(again && !job->has_ended()))
             return {Repair::never_satisfied};
         else
             term.repair = Repair::wait;
