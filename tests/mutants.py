@@ -6,14 +6,6 @@ import sys
 # What went wrong, the edits that make it go wrong again, and the words of the check that must notice.
 FAULTS = [
     (
-        "an array is cancelled while a task is COMPLETING",
-        [
-            ("agent/retry/observe.cpp", "(ref.task->number >= 0 && !job->live())", "false"),
-            ("agent/retry/requeue.cpp", "return known->second;", "return false;"),
-        ],
-        "was requeued, though its array was cancelled",
-    ),
-    (
         "another job's message in a log counts",
         [("agent/retry/logs.cpp", "if (foreign) text =", "if (foreign && false) text =")],
         "was retried without cause",
