@@ -1,4 +1,5 @@
 import fcntl
+import functools
 
 import pytest
 
@@ -23,49 +24,40 @@ def site(request):
     testbed.control("down")
 
 
-@pytest.fixture(scope="session")
-def forgetful_testbed():
-    """The one cluster whose controller soon forgets a job."""
-    with open(ROOT / "forgetful.lock", "w") as lock:
+@functools.cache
+def shared_testbed(name, conf="", profile=""):
+    """The one cluster of this name, which the first test to need it starts."""
+    with open(ROOT / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return Testbed("MinJobAge=2", name="forgetful")
+        return Testbed(conf, name=name, profile=profile)
 
 
-@pytest.fixture
-def forgetful(forgetful_testbed):
-    account = Account(forgetful_testbed)
+def account_on(testbed):
+    account = Account(testbed)
     yield account
     account.close()
 
 
-@pytest.fixture(scope="session")
-def two_node_testbed():
-    """The one cluster whose partition `both` has both nodes."""
-    with open(ROOT / "both.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return Testbed("PartitionName=both Nodes=n1,n2 MaxTime=10 DefMemPerCPU=100", name="both")
+@pytest.fixture
+def forgetful():
+    """Its controller soon forgets a job."""
+    yield from account_on(shared_testbed("forgetful", "MinJobAge=2"))
 
 
 @pytest.fixture
-def both(two_node_testbed):
-    account = Account(two_node_testbed)
-    yield account
-    account.close()
+def both():
+    """Its partition `both` has both nodes."""
+    yield from account_on(shared_testbed("both", "PartitionName=both Nodes=n1,n2 MaxTime=10 DefMemPerCPU=100"))
 
 
 @pytest.fixture(scope="session")
 def strict_testbed():
-    """The one cluster with the strict profile, which the first test to need it starts."""
-    with open(ROOT / "strict.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return Testbed(name="strict", profile="strict")
+    return shared_testbed("strict", profile="strict")
 
 
 @pytest.fixture
 def strict(strict_testbed):
-    account = Account(strict_testbed)
-    yield account
-    account.close()
+    yield from account_on(strict_testbed)
 
 
 @pytest.fixture
