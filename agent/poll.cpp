@@ -70,12 +70,6 @@ bool is_settled(const WatchedJobs& jobs, const JobIds& awaited) {
     });
 }
 
-WatchedJobs load_watched_jobs(Store& store, const AgentServices& services, const Site& site) {
-    WatchedJobs jobs{store, load_open_watches(store), [&] { return services.cluster.now(); }, services.log};
-    for (Watch& watch : jobs.watches) complete_request(watch.record, site);
-    return jobs;
-}
-
 } // namespace
 
 PollResult poll_once(Store& store, const AgentServices& services) {
@@ -98,7 +92,7 @@ PollResult poll_once(Store& store, const AgentServices& services) {
     result.min_job_age = site.min_job_age;
 
     GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
-    WatchedJobs jobs = load_watched_jobs(store, services, site);
+    WatchedJobs jobs = load_watched_jobs(store, cluster, site, services.log);
     OpenTrips trips{jobs, *services.connections, services.config};
     RetryDecider decider{jobs, trips, site, services.model};
     set_unreadable_aside(jobs);
@@ -138,7 +132,7 @@ bool check_once(Store& store, const AgentServices& services) {
     drain_spool(store);
     Site site = stored_site(store);
     GuardedCluster cluster(services.cluster, [&] { store.require_lease(); });
-    WatchedJobs jobs = load_watched_jobs(store, services, site);
+    WatchedJobs jobs = load_watched_jobs(store, cluster, site, services.log);
     look_again(jobs, cluster);
     withdraw_retries(jobs, cluster);
     const auto unstarted = check_starts(jobs, cluster, site);

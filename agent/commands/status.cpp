@@ -32,7 +32,7 @@ std::map<std::string, int> tally_of(const Watch& watch) {
 
 std::int64_t retries_of(const Watch& watch) {
     std::int64_t retries = 0;
-    for (const Task& task : watch.tasks) retries += task.attempt - 1 - task.segments;
+    for (const Task& task : watch.tasks) retries += task.attempt - 1 - task.segments - task.earlier_segments;
     return retries;
 }
 

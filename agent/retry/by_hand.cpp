@@ -150,8 +150,7 @@ ByHand retry_by_hand(RetryDecider& decider, Cluster& cluster, const std::vector<
 
 void carry_out_retries(Store& store, Cluster& cluster, const Site& site) {
     GuardedCluster guarded(cluster, [&] { store.require_lease(); });
-    WatchedJobs jobs{store, load_open_watches(store), [&] { return cluster.now(); }};
-    for (Watch& watch : jobs.watches) complete_request(watch.record, site);
+    WatchedJobs jobs = load_watched_jobs(store, guarded, site, [](const std::string& /*line*/) {});
     look_again(jobs, guarded);
     requeue_tasks(jobs, guarded, site);
     resubmit_tasks(jobs, guarded, site);

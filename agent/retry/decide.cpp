@@ -195,15 +195,20 @@ void Failures::decide_by_hand(const EndedAttempt& failure, const Resources& limi
     }
 }
 
+void store_runs(RetryDecider& decider, const std::vector<EndedAttempt>& attempts) {
+    Store& store = decider.jobs.store;
+    store.in_batches(attempts, [&](const EndedAttempt& attempt) {
+        if (attempt.ran)
+            decider.learned |=
+                store_run(store, attempt.run, {.token = attempt.ref.watch->record.token, .diagnosed = true});
+    });
+}
+
 } // namespace
 
 void RetryDecider::on_attempts_ended(const std::vector<EndedAttempt>& attempts) {
     if (attempts.empty()) return;
-    jobs.store.in_batches(attempts, [&](const EndedAttempt& attempt) {
-        if (attempt.ran)
-            learned |=
-                store_run(jobs.store, attempt.run, {.token = attempt.ref.watch->record.token, .diagnosed = true});
-    });
+    store_runs(*this, attempts);
     Failures failures(*this);
     jobs.store.in_batches(attempts, [&](const EndedAttempt& attempt) {
         const auto& [ref, queued, run, diagnosis, ran, target, undelivered, progressed] = attempt;
@@ -230,10 +235,7 @@ void RetryDecider::on_attempts_ended(const std::vector<EndedAttempt>& attempts) 
 void RetryDecider::decide(const EndedAttempt& failure) { Failures(*this).decide(failure); }
 
 void RetryDecider::decide_by_hand(const std::vector<EndedAttempt>& attempts, const Resources& limits) {
-    for (const EndedAttempt& attempt : attempts)
-        if (attempt.ran)
-            learned |=
-                store_run(jobs.store, attempt.run, {.token = attempt.ref.watch->record.token, .diagnosed = true});
+    store_runs(*this, attempts);
     Failures failures(*this);
     for (const EndedAttempt& attempt : attempts) {
         attempt.ref.task->limits = attempt.run.granted;

@@ -61,6 +61,12 @@ void note_lost_ids(WatchedJobs& jobs, Watch& watch) {
 
 } // namespace
 
+WatchedJobs load_watched_jobs(Store& store, Cluster& cluster, const Site& site, const Log& log) {
+    WatchedJobs jobs{store, load_open_watches(store), [&cluster] { return cluster.now(); }, log};
+    for (Watch& watch : jobs.watches) complete_request(watch.record, site);
+    return jobs;
+}
+
 void forbid_retry(WatchedJobs& jobs, TaskRef ref, const StopReason& why) {
     const StopReason& known = ref.task->no_retry;
     if (ref.task->ended() || (known && (known.withdraws_retry() || !why.withdraws_retry()))) return;

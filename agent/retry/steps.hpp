@@ -9,6 +9,9 @@
 
 namespace sfit {
 
+/// The open watches, with the cluster's clock. The queue is yet to be read.
+WatchedJobs load_watched_jobs(Store& store, Cluster& cluster, const Site& site, const Log& log);
+
 /// Learns from the queue what takes no accounting: ids that sbatch did not print or that Slurm has given out again,
 /// submit times, and children that deal with a job's failure.
 void note_queue(WatchedJobs& jobs);

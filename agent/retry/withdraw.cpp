@@ -17,7 +17,7 @@ TaskRefs tasks_with_retries(WatchedJobs& jobs) {
 }
 
 /// From the history and from the spool, which a poll must not drain once it has loaded its tasks.
-Resubmissions submissions_like(Store& store, const TaskRefs& refs) {
+Resubmissions submissions_like(const WatchedJobs& jobs, const TaskRefs& refs) {
     Resubmissions like;
     if (refs.empty()) return like;
     Instant since = Instant::max();
@@ -33,15 +33,15 @@ Resubmissions submissions_like(Store& store, const TaskRefs& refs) {
         const bool related = keys.contains(record.job.identity.invocation) || keys.contains(record.command);
         if (related && names.contains(record.job.identity.name) && !record.directory.empty()) like.add(record);
     };
-    visit_submissions(store, since, names, add);
-    std::ranges::for_each(spooled_records(store.paths()), add);
+    visit_submissions(jobs.store, since, names, jobs.watches, add);
+    std::ranges::for_each(spooled_records(jobs.store.paths()), add);
     return like;
 }
 
 } // namespace
 
 std::vector<std::pair<TaskRef, StopReason>> owners_objections(const WatchedJobs& jobs, const TaskRefs& refs) {
-    const Resubmissions like = submissions_like(jobs.store, refs);
+    const Resubmissions like = submissions_like(jobs, refs);
     std::map<std::string, bool> gone;
     std::vector<std::pair<TaskRef, StopReason>> forbidden;
     for (const TaskRef ref : refs) {
@@ -95,7 +95,7 @@ void withdraw_retries(WatchedJobs& jobs, Cluster& cluster) {
 void publish_retries(WatchedJobs& jobs) {
     TaskRefs refs = tasks_with_retries(jobs);
     std::erase_if(refs, [](TaskRef ref) { return ref.task->attempt == 1; });
-    const Resubmissions like = submissions_like(jobs.store, refs);
+    const Resubmissions like = submissions_like(jobs, refs);
     std::map<std::pair<const Watch*, bool>, RetryUnderWay> grouped;
     for (const TaskRef ref : refs) {
         const SubmissionRecord& record = ref.watch->record;

@@ -40,7 +40,7 @@ void fields(Task& x, auto&& f) {
     f("segment_time", x.segment_time); f("progress_seen", x.progress_seen); f("nodes", x.nodes);
     f("last_end", x.last_end); f("node_failure", x.node_failure); f("blamed_nodes", x.blamed_nodes);
     f("avoided", x.avoided); f("gpu", x.gpu); f("asked_for", x.asked_for); f("log_times", x.log_times);
-    f("replaced", x.replaced);
+    f("replaced", x.replaced); f("earlier_segments", x.earlier_segments);
 }
 // clang-format on
 
@@ -152,10 +152,18 @@ std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string&
 }
 
 void visit_submissions(Store& store, Instant since, const std::set<std::string>& names,
-                       const std::function<void(const SubmissionRecord&)>& visit) {
-    Query rows = store.database().query("SELECT name, token, record FROM submissions WHERE submitted >= ?", since);
-    while (rows.next())
-        if (const auto record = names.contains(rows.text()) ? read_record(store, rows) : std::nullopt) visit(*record);
+                       const std::vector<Watch>& loaded, const std::function<void(const SubmissionRecord&)>& visit) {
+    std::unordered_map<std::string_view, const SubmissionRecord*> by_token;
+    for (const Watch& watch : loaded) by_token[watch.record.token] = &watch.record;
+    for (Query rows =
+             store.database().query("SELECT name, token, token, record FROM submissions WHERE submitted >= ?", since);
+         rows.next();) {
+        if (!names.contains(rows.text())) continue;
+        if (const auto known = by_token.find(rows.text()); known != by_token.end())
+            visit(*known->second);
+        else if (const auto record = read_record(store, rows))
+            visit(*record);
+    }
 }
 
 std::vector<SubmissionRecord> submissions_with_cuts(Store& store) {

@@ -33,8 +33,9 @@ std::optional<Match> find_submission(Store& store, std::string_view job_id, Inst
 /// An unwatched submission whose id sbatch did not print, by name and moment.
 std::optional<SubmissionRecord> find_unnumbered(Store& store, const std::string& name, Instant submitted);
 std::optional<Instant> earliest_submission(Store& store);
+/// The records of the `loaded` watches are not read again.
 void visit_submissions(Store& store, Instant since, const std::set<std::string>& names,
-                       const std::function<void(const SubmissionRecord&)>& visit);
+                       const std::vector<Watch>& loaded, const std::function<void(const SubmissionRecord&)>& visit);
 /// Those whose cut still counts as in flight.
 std::vector<SubmissionRecord> submissions_with_cuts(Store& store);
 void note_cut_ended(Store& store, const std::string& token);

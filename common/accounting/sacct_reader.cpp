@@ -182,7 +182,7 @@ void SacctReader::read_common(Row& row) {
     row.allocated_memory = tres_memory(table, Column::allocated_tres, {1});
     if (const auto cpu = tres_value(table.cell(Column::usage), "cpu"); contains(cpu, ":"))
         row.sampled_cpu_time = parse_duration(cpu.substr(0, cpu.find('.')));
-    row.node_list = table.cell(Column::node_list);
+    if (const auto nodes = table.cell(Column::node_list); !nodes.starts_with("None assig")) row.node_list = nodes;
 }
 
 JobRecord SacctReader::read_job(std::string_view id) {

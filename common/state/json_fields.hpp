@@ -12,10 +12,24 @@
 
 namespace sfit {
 
+/// Such members are left out, which halves the time that a record takes. So none may have another default.
+template <typename T> bool is_blank(const T& value) {
+    if constexpr (requires { value.has_value(); })
+        return !value;
+    else if constexpr (std::is_same_v<T, Instant>)
+        return value == Instant{};
+    else if constexpr (requires { value.clear(); })
+        return value.empty();
+    else
+        return false;
+}
+
 template <typename T> nlohmann::json json_of(const T& value) {
     if constexpr (HasFields<T>) {
         auto object = nlohmann::json::object();
-        fields(const_cast<T&>(value), [&](const char* name, const auto& member) { object[name] = json_of(member); });
+        fields(const_cast<T&>(value), [&](const char* name, const auto& member) {
+            if (!is_blank(member)) object[name] = json_of(member);
+        });
         return object;
     } else if constexpr (requires { value.has_value(); }) {
         return value ? json_of(*value) : nlohmann::json();

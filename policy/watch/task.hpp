@@ -115,6 +115,7 @@ struct Task {
     bool cannot_hold = false;    ///< the site refuses to release a job
 
     int segments = 0;
+    int earlier_segments = 0; ///< before the last `sfit retry`
     Seconds segment_time{0};
     std::uint64_t progress_seen = 0; ///< the fingerprint of its progress path, at the end of its last segment
 

@@ -3,6 +3,7 @@
 #include "policy/slurm/task_set.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace sfit {
 
@@ -24,7 +25,7 @@ void Task::reopen() {
     uncounted = attempt - 1;
     retry_core_hours = 0;
     segment_time = Seconds(0);
-    segments = 0;
+    earlier_segments += std::exchange(segments, 0);
     no_retry = {};
     node_failure.clear();
     target.clear();

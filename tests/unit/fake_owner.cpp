@@ -1,5 +1,6 @@
 // What the owner of the fake cluster's jobs can do to them.
 #include "tests/unit/fake_cluster.hpp"
+#include <utility>
 
 namespace sfit::test {
 

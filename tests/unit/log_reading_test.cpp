@@ -1,5 +1,6 @@
 #include "agent/accounting/line_reader.hpp"
 #include "agent/accounting/saved_log.hpp"
+#include "common/accounting/sacct_reader.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>
@@ -105,6 +106,14 @@ TEST_CASE("SWF memory is per processor, and a run at its limit is a timeout unle
     const std::string log = "; UnixStartTime: 1000\n1 20 5 600 4 -1 2048 4 600 4096 1 7 1 3 1 -1 -1 -1\n";
     CHECK(read_log(log).jobs == "1 3 timeout 600s/600s 8M/16M at 1020;");
     CHECK(read_log(log, true).jobs == "1 3 completed 600s/600s 8M/16M at 1020;");
+}
+
+TEST_CASE("a job that never started ran on no node") {
+    const auto jobs = read_sacct_text("JobID|State|Elapsed|NodeList\n7|CANCELLED by 1|00:00:00|None assigned\n"
+                                      "8|FAILED|00:00:01|n[1-2]\n");
+    REQUIRE(jobs.size() == 2);
+    CHECK(jobs[0].node_list.empty());
+    CHECK(jobs[1].node_list == "n[1-2]");
 }
 
 } // namespace sfit::test
