@@ -88,8 +88,8 @@ private:
             ->check(CLI::IsMember({"advise", "protect", "fit"}))
             ->excludes(undo);
         setup->add_flag("--retry", setup_.retry, "Opt every job in to retries")->excludes(undo);
-        setup->add_option("--hook", setup_.hook, "How sbatch is caught; by default, an alias")
-            ->check(CLI::IsMember({"alias", "link", "none"}))
+        setup->add_option("--hook", setup_.hook, "How sbatch is caught; by default, a link on PATH")
+            ->check(CLI::IsMember({"link", "alias", "none"}))
             ->excludes(undo);
         setup->add_option("--shell", setup_.shell, "By default, your login shell")
             ->check(CLI::IsMember({"bash", "zsh", "fish", "tcsh"}))
@@ -243,14 +243,16 @@ private:
         agent->add_flag("--check", agent_.check)->group("");
         agent->add_flag("--sentinel", agent_.sentinel)->group("");
 
-        auto* status = command("status", "List watched jobs and the agent's heartbeat", "sfit status --json",
+        auto* status = command("status", "List your recent jobs, with those that need attention first", "sfit status",
                                [this] { return status_command(status_); });
-        status->add_flag("--json", status_.json, "Print JSON");
-        status->add_flag("--all", status_.all, "Include jobs that ended more than two days ago");
+        status->add_flag("--json", status_.json, "Print the watched jobs as JSON");
+        status->add_flag("--all", status_.all, "Go back 30 days, and give each job a line");
 
-        command("why", "Show what happened to one job, and why", "sfit why 1234", [this] { return why_command(job_); })
-            ->add_option("JOB", job_, "A job id, such as 1234 or 1234_7")
-            ->required();
+        auto* why = command("why", "Explain a job: why it failed or waits, and what to do", "sfit why align",
+                            [this] { return why_command(why_); });
+        why->add_option("JOB", why_.job,
+                        "A job's name, or an id such as 1234 or 1234_7; by default, the latest failure");
+        why->add_flag("--verbose", why_.verbose, "Also show the costs that were weighed for each retry");
         command("forget", "Withdraw jobs from retry", "sfit forget 1234", [this] { return forget_command(jobs_); })
             ->add_option("JOB", jobs_, "Job ids, such as 1234 or 1234_7")
             ->required();
@@ -261,7 +263,8 @@ private:
                                 "sfit migrate 1234 --dry-run", [this] { return migrate_command(migrate_); });
         migrate->add_option("JOB", migrate_.job, "A job id, such as 1234 or 1234_7")->required();
         migrate->add_option("--to", migrate_.target, "The target; by default, the cheapest");
-        migrate->add_flag("--dry-run", migrate_.dry_run, "Only show each target's quote, or why it declines");
+        migrate->add_flag("--dry-run", migrate_.dry_run,
+                          "Only show each target's quote, or why it cannot take the job");
 
         command("targets", "Check that each cloud target can be used", "sfit targets", [this] {
             return targets_command(json_);
@@ -285,7 +288,7 @@ private:
     SimulateOptions simulate_;
     std::string shell_;
     bool json_ = false;
-    std::string job_;
+    WhyOptions why_;
     Words jobs_;
 };
 

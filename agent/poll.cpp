@@ -53,7 +53,8 @@ void close_finished_watches(WatchedJobs& jobs, const JobIds& waiting, const JobI
 void set_unreadable_aside(WatchedJobs& jobs) {
     for (const TaskRef ref : jobs.tasks_in<Away>())
         if (jobs.store.unreadable.contains(ref.task->trip))
-            jobs.transition(ref, Forgotten{{"the record of its trip is damaged; look for it on " + ref.task->target}});
+            jobs.transition(ref,
+                            Forgotten{{"the record of its migration is damaged; look for it on " + ref.task->target}});
     close_unreadable(jobs.store);
 }
 
@@ -116,7 +117,7 @@ PollResult poll_once(Store& store, const AgentServices& services) {
         for (const Watch& watch : jobs.watches) publish_successors(store, watch);
         publish_retries(jobs);
         const auto waiting = update_dependents(jobs, cluster, site);
-        services.notifier->send_notices(jobs, services.config.notify, site.cluster,
+        services.notifier->send_notices(jobs, services.config, site.cluster,
                                         Seconds(services.connections->waits_for_calls() ? 60 : 3));
         const JobIds awaited = awaited_parents(jobs.queue);
         close_finished_watches(jobs, waiting, awaited, unstarted);

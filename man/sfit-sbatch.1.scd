@@ -14,16 +14,34 @@ sfit-sbatch - submit a Slurm job with its memory and time limits corrected
 forecasts the job's need from your past jobs, adds options that correct its
 limits, and runs the real sbatch. The script is never edited.
 
-*sfit setup* puts it before sbatch: as an alias, or as a link named *sbatch*
-early on PATH, which scripts see too. It runs the next sbatch on PATH, which may
+*sfit setup* puts it before sbatch: as a link named *sbatch* early on PATH,
+which scripts see too, or as an alias. It runs the next sbatch on PATH, which may
 be your site's own wrapper. That one's prompts, the order of its output and Ctrl-C
 work as they do without sfit.
 
-Standard output, the exit status and error messages are sbatch's. Its own notes
-go to standard error, and only if that is a terminal: one line on what changed
-and why, and a warning for each directive that sbatch will silently ignore. It also
-warns of a likely failure that no limit will fix, and of cores that will sit idle
-or be too few; it never changes those.
+Standard output, the exit status and error messages are sbatch's.
+
+# NOTES
+
+Its own notes go to standard error, and only if that is a terminal. One line says what changed and
+why. A note that was due on the same terminal within the last 15 seconds is left out, so a loop shows
+each once. No note keeps a job from being submitted.
+
+It warns of a job that is sure to fail, as far as the login node can tell:
+
+- Its log folder cannot be written to, or does not exist. Slurm makes a missing one from 23.02 on.
+- The folder of *--chdir* does not exist. Neither folder is checked for a job with a dependency, whose
+  parent may make it.
+- The interpreter on the script's first line is missing.
+- It asks for more time, memory, CPUs, nodes or GPUs than any of its partitions and limits allow.
+
+It also warns of each directive that sbatch will silently ignore, of a likely failure that no limit will
+fix, and of cores that will sit idle or be too few.
+
+After sbatch's output, one line tells of your batch jobs that have failed in the last three days, however
+they were submitted. Each is told of once. A watched job is named only when the agent gives up on it, and a
+workflow manager's never is. For this the wrapper asks *sacct*(1), at most every two seconds and for 3% of a
+loop's time. If no answer comes in a second, it goes by the last sync, and does not ask for a minute.
 
 # MODES
 
@@ -138,13 +156,25 @@ In the shell that *salloc*(1) starts on a login node, the agent is started as us
 script or a job step, Slurm would end it with the job. There, unless an agent is already
 running, the wrapper submits a sentinel job to do its work; see *sentinel* in *sfit.toml*(5).
 
+# WORKFLOW MANAGERS
+
+By default a manager's jobs are left alone. With *workflow_managers = "raise"* in *sfit.toml*(5), those of
+Snakemake, Nextflow and Cromwell are given more memory or time. sfit learns them by the name of their rule,
+process or call, so rules of one name in two workflows count as one. The manager must find the wrapper, so
+it needs the link and not the alias.
+
+Such a job is never cut, and never retried by sfit. Let the manager retry, with Snakemake's *--retries* or
+Nextflow's *errorStrategy 'retry'*: that try gets more, and so do the later samples. Before such a try the
+wrapper waits up to ten seconds for accounting to record the failure. It prints no note unless standard error
+is a terminal. A size that the rule passes to its program, such as a Java heap, stays as it is.
+
 # WHAT IT LEAVES ALONE
 
 The wrapper stands aside, and passes the submission to sbatch unchanged, for:
 
 - jobs of Snakemake, Nextflow, submitit, dask-jobqueue, Parsl, Cromwell, Toil,
   clustermq, batchtools, AiiDA, Canu, JupyterHub and Open OnDemand, which look after
-  their own; *sfit.toml*(5) says how to add others;
+  their own, unless they are to be raised as above; *sfit.toml*(5) says how to add others;
 - heterogeneous jobs, and those with *--clusters*, *--test-only*, *--uid*,
   *--external* or *--export-file*;
 - an option that Slurm 20.11 to 26.05 does not have, such as a plugin's, unless it is

@@ -23,8 +23,10 @@ or below your request. A job is _watched_ if it has opted in to retries.
 ## sfit setup [--yes] [--mode MODE] [--retry] [--hook HOOK] [--shell SHELL] [--undo]
 
 Find sbatch, learn your past jobs, show what each mode would have done to them, and
-ask what to write: the mode and retries to the config, and an *alias* or a *link* on
-PATH (or *none*) to the start-up file of bash, zsh, fish or tcsh. *--yes* asks nothing.
+ask what to write: the mode and retries to the config, and a hook to the start-up file of
+bash, zsh, fish or tcsh. The hook is a *link* named sbatch on PATH, which covers your scripts and
+pipelines too; or an *alias*, for only what you type; or *none*. *--yes* asks nothing, and takes
+the link. It ends with one thing that sfit would have done for a job of yours.
 
 *--undo* takes all of it back, and leaves what you have written yourself. It keeps
 the history if you had one before, or have submitted jobs through sfit since.
@@ -33,7 +35,7 @@ the history if you had one before, or have submitted jobs through sfit since.
 
 Check the settings, sbatch, accounting, memory sampling, the page cache, requeueing,
 MinJobAge, the state folder and the agent, and say how to mend each fault. It also
-lists how often, and why, the wrapper stood aside, and the jobs of the last two days
+lists how often, and why, the wrapper left a submission alone, and the jobs of the last two days
 that opted in to retries and will not get them. It exits with 1 on a fault.
 
 ## sfit retry JOB... [--mem SIZE] [--time TIME] [--dry-run]
@@ -175,20 +177,36 @@ Watch in the foreground until nothing is left to watch. *--once* polls once.
 
 ## sfit status [--json] [--all]
 
-Show the agent's heartbeat and the watched jobs: those unfinished or ended in the
-last two days, or with *--all* every one. A job's *state* is *watching*, *retrying*,
+List your jobs that are in the queue or have ended in the last three days, however they were
+submitted. It asks Slurm each time. An array has one line with its counts, and a job's retries
+share its line. The page fits the terminal, or 80 columns in a pipe, where it has no colour.
+
+First come the jobs that need attention, each with its cause and the command that mends it. Those are
+the jobs that have failed and that you have not submitted again, that are _blocked_ (they cannot start
+unless somebody acts), or that completed with a step killed for memory. In a list of more than 20, jobs
+that are named alike and fared alike share a line. *--all* gives each its own, and goes back 30 days.
+
+*--json* asks Slurm nothing, and so is cheap to poll. Its *jobs* are the watched ones: those unfinished or
+ended in the last two days, or with *--all* every one. A job's *state* is *watching*, *retrying*,
 *away* (on a remote *target*), *completed*, *failed*, *cancelled* or *forgotten*. *segments*
-counts the times that it has resumed, which *retries* leaves out. *cloud*
-has the month's *budget*, and what is *spent* and *reserved*. The JSON also counts,
-under *stood_aside*, each reason for which the wrapper did. *not_retried* lists the
+counts the times that it has resumed, which *retries* leaves out. *agent* has the agent's
+*heartbeat*. *cloud* has the month's *budget*, and what is *spent* and *reserved*. *stood_aside*
+counts each reason for which the wrapper left a submission alone. *not_retried* lists the
 jobs that opted in and will not get every retry, each with its *no_retry*.
 
-## sfit why JOB
+## sfit why [JOB] [--verbose]
 
-Show what happened to a job (*123*) or an array task (*123_4*). That is what changed
-at submission and whether it was put back, how each attempt ended and on what
-evidence, the options that were weighed, and why the agent stopped. Tasks to which the same
-thing happened share a line, which has the time of the first.
+Explain a job (*123*), an array task (*123_4*), or the latest job of a name. Without _JOB_, it is the job
+that failed last. Names and failures are looked for in the last 30 days. The job need not have
+been submitted through sfit.
+
+The answer comes first: how the job ended, or why it waits and whether it can ever start, and what to do.
+For a failure, the last lines of its log follow, with the last few that speak of an error. A log that
+another job may have written since is not shown.
+
+Then comes what sfit did: what changed at submission and whether it was put back, how each attempt ended
+and on what evidence, and why the agent stopped. Tasks to which the same thing happened share a line, which
+has the time of the first. *--verbose* adds the costs that were weighed for each retry, and leaves no task out.
 
 ## sfit forget JOB...
 
@@ -201,7 +219,7 @@ since *scancel* leaves no trace on one.
 Move a watched job to the cloud target NAME, or else to the cheapest. It must
 be pending, or have been given up on for lack of memory or time in the last week.
 It needs no *#SFIT cloud*, but keeps within the budget. *--dry-run* only shows each
-target's quote, or its reason to decline.
+target's quote, or its reason for not taking the job.
 
 ## sfit targets [--json]
 
@@ -309,6 +327,14 @@ submitted again if its script uses *SLURM_ARRAY_JOB_ID*, which would change.
 and may name the job's first id. If the agent gives up, they end as they would have
 without it. Submit them through the wrapper: that keeps a site with
 kill_invalid_depend from cancelling them at the first failure.
+
+# MAIL
+
+With *mail* in *sfit.toml*(5), the agent sends a message when a job that it has retried completes, and when it
+gives up on one. An array gets one message, once all of its tasks have ended.
+
+Slurm's own *--mail-type=FAIL* knows nothing of retries. It reports each failed attempt as a failed job, and
+sends nothing when the retry completes, unless you ask for *END* too. With sfit's mail you can do without it.
 
 # KEEPING THE AGENT ALIVE
 

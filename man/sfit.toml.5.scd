@@ -35,6 +35,10 @@ nested 16 deep, and a key may have 200 bytes.
 	partitions are tiered by it. Otherwise a cut is only offered, as *--time-min*;
 	see *sfit-sbatch*(1).
 
+*workflow_managers* = "ignore"
+	With *"raise"*, the jobs of workflow managers are given more memory or time where their
+	rule has needed it; see *sfit-sbatch*(1).
+
 *fail_first* = false (*#SFIT fail_first*), *fail_first_nice* = 100
 	Give jobs that are likely to fail a head start, so that you learn of it early:
 	your other jobs get this *--nice*, unless they state their own. That puts them
@@ -187,6 +191,11 @@ roles take the *aws* client, 2.9 or later):
 
 ## [agent]
 
+*mail* = ""
+	One address, to which the agent sends a message for each job that it rescues or gives up on;
+	see *sfit*(1). It uses *sendmail* or else *mail* from PATH, or else _/usr/sbin/sendmail_, and
+	gives that 20 seconds. If that fails, *sfit why* says so, and it is not tried again.
+
 *notify* = []
 	A command and its arguments, run without a shell when a retried job completes
 	and when the agent gives up on one. Two more arguments follow: *rescue* or
@@ -256,6 +265,10 @@ job_name = ["flow.*", "flowjob-[0-9]*"]
 Each has a *name* and at least one mark, and any mark is enough. *job_name*, *comment*,
 *script* (its path) and *output* take shell patterns. *text* is looked for in the script,
 and *variable* in the environment. Each takes one value or a list.
+
+A manager's jobs can be raised only if it has a *rule*, which says where a job has the name of its
+step: *rule = "flow.{}.job"*. The name is what stands in place of the *{}* in the job's name, comment,
+output or script, each of which starts and ends with a line break. Of a list, the first that fits counts.
 
 # SEE ALSO
 

@@ -3,7 +3,6 @@
 #include "common/os/system.hpp"
 #include "policy/slurm/dependency.hpp"
 #include "wrapper/identity.hpp"
-#include "wrapper/managers.hpp"
 #include "wrapper/script_habits.hpp"
 #include "wrapper/sentinel.hpp"
 
@@ -20,7 +19,7 @@ std::string first_given(const Submission& submission, std::initializer_list<std:
 
 } // namespace
 
-std::optional<StandAside> reason_to_stand_aside(const Submission& submission, const Words& environment) {
+std::optional<StandAside> reason_to_stand_aside(const Submission& submission) {
     if (submission.has("test-only")) return StandAside{reason::no_submission, "it is only a test"};
     if (submission.command_line.heterogeneous || submission.header.heterogeneous)
         return StandAside{reason::heterogeneous, "it is a heterogeneous job"};
@@ -29,8 +28,6 @@ std::optional<StandAside> reason_to_stand_aside(const Submission& submission, co
     if (auto given = first_given(submission, {"uid", "external", "export-file"}); !given.empty())
         return StandAside{reason::special_job, std::move(given)};
     if (submission.job_name() == sentinel_name) return StandAside{reason::no_submission, "it is sfit's own job"};
-    if (const auto manager = manager_of(load_managers(), submission, environment); !manager.empty())
-        return StandAside{reason::workflow_manager, manager + " manages this job"};
     return std::nullopt;
 }
 

@@ -8,7 +8,7 @@
 namespace sfit {
 
 /// Why the whole submission is to be left alone, if it is. An Error if a managers.toml has a mistake.
-std::optional<StandAside> reason_to_stand_aside(const Submission& submission, const Words& environment);
+std::optional<StandAside> reason_to_stand_aside(const Submission& submission);
 
 /// What in the options and the script bears on retries.
 std::vector<Obstacle> obstacles_in(const Submission& submission, bool resumes = false);

@@ -5,21 +5,10 @@
 #include "common/os/programs.hpp"
 #include "common/os/system.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 namespace sfit {
 namespace {
-
-/// Of the processes that try at once, one gets the turn; the next comes after `interval`, or once the file is gone.
-bool take_turn(const std::string& path, Seconds interval) {
-    if (const auto last = modified_at(path)) {
-        if (std::chrono::abs(file_clock(folder_of(path)) - *last) < interval || std::remove(path.c_str()) != 0)
-            return false;
-    }
-    const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    return file || errno != EEXIST;
-}
 
 void start_sync_if_due(const StatePaths& paths, Seconds interval) {
     if (!inside_job() && take_turn(paths.last_sync(), interval))

@@ -62,7 +62,9 @@ private:
         StandAside failure{reason::too_slow, "its files did not answer in time"};
         try {
             start_planning(aside, submits ? arguments_ : Words{});
-            if (auto plan = patience_.spend_on(*planning_)) {
+            auto plan = patience_.spend_on(*planning_);
+            if (!plan && *is_waiting_) plan = planning_->wait(grace_for_retry);
+            if (plan) {
                 plan_ = std::move(*plan);
                 return;
             }
@@ -74,13 +76,14 @@ private:
     }
 
     void start_planning(const std::optional<StandAside>& aside, const Words& arguments) {
-        planning_.emplace(
-            [aside, submission = submission_, opening = source_.opening(), opted_in = opted_in_, arguments] {
-                Plan plan = start_plan(submission ? submission->header.sfit : guess_sfit_lines(opening, arguments));
-                *opted_in = plan.record.opted_in;
-                return aside ? plan_to_stand_aside(std::move(plan), *aside, nullptr)
-                             : complete_plan(std::move(plan), *submission, environment());
-            });
+        planning_.emplace([aside, submission = submission_, opening = source_.opening(), opted_in = opted_in_,
+                           is_waiting = is_waiting_, arguments] {
+            Plan plan = start_plan(submission ? submission->header.sfit : guess_sfit_lines(opening, arguments));
+            *opted_in = plan.record.opted_in;
+            plan.is_waiting = is_waiting;
+            return aside ? plan_to_stand_aside(std::move(plan), *aside, nullptr)
+                         : complete_plan(std::move(plan), *submission, environment());
+        });
     }
 
     bool plan_is_late() const { return planning_ && planning_->pending(); }
@@ -159,6 +162,7 @@ private:
         if (plan_is_late() && is_of_interest()) take_late_plan();
         if (!job_ && plan_.aside && is_of_interest()) recorder_.record_aside();
         recorder_.conclude();
+        if (job_ && !result.interrupted) recorder_.tell_of_failures();
         runner_.finish(result);
     }
 
@@ -190,6 +194,7 @@ private:
     std::shared_ptr<const Submission> submission_;
     std::optional<Errand<Plan>> planning_;
     std::shared_ptr<std::atomic<bool>> opted_in_ = std::make_shared<std::atomic<bool>>(); ///< as far as it has got
+    std::shared_ptr<std::atomic<bool>> is_waiting_ = std::make_shared<std::atomic<bool>>();
     Plan plan_;
     Recorder recorder_{plan_, patience_};
     RealSbatch sbatch_;

@@ -28,9 +28,16 @@ constexpr auto mark_keys = std::to_array<std::pair<std::string_view, Words Manag
 });
 
 void set_key(Manager& manager, const TomlEntry& entry) {
-    Words keys{"manager.name"};
+    Words keys{"manager.name", "manager.rule"};
     if (entry.key == keys[0]) {
         manager.name = as_text(entry.value);
+        return;
+    }
+    if (entry.key == keys[1]) {
+        manager.rules = as_texts(entry.value);
+        for (const std::string& rule : manager.rules)
+            if (!contains(rule, "{}") || rule.starts_with("{}") || rule.ends_with("{}"))
+                throw Error("expected text on each side of a {{}}");
         return;
     }
     for (const auto& [key, marks] : mark_keys) {
@@ -40,6 +47,31 @@ void set_key(Manager& manager, const TomlEntry& entry) {
         return;
     }
     throw Error("unknown key{}", suggestion(entry.key, keys));
+}
+
+bool matches_any(const Words& patterns, const std::string& text) {
+    return !text.empty() && std::ranges::any_of(patterns, [&](const std::string& pattern) {
+        return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+    });
+}
+
+ManagedJob job_of_manager(const Manager& manager, const Submission& submission) {
+    constexpr size_t longest_line = 2000;
+    const std::string text = join(
+        {"", submission.job_name(), submission.get("comment"), submission.get("output"), submission.script, ""}, "\n");
+    for (const std::string_view rule : manager.rules) {
+        const std::string_view before = rule.substr(0, rule.find("{}"));
+        const std::string_view after = rule.substr(before.size() + 2);
+        const size_t at = text.find(before);
+        if (at == std::string::npos) continue;
+        const std::string_view rest = std::string_view(text).substr(at + before.size(), longest_line);
+        const std::string_view name = rest.substr(0, rest.find(after));
+        if (name.empty() || name.size() == rest.size() || name.find_first_of(" \n'\"") != std::string_view::npos)
+            continue;
+        const std::string_view sample = rest.substr(name.size());
+        return {manager.name, std::string(name), std::string(sample.substr(0, sample.find_first_of("'\n")))};
+    }
+    return {manager.name};
 }
 
 } // namespace
@@ -66,22 +98,30 @@ std::vector<Manager> load_managers() {
     return managers;
 }
 
-std::string manager_of(const std::vector<Manager>& managers, const Submission& submission, const Words& environment) {
+std::optional<ManagedJob> managed_job_of(const std::vector<Manager>& managers, const Submission& submission,
+                                         const Words& environment) {
     const auto any = [](const Words& marks, const auto& test) { return std::ranges::any_of(marks, test); };
-    const auto matches = [&](const Words& patterns, const std::string& text) {
-        return !text.empty() && any(patterns, [&](const std::string& pattern) {
-            return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-        });
-    };
     const std::string job_name = submission.job_name();
     for (const Manager& manager : managers) {
-        if (matches(manager.job_names, job_name) || matches(manager.comments, submission.get("comment")) ||
-            matches(manager.scripts, submission.script_path) || matches(manager.outputs, submission.get("output")) ||
+        if (matches_any(manager.job_names, job_name) || matches_any(manager.comments, submission.get("comment")) ||
+            matches_any(manager.scripts, submission.script_path) ||
+            matches_any(manager.outputs, submission.get("output")) ||
             any(manager.texts, [&](const std::string& text) { return contains(submission.script, text); }) ||
             any(manager.variables, [&](const std::string& name) { return !value_in(environment, name).empty(); }))
-            return manager.name;
+            return job_of_manager(manager, submission);
     }
-    return {};
+    return std::nullopt;
+}
+
+bool is_managers_name(const std::vector<Manager>& managers, const std::string& job_name) {
+    return std::ranges::any_of(managers,
+                               [&](const Manager& manager) { return matches_any(manager.job_names, job_name); });
+}
+
+Identity identity_of(const ManagedJob& job, const Submission& submission) {
+    const std::string rule = job.manager + '\0' + job.rule;
+    const std::uint64_t sample = fingerprint(rule + '\0' + job.sample);
+    return {.name = submission.job_name(), .application = fingerprint(rule), .program = sample, .invocation = sample};
 }
 
 } // namespace sfit

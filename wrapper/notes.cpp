@@ -89,8 +89,27 @@ Words advice_on(const Sizing& sizing, const Job& job) {
     return advice;
 }
 
+std::string describe(const UnmetRequest& unmet) {
+    const auto amount = [&](double value) {
+        const auto count = static_cast<std::int64_t>(value);
+        switch (unmet.part) {
+        case UnmetRequest::time: return value > 1e8 ? "unlimited time" : format_amount(Resource::time, value);
+        case UnmetRequest::memory: return format_amount(Resource::memory, value);
+        case UnmetRequest::cpus: return counted(count, "CPU");
+        case UnmetRequest::nodes: return counted(count, "node");
+        default: return counted(count, "GPU");
+        }
+    };
+    return fmt::format("it asks for {}{}, and may have at most {}", amount(unmet.asked),
+                       unmet.part == UnmetRequest::memory ? " of memory" : "", amount(unmet.most));
+}
+
+bool shows_notes(Notes wanted) {
+    return wanted == Notes::always || (wanted == Notes::terminal && isatty(STDERR_FILENO) != 0);
+}
+
 void show_notes(Notes wanted, const Words& notes) {
-    if (wanted == Notes::never || (wanted == Notes::terminal && isatty(STDERR_FILENO) == 0)) return;
+    if (!shows_notes(wanted)) return;
     for (const std::string& note : notes)
         if (!note.empty()) write_all(STDERR_FILENO, fmt::format("sfit: {}\n", note));
 }

@@ -2,6 +2,7 @@
 
 #include "common/config/config.hpp"
 #include "common/state/records.hpp"
+#include "policy/slurm/unmet_request.hpp"
 
 namespace sfit {
 
@@ -17,7 +18,13 @@ Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record);
 /// Advice that changes nothing: a likely failure that no limit will fix, and cores that will idle or be too few.
 Words advice_on(const Sizing& sizing, const Job& job);
 
-/// Prints each as a line on standard error, if that is a terminal or the settings ask for it.
+/// "it asks for 3 h, and may have at most 1 h".
+std::string describe(const UnmetRequest& unmet);
+
+/// Whether standard error is a terminal, or the settings ask for notes anyway.
+bool shows_notes(Notes wanted);
+
+/// Prints each as a line on standard error, if notes are shown.
 void show_notes(Notes wanted, const Words& notes);
 
 } // namespace sfit

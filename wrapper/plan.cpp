@@ -10,6 +10,7 @@
 #include "wrapper/identity.hpp"
 #include "wrapper/notes.hpp"
 #include "wrapper/script_habits.hpp"
+#include "wrapper/sure_failures.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -143,8 +144,8 @@ void describe_job(Plan& plan, const Submission& submission, const Words& environ
            .unstated = {!submission.time, !submission.memory}};
     for (const Resource resource : all_resources)
         if (job.unstated[resource])
-            job.request.set(resource,
-                            unstated_limit(site, plan.snapshot->history, job, resource, job.request[resource]));
+            job.request.set(resource, unstated_limit(site, plan.snapshot->history, record.job_to_size(), resource,
+                                                     job.request[resource]));
 }
 
 void find_exemptions(Plan& plan, const Submission& submission, const Words& environment) {
@@ -154,6 +155,8 @@ void find_exemptions(Plan& plan, const Submission& submission, const Words& envi
     plan.exemptions = exemptions_of(submission, environment, placement.cpus / nodes, record.job.request.memory / nodes);
     for (Obstacle& obstacle : obstacles_in(submission, record.hints.resumes))
         record.obstacles.push_back(std::move(obstacle));
+    // Nextflow asks for a warning signal for every job, and none runs to its limit by design.
+    if (plan.managed) plan.exemptions.no_change.time.clear();
     if (record.hints.resumes) plan.exemptions.no_change.time = "it resumes from its own checkpoint";
     const auto partitions = partitions_of(plan.snapshot->site, placement);
     if (placement.exclusive ||
@@ -186,13 +189,13 @@ void offer_time_cut(Plan& plan) {
     record.explanation = explain_sizing(sent, record);
     record.explanation.push_back(
         fmt::format("offered to run in as little as {} if that starts it sooner (--time-min); its limit stays {}",
-                    format_duration(record.time_min), format_duration(request)));
+                    format_time(record.time_min), format_time(request)));
 }
 
 void adjust_limits(Plan& plan) {
     SubmissionRecord& record = plan.record;
     const auto& [model, history, site] = *plan.snapshot;
-    const Job& job = record.job;
+    const Job job = record.job_to_size();
     record.family = history.family_of(job.identity);
     for (const Resource resource : all_resources)
         record.never_raised[resource] = plan.config.mode == Mode::advise ||
@@ -250,8 +253,8 @@ void check_migration(Plan& plan) {
     for (const Words* patterns : {&config.migration.inputs, &config.migration.outputs})
         for (const std::string& pattern : *patterns)
             if (!pattern_within(plan.record.directory, pattern))
-                plan.warnings.push_back(
-                    fmt::format("{} cannot travel: it is outside the job's directory", printable(pattern)));
+                plan.warnings.push_back(fmt::format("{} cannot be sent to the cloud: it is outside the job's directory",
+                                                    printable(pattern)));
 }
 
 void arrange_retry(Plan& plan, const Submission& submission) {
@@ -285,8 +288,22 @@ void note_repeated_retries(Plan& plan) {
             join(id_expressions(jobs), ",").substr(0, 200)));
 }
 
+/// A manager's job is only ever raised. The manager's retry may come before accounting has the failure.
+Haste prepare_managed(Plan& plan, const Identity& identity, Haste haste) {
+    plan.config.mode = std::min(plan.config.mode, Mode::protect);
+    plan.config.caps.gpus.clear();
+    plan.record.rule = plan.managed->rule;
+    add_obstacle(plan.record, {Obstacle::managed, plan.managed->manager});
+    const auto earlier = haste == Haste::submitting ? earlier_try_of(*plan.paths, identity) : std::nullopt;
+    if (!earlier) return haste;
+    *plan.is_waiting = true;
+    return await_end(*earlier) ? Haste::retrying : haste;
+}
+
 void fill_plan(Plan& plan, const Submission& submission, const Words& environment, Haste haste) {
-    const Identity identity = identity_of(submission, environment);
+    const Identity identity =
+        plan.managed ? identity_of(*plan.managed, submission) : identity_of(submission, environment);
+    if (plan.managed) haste = prepare_managed(plan, identity, haste);
     const auto snapshot = std::make_shared<Snapshot>();
     plan.snapshot = snapshot;
     try {
@@ -300,6 +317,10 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     describe_job(plan, submission, environment, identity);
     find_exemptions(plan, submission, environment);
     adjust_limits(plan);
+    if (haste == Haste::none || shows_notes(plan.config.notes))
+        for (std::string& warning : sure_failures(submission, plan.record, snapshot->site))
+            plan.warnings.push_back(std::move(warning));
+    if (plan.managed) return;
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
     note_repeated_retries(plan);
@@ -330,7 +351,10 @@ Plan complete_plan(Plan plan, const Submission& submission, const Words& environ
     plan.memory = submission.memory;
     std::optional<StandAside> aside = plan.aside;
     try {
-        if (!aside) aside = reason_to_stand_aside(submission, environment);
+        if (!aside) aside = reason_to_stand_aside(submission);
+        if (!aside) plan.managed = managed_job_of(load_managers(), submission, environment);
+        if (plan.managed && (!plan.config.raises_managed_jobs || plan.managed->rule.empty()))
+            aside = {reason::workflow_manager, plan.managed->manager + " manages this job"};
     } catch (const Error& error) {
         aside = {reason::bad_settings, error.what()};
     }

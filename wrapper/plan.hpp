@@ -3,8 +3,10 @@
 #include "common/state/snapshot.hpp"
 #include "common/state/spool.hpp"
 #include "wrapper/exemptions.hpp"
+#include "wrapper/managers.hpp"
 #include "wrapper/recent_ends.hpp"
 
+#include <atomic>
 #include <memory>
 
 namespace sfit {
@@ -20,6 +22,10 @@ struct Plan {
     std::optional<Seconds> time; ///< as it will be submitted, whoever stated it
     std::optional<MemoryLimit> memory;
     SubmissionRecord record;
+
+    std::optional<ManagedJob> managed;
+    /// Set once planning is to wait for accounting, which is worth more time than any other step gets.
+    std::shared_ptr<std::atomic<bool>> is_waiting = std::make_shared<std::atomic<bool>>();
 
     Exemptions exemptions;
     std::shared_ptr<const Snapshot> snapshot; ///< what `sizing` points into

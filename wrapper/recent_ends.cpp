@@ -84,6 +84,7 @@ void keep_only(LastLook& look, const std::vector<UnendedJob>& jobs) {
 
 void look_if_due(LastLook& look, const StatePaths& paths, const Site& site, const Identity& identity, Haste haste) {
     const bool hurried = haste == Haste::submitting;
+    const bool is_kept = haste != Haste::none;
     const Instant moment = now();
     if (hurried && std::chrono::abs(moment - look.taken) < look.rest) return;
     std::vector<UnendedJob> jobs = unended_jobs(paths);
@@ -101,13 +102,13 @@ void look_if_due(LastLook& look, const StatePaths& paths, const Site& site, cons
         look.rest = rest_after_look;
     }
     // Noted first, so that parallel submissions do not all ask.
-    if (hurried && (due || costly || look.runs.size() < runs_before)) write_last_look(paths.last_look(), look);
+    if (is_kept && (due || costly || look.runs.size() < runs_before)) write_last_look(paths.last_look(), look);
     if (!due) return;
 
     // The answer serves the next few seconds' submissions, so it covers other scripts too.
     std::stable_partition(jobs.begin(), jobs.end(), is_wanted);
     jobs.resize(std::min(jobs.size(), most_jobs_asked));
-    const auto deadline = std::chrono::milliseconds(hurried ? 500 : 10000);
+    const auto deadline = std::chrono::milliseconds(hurried ? 500 : is_kept ? 5000 : 10000);
     const auto began = std::chrono::steady_clock::now();
     auto answered = within(deadline, [look, jobs, paths, site, deadline]() -> std::optional<LastLook> {
                         try {
@@ -120,7 +121,7 @@ void look_if_due(LastLook& look, const StatePaths& paths, const Site& site, cons
     if (answered) look = std::move(*answered);
     look.rest =
         answered ? std::max(rest_after_look, std::chrono::ceil<Seconds>(rest_per_look * spent)) : rest_after_no_answer;
-    if (hurried) write_last_look(paths.last_look(), look);
+    if (is_kept) write_last_look(paths.last_look(), look);
 }
 
 /// Stands in for the first sync. The site's limits are not known, so a raise relies on the fallbacks: the request is
@@ -132,6 +133,25 @@ void make_do_without_sync(Snapshot& snapshot, const StatePaths& paths) {
 }
 
 } // namespace
+
+std::optional<std::string> earlier_try_of(const StatePaths& paths, const Identity& identity) {
+    for (const UnendedJob& job : unended_jobs(paths))
+        if (job.program == identity.program) return job.job_id;
+    return std::nullopt;
+}
+
+bool await_end(const std::string& job_id) {
+    const auto deadline = std::chrono::steady_clock::now() + Seconds(10);
+    try {
+        for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(Seconds(1)))
+            if (const auto attempts = ask_about_jobs({job_id}, Seconds(3));
+                !attempts.empty() && is_fully_recorded(attempts.back()))
+                return true;
+    } catch (const Error&) {
+        // The job goes in on what is known.
+    }
+    return false;
+}
 
 void add_recent_ends(Snapshot& snapshot, const StatePaths& paths, const Identity& identity, Haste haste) {
     if (!snapshot.site.has_accounting) return;

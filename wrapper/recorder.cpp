@@ -3,7 +3,9 @@
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "policy/watch/eligibility.hpp"
+#include "wrapper/failure_note.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/repeated_notes.hpp"
 #include "wrapper/sentinel.hpp"
 
 #include <unistd.h>
@@ -16,11 +18,12 @@ Words notes_on(const Plan& plan, bool submitted) {
     Words clauses = plan.record.explanation;
     const std::string_view why = plan.aside ? plan.aside->reason : "";
     // A workflow manager has nobody to tell, and may parse both streams.
-    if (why == reason::workflow_manager && (!plan.record.opted_in || isatty(STDERR_FILENO) == 0)) return notes;
+    if (plan.managed && isatty(STDERR_FILENO) == 0) return {};
+    if (why == reason::workflow_manager && !plan.record.opted_in) return notes;
     if (submitted && plan.record.opted_in) {
         for (std::string& clause : eligibility_of(plan.record).notes()) clauses.push_back(std::move(clause));
     } else if (plan.aside && why != reason::invalid && why != reason::unreadable_input) { // sbatch explains those
-        clauses.push_back("standing aside: " + plan.aside->detail);
+        clauses.push_back("the job goes in unchanged: " + plan.aside->detail);
         // The config that could not be read may have opted it in.
         if (submitted && why == reason::too_slow) clauses.emplace_back("it will not be retried");
     }
@@ -32,12 +35,12 @@ Words notes_on(const Plan& plan, bool submitted) {
 
 void Recorder::record_job(const PrintedId& id, const Submission* submission, const RealSbatch& sbatch) {
     note_submitted(plan_, id.number, foreign_cluster(id.cluster));
-    show_notes(plan_.config.notes, notes_on(plan_, true));
+    tell(notes_on(plan_, true));
     start_writing(submission, sbatch);
 }
 
 void Recorder::record_aside() {
-    show_notes(plan_.config.notes, notes_on(plan_, false));
+    tell(notes_on(plan_, false));
     start_writing(nullptr, {});
 }
 
@@ -46,10 +49,9 @@ void Recorder::conclude() {
         if (writing_ && writing_->pending()) {
             const auto lacking = writing_->wait(plan_.record.opted_in ? grace_for_opt_in : Seconds(0));
             if (!lacking && plan_.record.watched)
-                return show_notes(plan_.config.notes,
-                                  {fmt::format("the job may not be retried: {} did not answer in time; "
-                                               "`sfit status` lists it if it is watched",
-                                               plan_.paths->folder)});
+                return tell({fmt::format("the job may not be retried: {} did not answer in time; "
+                                         "`sfit status` lists it if it is watched",
+                                         plan_.paths->folder)});
             if (!lacking) return tell_unrecorded(plan_.paths->folder + " did not answer in time");
             lacking_ = *lacking;
         }
@@ -63,6 +65,16 @@ void Recorder::conclude() {
     } catch (const std::exception& error) {
         tell_unattended(error.what());
     }
+}
+
+void Recorder::tell_of_failures() const {
+    if (!plan_.aside && !plan_.managed && plan_.snapshot && !work_was_abandoned && shows_notes(plan_.config.notes))
+        show_notes(plan_.config.notes, {note_on_failures(plan_)});
+}
+
+void Recorder::tell(const Words& notes) const {
+    if (!shows_notes(plan_.config.notes)) return;
+    show_notes(plan_.config.notes, plan_.paths && !work_was_abandoned ? without_repeats(*plan_.paths, notes) : notes);
 }
 
 /// Empty for this cluster. One whose name is not known is no match for any.
@@ -88,12 +100,11 @@ void Recorder::start_writing(const Submission* submission, const RealSbatch& sba
 
 void Recorder::tell_unrecorded(const std::string& cause) const {
     if (plan_.aside) return;
-    show_notes(plan_.config.notes,
-               {(plan_.record.watched ? "the job will not be retried: " : "the job was not recorded: ") + cause});
+    tell({(plan_.record.watched ? "the job will not be retried: " : "the job was not recorded: ") + cause});
 }
 
 void Recorder::tell_unattended(const std::string& cause) const {
-    show_notes(plan_.config.notes, {"a retry will wait until you run `sfit status` on a login node: " + cause});
+    tell({"a retry will wait until you run `sfit status` on a login node: " + cause});
 }
 
 } // namespace sfit

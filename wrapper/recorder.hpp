@@ -24,7 +24,11 @@ public:
     /// The rest, which may be slow and so follows sbatch's output: waiting for a late record, and posting a sentinel.
     void conclude();
 
+    /// Tells of the user's other jobs that have failed. It may wait for accounting, so it comes last.
+    void tell_of_failures() const;
+
 private:
+    void tell(const Words& notes) const;
     std::string foreign_cluster(const std::string& named) const;
     void start_writing(const Submission* submission, const RealSbatch& sbatch);
     void tell_unrecorded(const std::string& cause) const;

@@ -33,7 +33,7 @@ void post_sentinel(const StatePaths& paths, const Config& config, const std::str
                  {"--quiet", "--export=ALL", "--output=/dev/null", fmt::format("--job-name={}", sentinel_name)});
     if (!job_id.empty()) words.push_back("--dependency=afterany:" + job_id);
     if (const CommandResult result = run(command); !result.succeeded())
-        throw Error("cannot submit a sentinel job: {}", result.complaint());
+        throw Error("cannot submit the job sfit-sentinel, which would watch it: {}", result.complaint());
 }
 
 } // namespace sfit

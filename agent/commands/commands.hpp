@@ -48,7 +48,11 @@ struct StatusOptions {
 };
 int status_command(const StatusOptions& options);
 
-int why_command(const std::string& job);
+struct WhyOptions {
+    std::string job; ///< an id or a name; empty for the latest failure
+    bool verbose = false;
+};
+int why_command(const WhyOptions& options);
 
 struct RetryOptions {
     Words jobs;

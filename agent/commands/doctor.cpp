@@ -55,6 +55,12 @@ Findings examine_all(Config& config) {
         examine(findings, "controller", "see whether `sinfo` works, and tell your administrator if not",
                 examine_cluster);
     }
+    if (!config.mail.empty())
+        findings.push_back(
+            mail_program().empty()
+                ? Finding{"mail", Finding::fault, "this machine has neither sendmail nor mail",
+                          "set notify under [agent] to a command of your own"}
+                : Finding{"mail", Finding::ok, fmt::format("to {}, through {}", config.mail, mail_program())});
     for (Finding& finding : examine_state(config)) findings.push_back(std::move(finding));
     return findings;
 }
@@ -87,9 +93,9 @@ int doctor_command(bool json) {
     if (json) {
         print_json({{"checks", checks}, {"stood_aside", asides}});
     } else {
-        fmt::print("\nThe wrapper has {}\n", asides.empty() ? "not had to stand aside." : "stood aside:");
-        for (const auto& [why, count] : asides)
-            print_wrapped(fmt::format("{:>7}  {:<20}{}", count, why, explain_aside(why)), 29);
+        fmt::print("\n{}\n", asides.empty() ? "sfit has not had to leave any submission alone."
+                                            : "Submissions that sfit left alone:");
+        for (const auto& [why, count] : asides) print_wrapped(fmt::format("{:>7}  {}", count, explain_aside(why)), 9);
     }
     return std::ranges::count(findings, Finding::fault, &Finding::level) > 0 ? 1 : 0;
 }

@@ -121,7 +121,7 @@ void print_resource(const Plan& plan, Resource resource) {
     std::vector<Words> rows{{"  JOB", "NAME", "ENDED", "USED", "WEIGHT"}};
     for (const auto& [past, weight] : forecast.heaviest(jobs_shown)) {
         const Evidence& need = past->observed[resource].need;
-        rows.push_back({"  " + past->id, past->job.identity.name, std::string(name_of(past->ending)),
+        rows.push_back({"  " + past->id, past->job.identity.name, std::string(phrase_for(past->ending)),
                         format_evidence(resource, need, plan.record), fmt::format("{:.0f}%", 100 * weight)});
     }
     print_table(rows);
@@ -130,7 +130,7 @@ void print_resource(const Plan& plan, Resource resource) {
 void print_plan(const Plan& plan) {
     for (const std::string& warning : plan.warnings) fmt::print("warning: {}\n", warning);
     if (plan.aside)
-        return fmt::print("sfit would stand aside: {}\n{}", plan.aside->detail,
+        return fmt::print("sfit would leave the job alone: {}\n{}", plan.aside->detail,
                           plan.record.opted_in ? "The job opts in to retries, and would get none.\n" : "");
     fmt::print("job {}, in {} mode, {}\n", printable(plan.record.job.identity.name), name_of(plan.config.mode),
                plan.record.watched ? "retried if it runs out" : "not retried");

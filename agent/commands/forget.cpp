@@ -60,7 +60,7 @@ std::vector<std::pair<Trip, std::string>> forget(Store& store, Connections& conn
     if (std::ranges::all_of(job.watch.tasks, [](const Task& task) { return task.ended() && !task.may_migrate(); }))
         discard_saved_job(store.paths(), token);
     if (trips.all.empty())
-        fmt::print("job {} {}\n", text,
+        fmt::print("{} {}\n", named_job(text, job.watch.record.job.identity.name),
                    was_watched ? "will not be retried; scancel stops it if it is running" : "was not being watched");
     std::vector<std::pair<Trip, std::string>> withdrawn;
     for (const Trip& trip : trips.all) withdrawn.emplace_back(trip, job.watch.id_of(*job.watch.find(trip.number)));

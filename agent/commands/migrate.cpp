@@ -80,7 +80,8 @@ bool migrate_task(RetryDecider& decider, TaskRef ref, const History& history, co
     const WatchedJobs& jobs = decider.jobs;
     task.sent_by_hand_to = options.target;
     decider.trips.start(ref, *best, jobs.is_pending(ref) ? jobs.entry(ref) : jobs.failed_entry(ref), 0);
-    fmt::print("job {} is on its way to {}: {}\n", id, best->target, describe_quote(ref.watch->record, *best));
+    fmt::print("{} is on its way to {}: {}\n", named_job(id, ref.watch->record.job.identity.name), best->target,
+               describe_quote(ref.watch->record, *best));
     return true;
 }
 

@@ -128,7 +128,7 @@ private:
     static Plan plan_for(const Submission& submission, const Words& variables, const std::string& job_id) {
         Plan plan = start_plan(submission.header.sfit);
         plan.config.retry = plan.record.opted_in = true;
-        plan.config.migration.allowed = false;
+        plan.config.migration.allowed = plan.config.raises_managed_jobs = false;
         plan.record.obstacles.clear();
         // The job has gone in as it was, so its plan must change nothing.
         const Mode mode = std::exchange(plan.config.mode, Mode::advise);

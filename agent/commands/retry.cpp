@@ -30,9 +30,10 @@ std::string ids_text(const Words& ids) { return join(id_expressions(ids), ","); 
 class Lines {
 public:
     void add(const std::string& id, const std::string& text) { ids_[text].push_back(id); }
-    Words all() const {
+    Words all(const Watch& watch) const {
         Words lines;
-        for (const auto& [text, ids] : ids_) lines.push_back(fmt::format("job {} {}", ids_text(ids), text));
+        for (const auto& [text, ids] : ids_)
+            lines.push_back(fmt::format("{} {}", named_job(ids_text(ids), watch.record.job.identity.name), text));
         return lines;
     }
 
@@ -186,7 +187,7 @@ private:
                                   ? "is being retried already"
                                   : fmt::format("is being retried already, as job {}", array_id(ref.task->slurm_id)));
         }
-        for (const std::string& line : under_way.all()) fmt::print("{}\n", line);
+        for (const std::string& line : under_way.all(jobs.watches[0])) fmt::print("{}\n", line);
         const bool is_all = result.decided.empty() && result.under_way.empty();
         Lines left;
         for (const auto& [ref, why] : result.left) {
@@ -194,7 +195,7 @@ private:
             if (is_all || (!ref.task->is<Completed>() && !is_live))
                 left.add(ref.watch->id_of(*ref.task), "is not run again, because " + why);
         }
-        for (const std::string& line : left.all()) warn(line);
+        for (const std::string& line : left.all(jobs.watches[0])) warn(line);
     }
 
     bool carry_out(const TakenJob& job, const ByHand& result, const Queue& queue) {
@@ -222,7 +223,7 @@ private:
                                         is_new ? fmt::format(" as job {},", array_id(task.slurm_id)) : "",
                                         describe_retry(watch, task)));
         }
-        for (const std::string& line : lines.all()) fmt::print("{}\n", printable(line));
+        for (const std::string& line : lines.all(watch)) fmt::print("{}\n", printable(line));
         if (!job.script_note.empty()) fmt::print("  {}\n", job.script_note);
         if (any_new && !job.was_saved)
             fmt::print("  the new job has your present environment, since its own was not saved\n");

@@ -1,17 +1,14 @@
 #include "agent/commands/commands.hpp"
-#include "agent/learning/data_files.hpp"
 #include "agent/learning/publish.hpp"
-#include "agent/learning/run_sources.hpp"
 #include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
 #include "agent/output/table.hpp"
 #include "agent/setup/footprint.hpp"
+#include "agent/setup/preview.hpp"
 #include "agent/store/watch_table.hpp"
 #include "common/config/toml_file.hpp"
 #include "common/os/files.hpp"
 #include "common/os/programs.hpp"
-#include "policy/replay/scoring.hpp"
-#include "policy/replay/timeline.hpp"
 
 #include <unistd.h>
 
@@ -25,50 +22,6 @@ std::string own_config_folder() {
     const Words folders = config_folders();
     if (folders.size() < 2) throw Error("there is no folder for settings: set HOME or SFIT_HOME");
     return folders.back();
-}
-
-/// How many of the jobs that ran out of something would have been given more than they had.
-std::int64_t raised_failures(const std::vector<Run>& runs, const std::vector<Decisions>& decisions, size_t first) {
-    std::int64_t count = 0;
-    for (size_t i = first; i < runs.size(); ++i)
-        if (const auto resource = exhausted(runs[i].ending))
-            count += decisions[i].attempts[0][*resource] > runs[i].granted[*resource] ? 1 : 0;
-    return count;
-}
-
-void show_modes(const Config& config) {
-    constexpr size_t fewest = 10;
-    constexpr std::ptrdiff_t most = 100000;
-    auto runs = usable_runs(whole_jobs(stored_runs(config, false)), false);
-    if (runs.size() < fewest)
-        return print_wrapped(fmt::format("With {}, there is too little to replay yet; sfit learns as you go.",
-                                         counted(std::ssize(runs), "past job")));
-    runs.erase(runs.begin(), runs.end() - std::min(std::ssize(runs), most));
-    const Model model = load_model(std::nullopt);
-    const auto percent = [](Figure figure) { return Cell{figure ? format_share(*figure, 1, 1) : "-"}; };
-    std::vector<TableRow> rows;
-    size_t scored = 0;
-    for (const Mode mode : {Mode::advise, Mode::protect, Mode::fit}) {
-        Progress progress(fmt::format("replaying {}", name_of(mode)));
-        const auto decisions = replay(model, runs, {mode, true, config.kill_budget, config.caps}, progress.callback());
-        const Score score = score_limits(runs, decisions);
-        scored = score.jobs;
-        const auto ran_out = std::count_if(runs.end() - static_cast<std::ptrdiff_t>(scored), runs.end(),
-                                           [](const Run& run) { return exhausted(run.ending); });
-        rows.push_back({{{std::string(name_of(mode))},
-                         {fmt::format("{} of {}", raised_failures(runs, decisions, runs.size() - scored), ran_out)},
-                         percent(score.new_kills),
-                         percent(score.slack_removed.time),
-                         percent(score.slack_removed.memory)}});
-    }
-    fmt::print("What each mode would have done to your last {} jobs:\n\n", scored);
-    print_fitted_table({{{"", "MODE"}, false},
-                        {{"GIVEN MORE, OF", "THOSE THAT RAN OUT"}},
-                        {{"GOOD JOBS", "KILLED"}},
-                        {{"TIME SLACK", "REMOVED"}},
-                        {{"MEMORY SLACK", "REMOVED"}}},
-                       rows);
-    fmt::print("\n");
 }
 
 /// The first choice is the default.
@@ -93,11 +46,10 @@ void ask_for_the_rest(SetupOptions& choices, const Config& config) {
                             "every job that runs out?",
                             config.retry ? Words{"yes", "no"} : Words{"no", "yes"}) == "yes";
     if (choices.hook.empty() && !choices.shell.empty())
-        choices.hook =
-            ask(fmt::format(
-                    "An alias catches the sbatch that you type; a link on PATH, that of your scripts too.\nAdd to {}?",
-                    startup_file(choices.shell)),
-                {"alias", "link", "none"});
+        choices.hook = ask(
+            fmt::format("A link on PATH covers your scripts and pipelines; an alias, only what you type.\nAdd to {}?",
+                        startup_file(choices.shell)),
+            {"link", "alias", "none"});
 }
 
 /// A key that the user has written is theirs to change.
@@ -152,9 +104,10 @@ int setup_command(const SetupOptions& options) {
     } catch (const NoAnswer& error) {
         warn(fmt::format("cannot read your past jobs now: {}; `sfit doctor` says more", error.what()));
     }
-    show_modes(config);
+    const std::string example = preview_modes(config);
     if (!options.yes) ask_for_the_rest(choices, config);
     if (choices.mode.empty()) choices.mode = name_of(config.mode);
+    if (choices.hook.empty()) choices.hook = "link";
     if (options.yes) choices.retry = choices.retry || config.retry;
 
     footprint.undo_edits();
@@ -163,10 +116,10 @@ int setup_command(const SetupOptions& options) {
         fmt::print("submit with sfit-sbatch in place of sbatch\n");
     } else {
         hook_shell(footprint, choices.shell, choices.hook == "link");
-        fmt::print("added the {} to {}; it takes effect in a new shell\n", choices.hook == "link" ? "link" : "alias",
-                   startup_file(choices.shell));
+        fmt::print("added the {} to {}; it takes effect in a new shell\n", choices.hook, startup_file(choices.shell));
     }
-    fmt::print("`sfit setup --undo` takes all this back\n");
+    fmt::print("`sfit setup --undo` takes all this back\n\n");
+    print_wrapped(example);
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
+#include "common/state/surrenders.hpp"
 #include "policy/slurm/task_set.hpp"
 
 #include <thread>
@@ -100,6 +101,7 @@ TakenJob take_job(Store& store, Cluster& cluster, const Site& site, const Queue&
 void keep_job(Store& store, const TakenJob& job, const Watch& watch) {
     if (job.saved && !job.was_saved) save_job(store.paths(), watch.record.token, *job.saved);
     if (!read_followed(store.paths(), watch.record.job_id)) publish_followed(store.paths(), watch.record.job_id, {});
+    remove_surrender(store.paths(), watch.record.job_id);
     open_watch(store, watch, now());
 }
 

@@ -52,7 +52,7 @@ int targets_command(bool json) {
                            {"price_per_core_hour", target.tariff.core_hour},
                            {"wait_seconds", learned.wait.count()},
                            {"success_rate", learned.success}});
-        rows.push_back({target.name, target.kind, format_money(target.tariff.core_hour), format_duration(learned.wait),
+        rows.push_back({target.name, target.kind, format_money(target.tariff.core_hour), format_time(learned.wait),
                         fmt::format("{:.0f}%", 100 * learned.success),
                         checkup.usable ? fmt::format("reachable ({})", checkup.detail) : checkup.detail});
     }

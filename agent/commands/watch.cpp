@@ -31,12 +31,13 @@ void watch_job(Store& store, Cluster& cluster, const std::string& text) {
 
     std::erase_if(live,
                   [&](TaskRef ref) { return jobs.entry(ref) == nullptr || !opt_in(*ref.task, *jobs.entry(ref)); });
-    if (live.empty()) return fmt::print("job {} is watched already\n", text);
+    if (live.empty()) return fmt::print("{} is watched already\n", named_job(text, job.watch.record.job.identity.name));
     store.transact([&] {
         keep_job(store, job, watch);
         jobs.tell(watch, "you asked for it to be watched");
     });
-    fmt::print("job {} is watched, and will run again from its first line if it runs out of memory or time\n", text);
+    fmt::print("{} is watched, and will run again from its first line if it runs out of memory or time\n",
+               named_job(text, job.watch.record.job.identity.name));
     for (const std::string& note : eligibility.notes()) fmt::print("  {}\n", printable(note));
     if (!job.script_note.empty()) fmt::print("  {}\n", job.script_note);
     if (!job.saved) fmt::print("  it can be retried only in place, and not as a new job, because {}\n", job.doubt);

@@ -1,98 +1,24 @@
 #include "agent/commands/commands.hpp"
-#include "agent/learning/intake.hpp"
-#include "agent/learning/publish.hpp"
 #include "agent/output/console.hpp"
-#include "agent/output/reasons.hpp"
+#include "agent/output/table.hpp"
+#include "agent/status/survey.hpp"
+#include "agent/status/timeline.hpp"
+#include "agent/status/verdict.hpp"
 #include "agent/store/trouble.hpp"
 #include "agent/store/unretried.hpp"
-#include "agent/store/watch_table.hpp"
-#include "common/accounting/sacct_reader.hpp"
-#include "common/os/error.hpp"
-#include "common/os/files.hpp"
+#include "common/config/config_keys.hpp"
 #include "common/os/system.hpp"
+#include "policy/recovery/log_lines.hpp"
 #include "policy/slurm/task_set.hpp"
 #include "policy/watch/eligibility.hpp"
-#include "policy/watch/recorded_run.hpp"
-#include "wrapper/notes.hpp"
-
-#include <algorithm>
-#include <utility>
 
 namespace sfit {
 namespace {
 
-void print_event(Instant at, const std::string& text) {
-    std::string margin = format_instant(at) + "  ";
-    for (const auto line : split(text, '\n'))
-        fmt::print("{}{}\n", std::exchange(margin, std::string(23, ' ')), printable(line));
-}
+std::string as_subject(std::string_view id, std::string_view name) { return named_job(id, name).replace(0, 1, "J"); }
 
-/// Tasks to which the same thing happened share a line, where that keeps each task's events in order.
-void print_events(const std::vector<Event>& events, const NamedJob& job) {
-    struct Line {
-        const Event* first;
-        std::vector<int> tasks;
-    };
-    std::vector<Line> lines;
-    // Both count from one, so that zero is none.
-    std::map<std::string_view, size_t> last_line_saying;
-    std::map<int, size_t> last_line_of_task;
-    for (const Event& event : events) {
-        if (event.number >= 0 && !job.includes(event.number)) continue;
-        if (event.number < 0 || job.number) {
-            lines.push_back({&event});
-            continue;
-        }
-        size_t& line = last_line_saying[event.text];
-        if (line <= last_line_of_task[event.number]) {
-            lines.push_back({&event});
-            line = lines.size();
-        }
-        lines[line - 1].tasks.push_back(event.number);
-        last_line_of_task[event.number] = line;
-    }
-    for (auto& [first, tasks] : lines) {
-        std::ranges::sort(tasks);
-        const std::string subject =
-            tasks.empty() ? "" : fmt::format("task{} {}: ", tasks.size() > 1 ? "s" : "", format_task_set(tasks));
-        print_event(first->at, subject + first->text);
-    }
-}
-
-/// Those in the history or, if it lacks some, those that accounting has now.
-std::vector<Run> latest_runs(Store& store, const SubmissionRecord& record) {
-    std::vector<Run> stored = runs_of_submission(store, record.token, record.job_id);
-    const Site site = stored_site(store);
-    if (std::ssize(stored) >= record.job.array_size || !all_digits(record.job_id) || !site.has_accounting)
-        return stored;
-    try {
-        std::vector<Run> runs = ends_of(record, ask_about_jobs({record.job_id}, Seconds(10)), site).runs;
-        std::ranges::stable_sort(runs, {}, &Run::ended);
-        if (runs.size() > stored.size()) return runs;
-    } catch (const Error& error) {
-        warn(fmt::format("the job may have ended since the last sync: {}", error.what()));
-    }
-    return stored;
-}
-
-void print_runs(Store& store, const NamedJob& job) {
-    const SubmissionRecord& record = job.watch.record;
-    for (const Run& run : latest_runs(store, record)) {
-        if (!job.includes(task_index(run.id).value_or(-1))) continue;
-        const Evidence memory = evidence_of(run, Resource::memory);
-        print_event(
-            run.ended,
-            fmt::format("{} ended ({}) after {}{}", run.id, name_of(run.ending), format_duration(run.elapsed),
-                        memory.lower > 0 || memory.is_bounded()
-                            ? fmt::format(", needing {} of memory", format_evidence(Resource::memory, memory, record))
-                            : ""));
-    }
-}
-
-void print_verdict(const SubmissionRecord& record) {
-    const Eligibility eligibility = eligibility_of(record);
-    if (!eligibility.opted_in) fmt::print("It is not watched, so it is not retried.\n");
-    for (std::string note : eligibility.notes()) fmt::print("{}.\n", printable(note.replace(0, 1, "I")));
+void print_denials(const SubmissionRecord& record) {
+    for (std::string note : eligibility_of(record).notes()) print_wrapped(note.replace(0, 1, "I") + ".");
 }
 
 /// A job of this cluster that has the same id comes first, unless its id has been given out again.
@@ -103,40 +29,145 @@ std::optional<SubmissionRecord> left_alone(Store& store, const std::string& job_
     return record;
 }
 
+void print_advice(const TaskGroup& group, const RecentJob& job) {
+    if (!group.verdict.outlook.empty()) print_wrapped(group.verdict.outlook);
+    if (!group.verdict.advice.empty()) print_wrapped(group.verdict.advice);
+    if (const std::string command = group.command(job); !command.empty()) fmt::print("  {}\n", command);
+}
+
+void print_log(Survey& survey, const RecentJob& job, const RecentTask& task) {
+    const auto log = survey.log_of(job, task, true);
+    if (!log) return;
+    Words lines = telling_lines(log->text);
+    for (std::string_view line : task.diagnosis.evidence)
+        if (take_prefix(line, "its log says: ") && !holds(lines, trim(line))) lines.emplace(lines.begin(), line);
+    fmt::print("\n");
+    print_wrapped(fmt::format("{} log{}{}", task.number < 0 ? "Its" : fmt::format("Task {}'s", task.number),
+                              lines.empty() ? " is empty: " : ": ", log->path),
+                  2);
+    for (std::string& line : lines) {
+        std::ranges::replace(line, '\t', ' ');
+        print_wrapped("  | " + line, 4);
+    }
+}
+
+void print_answer(Survey& survey, RecentJob& job, std::optional<int> number, bool verbose) {
+    constexpr int most_logs = 20;
+    constexpr size_t most_groups = 8;
+    if (number) std::erase_if(job.tasks, [&](const RecentTask& task) { return task.number != *number; });
+    if (job.tasks.empty()) throw Error("job {} has no task {}", job.id, *number);
+    int logs = 0;
+    for (RecentTask& task : job.tasks)
+        if (task.standing == Standing::failed && ++logs <= (job.record != nullptr ? 10 * most_logs : most_logs))
+            survey.diagnose_by_log(job, task, true);
+    const std::string subject = as_subject(job.id, job.name);
+    if (job.tasks[0].number >= 0)
+        print_wrapped(number ? subject + ":" : fmt::format("{}: {}.", subject, format_counts({&job})));
+    std::vector<TaskGroup> groups = task_groups(job, survey.jobs);
+    if (!verbose) groups.resize(std::min(groups.size(), most_groups));
+    for (const TaskGroup& group : groups) {
+        print_wrapped(group.sentence(subject, true), 0, group.tasks[0]->needs_attention() ? Tone::bad : Tone::plain);
+        print_advice(group, job);
+    }
+    if (std::ranges::any_of(job.tasks, [](const RecentTask& task) { return task.task != nullptr && task.is_live(); }))
+        print_wrapped("It is being watched.");
+    const auto failed = std::ranges::find(job.tasks, Standing::failed, &RecentTask::standing);
+    if (failed != job.tasks.end()) print_log(survey, job, *failed);
+}
+
+void explain_job(Survey& survey, const std::string& job_id, std::optional<int> number, bool verbose) {
+    const auto alone = survey.store ? left_alone(*survey.store, job_id) : std::nullopt;
+    if (alone && !alone->job_id.ends_with(';')) {
+        print_wrapped(fmt::format("{} was submitted to {}.", as_subject(job_id, alone->job.identity.name),
+                                  alone->job_id.substr(job_id.size() + 1)));
+        return print_denials(*alone);
+    }
+    survey.look_at(job_id);
+    const SubmissionRecord* record = alone ? &*alone : survey.known != nullptr ? &survey.known->record : nullptr;
+    if (survey.asked != nullptr)
+        print_answer(survey, *survey.asked, number, verbose);
+    else if (record != nullptr)
+        print_wrapped(as_subject(job_id, record->job.identity.name) + " is no longer known to Slurm.");
+    else
+        throw Error("{}; `sfit status` lists your jobs",
+                    fmt::format(fmt::runtime(survey.is_whole ? "you have no job {} on this cluster"
+                                                             : "job {} cannot be found now"),
+                                job_id));
+    const bool may_want_retry = survey.asked != nullptr && !is_managed(*survey.asked) &&
+                                survey.asked->leading_task().is_live() &&
+                                !survey.asked->leading_task().needs_attention();
+    if (may_want_retry && (record == nullptr || !eligibility_of(*record).opted_in))
+        print_wrapped(fmt::format("It is not watched; `sfit watch {}` has it retried if it runs out.", job_id));
+    if (record == nullptr) return;
+    print_denials(*record);
+    fmt::print("\n");
+    alone ? print_event(record->job.submitted, "submitted unchanged")
+          : print_timeline(*survey.store, *record, number, verbose);
+}
+
+/// When its latest failure was, even if a retry has made that good; zero if it has had none.
+Instant last_failure(const RecentJob& job) {
+    Instant last;
+    for (const RecentTask& task : job.tasks)
+        last = std::max(last, task.standing == Standing::failed ? task.since
+                              : task.task != nullptr            ? task.task->first_failure
+                                                                : Instant{});
+    return last;
+}
+
+/// The latest job of this name or, without a name, the one that failed last. Older jobs are read only if need be.
+const RecentJob* find_job(Survey& survey, const std::string& name) {
+    for (const Seconds span : {status_span, longest_status_span}) {
+        survey.look_since(now() - span, now() - span);
+        const RecentJob* found = nullptr;
+        for (const RecentJob& job : survey.jobs)
+            if (!job.id.empty() && (name.empty() ? last_failure(job) != Instant{} &&
+                                                       (found == nullptr || last_failure(job) >= last_failure(*found))
+                                                 : job.name == name || job.id == name))
+                found = &job;
+        if (found != nullptr || !survey.is_whole) return found;
+    }
+    return nullptr;
+}
+
+/// Of the earlier jobs with the same name.
+std::string note_on_namesakes(const Survey& survey, const RecentJob& job) {
+    const RecentJob* failed = nullptr;
+    for (const RecentJob& other : survey.jobs)
+        if (other.name == job.name && &other != &job && other.leading_task().needs_attention()) failed = &other;
+    return failed == nullptr
+               ? ""
+               : fmt::format("An earlier job of this name needs attention; see `sfit why {}`.", failed->id);
+}
+
 } // namespace
 
-int why_command(const std::string& job_text) {
+int why_command(const WhyOptions& options) {
     const StatePaths paths = state_paths(load_config());
     if (const std::string trouble = agents_trouble(paths); !trouble.empty()) warn(trouble);
-    auto store = list_folder(paths.spool()).empty() ? nullptr : Store::try_open_to_write(paths, Seconds(5));
-    if (store) drain_spool(*store);
-    if (!store) store = Store::open_to_read(paths);
-    if (!store)
-        throw Error("job {} is not known: nothing has been submitted through sfit on this cluster",
-                    printable(job_text));
-
-    if (const auto record = left_alone(*store, std::string(array_id(job_text)))) {
-        const std::string& name = record->job.identity.name;
-        fmt::print("job {}{}{}\n", record->printed_id(), name.empty() ? "" : ", ", printable(name));
-        const std::string cluster = record->job_id.substr(record->printed_id().size() + 1);
-        print_event(record->job.submitted, cluster.empty() ? "submitted unchanged" : "submitted to " + cluster);
-        print_verdict(*record);
+    Survey survey(paths);
+    const std::string& text = options.job;
+    if (all_digits(array_id(text)) && (all_digits(text) || task_index(text))) {
+        explain_job(survey, std::string(array_id(text)), task_index(text), options.verbose);
         return 0;
     }
-    const NamedJob job = find_named_job(*store, job_text);
-    const SubmissionRecord& record = job.watch.record;
-    fmt::print("job {}, {}\n", record.job_id, printable(record.job.identity.name));
-    Resources stated = record.job.request;
-    for (const Resource resource : all_resources)
-        if (record.job.unstated[resource]) stated.set(resource, 0);
-    print_event(record.job.submitted, fmt::format("submitted, asking for {}", describe_limits(record, stated)));
-    for (const std::string& clause : record.explanation) print_event(record.job.submitted, printable(clause));
-    print_events(load_events(*store, record.token), job);
-    if (!record.watched) print_runs(*store, job);
-    print_verdict(record);
-    if (std::ranges::any_of(job.watch.tasks,
-                            [&](const Task& task) { return job.includes(task.number) && !task.ended(); }))
-        fmt::print("It is being watched.\n");
+    const RecentJob* job = find_job(survey, text);
+    const std::string span = format_time(longest_status_span);
+    if (job == nullptr && !survey.is_whole) throw Error("the job cannot be found now; try again when Slurm answers");
+    if (job == nullptr && text.empty()) {
+        fmt::print("No job of yours has failed in the last {}.\n", span);
+        return 0;
+    }
+    if (job == nullptr) {
+        Words names;
+        for (const RecentJob& other : survey.jobs) names.push_back(other.name);
+        const std::string hint = printable(suggestion(text, names));
+        throw Error("you have had no job named {} in the last {}{}", printable(text), span,
+                    hint.empty() ? "; `sfit status` lists your jobs" : hint);
+    }
+    const std::string namesakes = text.empty() ? "" : note_on_namesakes(survey, *job);
+    explain_job(survey, std::string(job->id), std::nullopt, options.verbose);
+    if (!namesakes.empty()) print_wrapped(namesakes);
     return 0;
 }
 

@@ -40,7 +40,8 @@ void set_aside(const StatePaths& paths, const std::string& name, const Error& er
     const std::string damaged = paths.damaged();
     make_folder(damaged);
     static_cast<void>(std::rename(path_in(paths.spool(), name).c_str(), path_in(damaged, name).c_str()));
-    warn(fmt::format("moved spool record {} to {}: {}", name, damaged, error.what()));
+    warn(fmt::format("cannot read the record {} of a submission, so it is moved to {}: {}", name, damaged,
+                     error.what()));
 }
 
 std::vector<SubmissionRecord> read_spool(const StatePaths& paths, std::string_view suffix) {

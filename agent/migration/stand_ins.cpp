@@ -43,8 +43,9 @@ void submit_stand_in(WatchedJobs& jobs, Cluster& cluster, TaskRef ref) {
     if (reply.kind == Reply::done) take_stand_in(jobs, ref, reply.text);
     if (reply.kind != Reply::refused) return;
     ref.task->stand_in.refused = true;
-    jobs.save(ref,
-              "a child that is submitted from now on may not wait for it: Slurm refused a stand-in: " + reply.text);
+    jobs.save(ref, "a child that is submitted from now on may not wait for it: Slurm refused the held job sfit-away "
+                   "that would keep its place: " +
+                       reply.text);
 }
 
 } // namespace

@@ -126,7 +126,8 @@ void abandon_trip(RetryDecider& decider, TaskRef ref, Trip& trip, const std::str
 
     if (trip.withdrawn) {
         const bool lives_on = at_home && jobs.entry(ref) != nullptr && !jobs.entry(ref)->has_ended();
-        const Ended ended{describe(task.no_retry) + (lives_on ? "; it is still in the queue at home, unwatched" : "")};
+        const Ended ended{describe(task.no_retry) +
+                          (lives_on ? "; it is still in the cluster's queue, unwatched" : "")};
         return jobs.transition(ref, at_home ? TaskPhase(Forgotten{ended}) : Cancelled{ended});
     }
     if (trip.home_job == HomeJob::cancelled && !last_chance) return restart_trip(decider.trips, ref, before);

@@ -129,7 +129,7 @@ private:
 
     bool step() {
         if (!has_left() && (trip_.withdrawn || started_at_home()))
-            return abandon(trip_.withdrawn ? "it was withdrawn" : "it has left the queue at home", false);
+            return abandon(trip_.withdrawn ? "it was withdrawn" : "it has left the cluster's queue", false);
         if (trip_.is<Staging>()) return stage();
         if (trip_.is<Staged>()) return cancel_at_home() && submit();
         if (trip_.is<Submitting>()) return connections_.has_call(trip_.token, "submit") ? send({}) : settle_doubt();
@@ -179,14 +179,14 @@ private:
             }
             jobs_.queue = cluster_.queue();
         }
-        if (jobs_.is_pending(ref_)) throw NoAnswer("cannot cancel the job at home");
+        if (jobs_.is_pending(ref_)) throw NoAnswer("cannot cancel the job on the cluster");
         // An array's pending task leaves no trace when it is cancelled; one that ran would have.
         const QueuedJob* job = jobs_.entry(ref_);
         if (job != nullptr ? job->state == JobState::cancelled : cancelling || never_ran_at_home()) {
             trip_.home_job = HomeJob::cancelled;
-            return enter(Staged{}, "it has given up its place in the queue at home");
+            return enter(Staged{}, "it has given up its place in the cluster's queue");
         }
-        abandon("it has started at home", false);
+        abandon("it has started on the cluster", false);
         return false;
     }
 
@@ -253,7 +253,7 @@ private:
         if (job.record.state != JobState::pending) return {};
         if (never_starts(job.reason)) return fmt::format("it would never start the job ({})", job.reason);
         if (now() - trip_.phase_began < config_.max_wait) return {};
-        return fmt::format("the job waited there for {}", format_duration(config_.max_wait));
+        return fmt::format("the job waited there for {}", format_time(config_.max_wait));
     }
 
     bool look() {

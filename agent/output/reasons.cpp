@@ -16,7 +16,7 @@ std::string describe(const StopReason& reason) {
     case quoted: break;
     case withdrawn: return "withdrawn with `sfit forget`";
     case array_cancelled: return "its array was cancelled";
-    case stand_in_cancelled: return "its stand-in was cancelled";
+    case stand_in_cancelled: return "the job sfit-away that kept its place was cancelled";
     case child_handles_failure:
         return fmt::format("its {} child {} deals with failure", dependency[0], array_id(dependency.back()));
     case incurable: return "more resources would not help";
@@ -46,9 +46,9 @@ std::string describe(const StopReason& reason) {
         return "its script sizes itself by the job's memory, and used up the extra too; leave more room between the "
                "two";
     case size_cap:
-        return fmt::format("{}={} allows too little more {}",
+        return fmt::format("your {} of {} allows too little more {}",
                            reason.resource == Resource::time ? "max_time" : "max_mem", limit, resource);
-    case total_time_cap: return fmt::format("another segment would pass total_time={}", limit);
+    case total_time_cap: return fmt::format("another segment would pass your total_time of {}", limit);
     case segment_cap: return fmt::format("the cap of {} is reached", counted(count, "segment"));
     case no_progress:
         return fmt::format("{} has not changed over a whole segment, so it makes no progress", printable(reason.text));
@@ -77,7 +77,7 @@ std::string describe_option(const SubmissionRecord& record, const Run& failed, c
 std::string describe_decision(const SubmissionRecord& record, const Run& failed, const Decision& decision) {
     constexpr std::array remedies{"more memory",       "more time", "more CPUs", "the same again",
                                   "another partition", "migration", "stopping"};
-    std::string text = "expected cost to completion, in core-hours:";
+    std::string text(costs_heading);
     for (const RetryOption& option : decision.weighed) {
         text += fmt::format("\n{:.3g} for {}", option.expected_cost, remedies.at(static_cast<size_t>(option.remedy)));
         if (option.remedy != Remedy::stop)
@@ -88,10 +88,10 @@ std::string describe_decision(const SubmissionRecord& record, const Run& failed,
 }
 
 std::string describe_quote(const SubmissionRecord& record, const Quote& quote) {
-    if (quote.declined) return "declines: " + describe(quote.declined);
+    if (quote.declined) return "cannot take it: " + describe(quote.declined);
     return fmt::format("{} for at most {}; starts in about {}, and runs {:.0f}% of jobs",
                        describe_limits(record, quote.option.limits), format_money(quote.price),
-                       format_duration(quote.stats.wait), 100 * quote.stats.success);
+                       format_time(quote.stats.wait), 100 * quote.stats.success);
 }
 
 std::string describe_migration(MigrationChoice::Reason reason, Seconds wait_at_home) {
@@ -99,7 +99,7 @@ std::string describe_migration(MigrationChoice::Reason reason, Seconds wait_at_h
     case MigrationChoice::no_retry_at_home: return "the cluster cannot finish it";
     case MigrationChoice::deadline: return "it would probably miss its deadline here";
     case MigrationChoice::cluster_too_small: return "it probably needs more than the cluster allows";
-    default: return fmt::format("waiting {} here costs more than renting", format_duration(wait_at_home));
+    default: return fmt::format("waiting {} here costs more than renting", format_time(wait_at_home));
     }
 }
 

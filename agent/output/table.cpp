@@ -30,8 +30,10 @@ std::string shortened(std::string text, size_t width) {
     return text + "~";
 }
 
+std::optional<size_t> width_of_pipes;
+
 std::optional<size_t> terminal_width() {
-    if (isatty(STDOUT_FILENO) == 0) return std::nullopt;
+    if (isatty(STDOUT_FILENO) == 0) return width_of_pipes;
     winsize size{};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     const std::int64_t columns = parse_integer(variable_or_empty("COLUMNS")).value_or(size.ws_col);
@@ -54,20 +56,22 @@ std::vector<size_t> fit_widths(const std::vector<TableColumn>& columns, std::vec
         for (const size_t width : widths) total += width > 0 ? width + gutter : 0;
         return total > room + gutter;
     };
-    const auto shorten_text_to = [&](size_t narrowest) {
+    const auto shorten_text_to = [&](const auto& narrowest) {
         while (too_wide()) {
-            size_t* widest = &narrowest;
+            size_t* widest = nullptr;
             for (size_t i = 0; i < widths.size(); ++i)
-                if (!columns[i].numeric && widths[i] > *widest) widest = &widths[i];
-            if (widest == &narrowest) return;
+                if (!columns[i].numeric && widths[i] > narrowest(columns[i]) &&
+                    (widest == nullptr || widths[i] > *widest))
+                    widest = &widths[i];
+            if (widest == nullptr) return;
             --*widest;
         }
     };
-    shorten_text_to(18);
+    shorten_text_to([](const TableColumn& column) { return column.narrowest; });
     for (int rank = 9; rank > 0 && too_wide(); --rank)
         for (size_t i = 0; i < widths.size(); ++i)
             if (columns[i].dispensable == rank) widths[i] = 0;
-    shorten_text_to(4);
+    shorten_text_to([](const TableColumn& /*column*/) { return size_t{4}; });
     return widths;
 }
 
@@ -88,11 +92,14 @@ void print_lines(const std::vector<TableColumn>& columns, const std::vector<Tabl
             line += (columns[i].numeric ? padding + shown : shown + padding) + std::string(gutter, ' ');
         }
         fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-        if (!row.footnote.empty()) print_wrapped("  " + row.footnote, 4, Tone::faint);
+        for (const std::string_view note : split(row.footnote, '\n'))
+            if (!note.empty()) print_wrapped("  " + std::string(note), 4, row.footnote_tone);
     }
 }
 
 } // namespace
+
+void fit_pipes_too() { width_of_pipes = 80; }
 
 void print_wrapped(const std::string& text, size_t indent, Tone tone) {
     const size_t room = terminal_width().value_or(std::string::npos);

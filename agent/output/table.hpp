@@ -9,6 +9,9 @@ enum class Tone { plain, heading, faint, good, poor, bad };
 /// Prints the text on as many lines as the terminal needs, the later ones indented.
 void print_wrapped(const std::string& text, size_t indent = 0, Tone tone = Tone::plain);
 
+/// From now on, output that goes to no terminal keeps within 80 columns too.
+void fit_pipes_too();
+
 struct Cell {
     std::string text;
     Tone tone = Tone::plain;
@@ -17,12 +20,14 @@ struct Cell {
 struct TableColumn {
     Words heading; ///< a line each; as many in every column
     bool numeric = true;
-    int dispensable = 0; ///< in a narrow terminal the highest go first; zero stays
+    int dispensable = 0;   ///< in a narrow terminal the highest go first; zero stays
+    size_t narrowest = 18; ///< to which its text is shortened before any column is left out
 };
 
 struct TableRow {
     std::vector<Cell> cells;
-    std::string footnote; ///< a line of its own
+    std::string footnote; ///< on lines of its own
+    Tone footnote_tone = Tone::faint;
 };
 
 /// Fits a terminal by shortening the text columns, and then by leaving columns out. Cells are made printable.

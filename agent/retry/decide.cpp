@@ -214,7 +214,7 @@ void RetryDecider::on_attempts_ended(const std::vector<EndedAttempt>& attempts) 
         const auto& [ref, queued, run, diagnosis, ran, target, undelivered, progressed] = attempt;
         ref.task->limits = run.granted;
         const std::string ending = fmt::format("attempt {} {}, after {}{}", ref.task->attempt, diagnosis.summary,
-                                               format_duration(run.elapsed), target.empty() ? "" : " on " + target);
+                                               format_time(run.elapsed), target.empty() ? "" : " on " + target);
         const Ended ended{diagnosis.advice.empty() ? ending : ending + "; " + diagnosis.advice};
         if (!undelivered.empty()) return jobs.transition(ref, Failed{{fmt::format("{}; but {}", ending, undelivered)}});
         if (const SubmissionRecord& record = ref.watch->record;

@@ -1,20 +1,37 @@
 #pragma once
 
 #include "agent/retry/watched_jobs.hpp"
+#include "common/config/config.hpp"
+#include "common/os/process.hpp"
 #include "common/os/waiting.hpp"
 
 namespace sfit {
 
-/// Tells the configured command of rescues and surrenders, one at a time and beside the polls. A notice is struck
-/// off only once it is sent, so a crash may repeat one, but loses none.
+/// Tells of rescues and surrenders: the configured command of each task, and the owner by mail once the whole job has
+/// ended. It sends one at a time and beside the polls. A notice is struck off only once it is sent, so a crash may
+/// repeat one, but loses none.
 class Notifier {
 public:
-    /// Returns after `patience`, even if the command is still running.
-    void send_notices(WatchedJobs& jobs, const Words& command, const std::string& cluster_name, Milliseconds patience);
+    /// Returns after `patience`, even if a command is still running.
+    void send_notices(WatchedJobs& jobs, const Config& config, const std::string& cluster_name, Milliseconds patience);
 
 private:
-    std::pair<std::string, int> task_; ///< the token and the number of the one that `sending_` is for
-    std::future<void> sending_;
+    /// Runs one command at a time, each under a key by which a later poll finds it again.
+    struct Sender {
+        std::string key;
+        std::future<void> sending;
+
+        /// False if it is still running at the deadline. An Error if it has failed.
+        bool send(const std::string& own_key, const std::function<Command()>& command,
+                  std::chrono::steady_clock::time_point deadline);
+    };
+
+    void call_command(WatchedJobs& jobs, TaskRefs due, const Config& config, const std::string& cluster_name);
+    void send_mail(WatchedJobs& jobs, const std::string& address, const std::string& cluster_name);
+
+    Sender command_;
+    Sender mail_;
+    std::chrono::steady_clock::time_point deadline_;
 };
 
 } // namespace sfit

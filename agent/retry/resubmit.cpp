@@ -21,8 +21,10 @@ void give_up(WatchedJobs& jobs, const TaskRefs& refs, const std::string& why) {
 
 void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
     constexpr size_t most_kept = 20;
+    publish_retry_id(jobs.store.paths(), job_id);
     jobs.store.transact([&] {
-        add_successor(jobs.store, refs[0].watch->record.token, job_id, submitted);
+        // The holders of an id are ordered by this node's clock, and `submitted` may be by Slurm's.
+        add_successor(jobs.store, refs[0].watch->record.token, job_id, std::min(jobs.now(), submitted + clock_skew));
         for (const TaskRef ref : refs) {
             Task& task = *ref.task;
             if (task.slurm_id == ref.watch->id_of(task) && task.id_lost_at == Instant{})

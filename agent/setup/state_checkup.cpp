@@ -42,7 +42,7 @@ Finding examine_history(const StatePaths& paths) {
             return {"history", Finding::warning, "there is none yet, so no limit is corrected", "run `sfit sync`"};
         store->database().require_sound();
         if (!snapshot_is_usable(paths))
-            return {"history", Finding::warning, "the wrapper has no usable snapshot of it", "run `sfit sync`"};
+            return {"history", Finding::warning, "submissions cannot use it yet", "run `sfit sync`"};
         if (const auto other = separate_folder(paths, stored_site(*store).cluster))
             return {"history", Finding::warning,
                     fmt::format("jobs keep theirs in {}, and this node in {}", *other, paths.folder),
@@ -108,9 +108,9 @@ std::string_view explain_aside(std::string_view why) {
         {reason::heterogeneous, "heterogeneous jobs are left alone"},
         {reason::other_cluster, "jobs for another cluster are left alone"},
         {reason::special_job, "jobs with --uid, --external or --export-file are left alone"},
-        {reason::workflow_manager, "a workflow manager retries its own jobs"},
+        {reason::workflow_manager, "a workflow manager's jobs; workflow_managers = \"raise\" gives them more"},
         {reason::bad_settings, "a mistake in the config, managers.toml or an #SFIT line; `sfit explain` names it"},
-        {reason::bad_state, "the state could not be read; `sfit sync` rebuilds the snapshot"},
+        {reason::bad_state, "sfit's files could not be read; `sfit sync` rebuilds them"},
         {reason::too_slow, "the state folder took over a second; set SFIT_HOME to a faster one"},
         {reason::refused, "Slurm refused the corrected request, so yours went in; `sfit why` tells"},
         {reason::fault, "a fault in sfit; please report it"},

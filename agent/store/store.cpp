@@ -136,7 +136,7 @@ void Store::transact(const std::function<void()>& work) {
 }
 
 void Store::require_lease() {
-    if (!lease_ || !lease_->renew()) throw Error("this process no longer holds the lease on {}", paths_.history());
+    if (!lease_ || !lease_->renew()) throw Error("another sfit process has taken over {}", paths_.history());
 }
 
 std::optional<std::string> Store::value(std::string_view key) {

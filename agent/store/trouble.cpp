@@ -31,7 +31,7 @@ std::string agents_trouble(const StatePaths& paths) {
     const auto since = modified_at(paths.trouble());
     if (trouble.empty() || !since) return {};
     return fmt::format("the agent has been in trouble for {}: {}",
-                       format_duration(std::max(file_clock(paths.folder) - *since, Seconds(0))), printable(trouble));
+                       format_time(std::max(file_clock(paths.folder) - *since, Seconds(0))), printable(trouble));
 }
 
 } // namespace sfit

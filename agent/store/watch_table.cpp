@@ -19,7 +19,7 @@ void fields(Resubmitting& x, auto&& f) {
     f("most_tasks", x.most_tasks); f("first_refused", x.first_refused); f("next_try", x.next_try);
     f("excluded", x.excluded);
 }
-void fields(Ended& x, auto&& f) { f("outcome", x.summary); f("notice_due", x.notice_due); }
+void fields(Ended& x, auto&& f) { f("outcome", x.summary); f("notice_due", x.notice_due); f("mail_due", x.mail_due); }
 void fields(Completed& x, auto&& f) { fields(static_cast<Ended&>(x), f); f("step_killed", x.step_killed); }
 void fields(Failed& x, auto&& f) {
     fields(static_cast<Ended&>(x), f); f("may_migrate", x.may_migrate); f("failed_after", x.failed_after);
@@ -263,7 +263,7 @@ NamedJob find_named_job(Store& store, const std::string& text) {
     if (!all_digits(array_id(text)) || (contains(text, "_") && !number))
         throw Error("{} is not a job id such as 123 or 123_4", printable(text));
     const auto holder = holder_of_id(store, array_id(text));
-    if (!holder) throw Error("job {} was not submitted through sfit on this cluster, or sfit stood aside for it", text);
+    if (!holder) throw Error("job {} was not submitted through sfit on this cluster, or sfit left it alone", text);
     NamedJob job{load_watch(store, holder->token), number};
     if (number && job.watch.record.watched && job.watch.find(*number) == nullptr)
         throw Error("job {} has no task {}", array_id(text), *number);

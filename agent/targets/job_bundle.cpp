@@ -46,7 +46,7 @@ Submission submission_from(const SavedJob& saved) {
 }
 
 std::map<std::string, std::string> shape_options(const Submission& submission) {
-    if (submission.memory && !submission.memory->size) throw Rejected("--mem=0 cannot travel");
+    if (submission.memory && !submission.memory->size) throw Rejected("--mem=0 works only on this cluster");
     std::map<std::string, std::string> shape;
     for (const auto& option : submission.options) {
         const std::string& name = option.first;
@@ -54,7 +54,7 @@ std::map<std::string, std::string> shape_options(const Submission& submission) {
         // The launcher, and not the script, would get a signal that is meant for the batch shell.
         if (among(options_that_bind) || (!name.starts_with("no-") && !is_slurm_option(name)) ||
             (name == "signal" && contains(lower_case(option.second), "b:")))
-            throw Rejected("--{} cannot travel", name);
+            throw Rejected("--{} works only on this cluster", name);
         if (!among(options_left_behind) && (!name.starts_with("no-") || name == "no-kill")) shape.insert(option);
     }
     return shape;

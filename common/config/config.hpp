@@ -14,6 +14,7 @@ struct Config {
     bool disable = false;
     double kill_budget = 0.01;
     bool hard_time_cuts = false;
+    bool raises_managed_jobs = false;
     bool fail_first = false;
     int fail_first_nice = 100;
     Notes notes = Notes::terminal;
@@ -30,6 +31,7 @@ struct Config {
     std::vector<TargetConfig> targets;
 
     Words notify;
+    std::string mail;
     bool sentinel = false;
     Words sentinel_options;
     Seconds shortest_poll{5};

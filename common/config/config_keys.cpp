@@ -24,6 +24,21 @@ Notes as_notes(Value value) {
     throw Error("expected terminal, always or never");
 }
 
+bool as_raising(Value value) {
+    const std::string text = lower_case(as_text(value));
+    if (text != "raise" && text != "ignore") throw Error("expected ignore or raise");
+    return text == "raise";
+}
+
+/// One that no mail program could take for an option, a file, a command or a list.
+std::string as_address(Value value) {
+    std::string text(trim(as_text(value)));
+    const auto is_plain = [](char c) { return is_letter(c) || is_digit(c) || holds(std::string_view("@._+-='"), c); };
+    if (!std::ranges::all_of(text, is_plain) || text.find_first_of("-+.@") == 0)
+        throw Error("expected one address, such as name@example.org");
+    return text;
+}
+
 Instant as_deadline(Value value) {
     if (const auto deadline = parse_moment(as_text(value), now())) return *deadline;
     throw Error("expected a moment such as 2026-12-31T18:00, 18:00 or 36h");
@@ -73,6 +88,7 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"cluster", "", nullptr, [](Config& c, Value v) { c.cluster = as_text(v); }},
     {"kill_budget", "", nullptr, [](Config& c, Value v) { c.kill_budget = as_number(v, 0.0001, 0.5); }},
     {"hard_time_cuts", "", nullptr, [](Config& c, Value v) { c.hard_time_cuts = as_flag(v); }},
+    {"workflow_managers", "", nullptr, [](Config& c, Value v) { c.raises_managed_jobs = as_raising(v); }},
     {"fail_first", "fail_first", nullptr, [](Config& c, Value v) { c.fail_first = as_flag(v); }},
     {"fail_first_nice", "", nullptr, [](Config& c, Value v) { c.fail_first_nice = as_integer(v, 1, 1000000); }},
     {"caps.attempts", "attempts", nullptr, [](Config& c, Value v) { c.caps.attempts = as_integer(v, 1, 20); }},
@@ -92,6 +108,7 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"", "image", nullptr, [](Config& c, Value v) { c.migration.image = as_text(v); }},
     {"", "deadline", "SFIT_DEADLINE", [](Config& c, Value v) { c.migration.deadline = as_deadline(v); }},
     {"agent.notify", "", nullptr, [](Config& c, Value v) { c.notify = as_command(v); }},
+    {"agent.mail", "", nullptr, [](Config& c, Value v) { c.mail = as_address(v); }},
     {"agent.sentinel", "", nullptr, [](Config& c, Value v) { c.sentinel = as_flag(v); }},
     {"agent.sentinel_options", "", nullptr, [](Config& c, Value v) { c.sentinel_options = as_command(v); }},
     {"agent.shortest_poll", "", nullptr, [](Config& c, Value v) { c.shortest_poll = as_seconds(v, 1, 600); }},

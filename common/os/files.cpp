@@ -149,6 +149,15 @@ Instant file_clock(const std::string& folder) {
     return touched ? modified_at(folder).value_or(now()) : now();
 }
 
+bool take_turn(const std::string& path, Seconds interval) {
+    if (const auto last = modified_at(path)) {
+        if (std::chrono::abs(file_clock(folder_of(path)) - *last) < interval || std::remove(path.c_str()) != 0)
+            return false;
+    }
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return file || errno != EEXIST;
+}
+
 bool is_regular_file(const std::string& path) {
     struct stat status {};
     return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);

@@ -59,6 +59,8 @@ void remove_file(const std::string& path);
 std::optional<Instant> modified_at(const std::string& path);
 /// The time that a file in this folder of ours would get now, which on NFS is the server's and not this node's.
 Instant file_clock(const std::string& folder);
+/// Of the processes that try at once, one gets the turn; the next comes after `interval`, or once the file is gone.
+bool take_turn(const std::string& path, Seconds interval);
 bool is_regular_file(const std::string& path);
 
 std::string folder_of(const std::string& path);

@@ -46,6 +46,14 @@ Words places_on_path(const std::string& name) {
 
 Words programs_on_path(const std::string& name) { return distinct_executables(places_on_path(name)); }
 
+std::string mail_program() {
+    Words places = places_on_path("sendmail");
+    for (auto& place : places_on_path("mail")) places.push_back(std::move(place));
+    places.insert(places.end(), {"/usr/sbin/sendmail", "/usr/lib/sendmail"});
+    const Words found = distinct_executables(places);
+    return found.empty() ? "" : found[0];
+}
+
 Words sbatch_candidates(const std::string& configured) {
     Words places = configured.empty()          ? Words{}
                    : contains(configured, "/") ? Words{configured}

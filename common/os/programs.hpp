@@ -11,6 +11,9 @@ Words programs_on_path(const std::string& name);
 /// PATH. sfit-sbatch is never among them, under any name.
 Words sbatch_candidates(const std::string& configured);
 
+/// The machine's sendmail or mail; empty if it has neither.
+std::string mail_program();
+
 /// Starts `sfit ARGUMENTS` detached from the terminal and from every open descriptor, with its
 /// output appended to `log`. False if that fails.
 bool start_detached(const Words& arguments, const std::string& log);

@@ -13,6 +13,12 @@ constexpr std::array<std::string_view, 8> ending_names{"completed", "out_of_memo
 
 std::string_view name_of(Ending ending) { return ending_names.at(static_cast<size_t>(ending)); }
 
+std::string_view phrase_for(Ending ending) {
+    return std::array{"completed",     "ran out of memory", "ran out of time", "failed",
+                      "was cancelled", "was interrupted",   "ended",           "reached its time limit, to resume"}
+        .at(static_cast<size_t>(ending));
+}
+
 Ending ending_named(std::string_view name) { return enum_named<Ending>(ending_names, name).value_or(Ending::unknown); }
 
 std::optional<Resource> exhausted(Ending ending) {

@@ -33,6 +33,8 @@ struct Job {
 enum class Ending { completed, out_of_memory, timeout, failed, cancelled, interrupted, unknown, segment };
 std::string_view name_of(Ending ending);
 Ending ending_named(std::string_view name);
+/// Completes the sentence "The job ...".
+std::string_view phrase_for(Ending ending);
 
 /// The resource that ran out, if the ending says that one did.
 std::optional<Resource> exhausted(Ending ending);

@@ -102,6 +102,16 @@ std::string printable(std::string_view text) {
     return result;
 }
 
+std::string named_job(std::string_view id, std::string_view name) {
+    std::string shown = printable(name);
+    size_t length = std::min<size_t>(shown.size(), 48);
+    while (length > 0 && length < shown.size() && (shown[length] & 0xc0) == 0x80) --length;
+    if (length < shown.size()) shown.replace(length, std::string::npos, "~");
+    return name.empty() ? fmt::format("job {}", id)
+           : id.empty() ? "job named " + shown
+                        : fmt::format("job {} ({})", id, shown);
+}
+
 std::string shell_word(std::string_view text) {
     std::string word = "'";
     for (const char c : text) word += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);

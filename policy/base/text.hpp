@@ -53,6 +53,9 @@ std::uint64_t fingerprint(std::string_view text);
 /// Escapes control characters, so that a user's text cannot steer a terminal or forge a line.
 std::string printable(std::string_view text);
 
+/// "job 12 (align)", with the name printable, and shortened if it is long.
+std::string named_job(std::string_view id, std::string_view name);
+
 /// As one word of a POSIX shell.
 std::string shell_word(std::string_view text);
 std::string shell_line(const Words& words);

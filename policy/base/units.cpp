@@ -85,8 +85,19 @@ std::string format_memory_option(Mebibytes size) {
     return count > 0 && count % 1024 == 0 ? fmt::format("{}G", count / 1024) : fmt::format("{}M", count);
 }
 
+std::string format_time(Seconds time) {
+    const std::int64_t seconds = time.count();
+    const auto and_rest = [](std::string text, std::int64_t rest, std::string_view unit) {
+        return rest > 0 ? text += fmt::format(" {} {}", rest, unit) : text;
+    };
+    if (seconds < 60) return fmt::format("{} s", seconds);
+    if (seconds < 3600) return and_rest(fmt::format("{} min", seconds / 60), seconds < 600 ? seconds % 60 : 0, "s");
+    if (seconds < 2 * 86400L) return and_rest(fmt::format("{} h", seconds / 3600), seconds / 60 % 60, "min");
+    return and_rest(fmt::format("{} days", seconds / 86400), seconds / 3600 % 24, "h");
+}
+
 std::string format_amount(Resource resource, double amount) {
-    if (resource == Resource::time) return format_duration(Seconds(std::llround(amount)));
+    if (resource == Resource::time) return format_time(Seconds(std::llround(amount)));
     if (amount < 1024) return fmt::format("{:.0f}M", amount);
     const double gibibytes = std::round(amount / 102.4) / 10;
     return fmt::format("{:g}G", gibibytes);

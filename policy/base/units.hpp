@@ -62,7 +62,9 @@ std::optional<Mebibytes> parse_size(std::string_view text, Mebibytes bare_unit);
 /// Both are valid as sbatch option values.
 std::string format_duration(Seconds duration);
 std::string format_memory_option(Mebibytes size);
-/// Rounded, for people.
+/// Rounded, for people: "45 s", "5 min", "2 h 30 min", "3 days".
+std::string format_time(Seconds time);
+/// Likewise, or a size such as 1.5G.
 std::string format_amount(Resource resource, double amount);
 
 /// With two decimals, or two digits if that takes more.

@@ -236,8 +236,8 @@ private:
                                  "its log, which would tell, cannot be read");
         }
         if (hung()) {
-            evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_duration(cpu_time_of(record_)),
-                                            format_duration(record_.elapsed)));
+            evidence_.push_back(fmt::format("it used {} of CPU time in {}", format_time(cpu_time_of(record_)),
+                                            format_time(record_.elapsed)));
             // A job that went on to write much more got over whatever it was.
             constexpr size_t last_words = 1500;
             const Signature* signature = find(Meaning::incurable, last_words);

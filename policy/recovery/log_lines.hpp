@@ -12,4 +12,7 @@ struct NamedLines {
 
 NamedLines named_lines(std::string_view log, const JobRecord& attempt);
 
+/// The few lines that say most about a failure, in their order: the last that speak of an error, and the very last.
+Words telling_lines(std::string_view log);
+
 } // namespace sfit

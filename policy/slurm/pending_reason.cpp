@@ -5,7 +5,7 @@
 namespace sfit {
 namespace {
 
-enum class Cause {
+enum class PendingCause {
     turn,         ///< priority, busy nodes, a hold, a dependency, or anything unknown
     job_limit,    ///< a limit on one job
     shared_limit, ///< a limit on a user's or a group's jobs together
@@ -17,33 +17,34 @@ bool mentions(std::string_view reason, std::initializer_list<std::string_view> w
     return std::ranges::any_of(words, [&](std::string_view word) { return contains(reason, word); });
 }
 
-Cause cause_of(std::string_view reason) {
+PendingCause cause_of(std::string_view reason) {
     constexpr auto npos = std::string_view::npos;
     const auto among = [&](std::initializer_list<std::string_view> names) { return holds(names, reason); };
-    if (reason.starts_with("ReqNodeNotAvail") || reason.starts_with("Nodes required for job")) return Cause::nodes;
+    if (reason.starts_with("ReqNodeNotAvail") || reason.starts_with("Nodes required for job"))
+        return PendingCause::nodes;
     if (among({"BadConstraints", "PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "MaxMemPerLimit"}) ||
         reason.starts_with("QOSMin"))
-        return Cause::job_limit;
+        return PendingCause::job_limit;
     if (among({"PartitionDown", "PartitionInactive", "InvalidQOS", "QOSNotAllowed", "AccountNotAllowed"}) ||
         contains(reason, "not permitted to use this partition"))
-        return Cause::access;
+        return PendingCause::access;
     const bool of_a_limit = (reason.starts_with("QOS") || reason.starts_with("Assoc") || reason.starts_with("Max")) &&
                             reason.find(' ') == npos && !mentions(reason, {"Jobs", "SubmitJob"});
-    if (!of_a_limit) return Cause::turn;
-    return mentions(reason, {"PerJob", "PerNode"}) ? Cause::job_limit : Cause::shared_limit;
+    if (!of_a_limit) return PendingCause::turn;
+    return mentions(reason, {"PerJob", "PerNode"}) ? PendingCause::job_limit : PendingCause::shared_limit;
 }
 
 /// The resources of which a change can bring the reason about. More memory can take more CPUs, nodes and billing.
-PerResource<bool> concerned(const ChangedJob& job, Cause cause) {
+PerResource<bool> concerned(const ChangedJob& job, PendingCause cause) {
     const std::string& reason = job.reason;
     if (reason == "PartitionConfig") return {true, true};
     const bool counts_minutes = mentions(reason, {"Minutes", "Mins"});
     return {.time = counts_minutes || mentions(reason, {"TimeLimit"}) ||
-                    (cause == Cause::job_limit && contains(reason, "Wall")),
-            .memory =
-                mentions(reason, {"Mem", "Billing", "ResourceLimit", "BadConstraints"}) ||
-                (job.added_cpus && mentions(reason, {"Cpu", "CPU"})) ||
-                (cause == Cause::job_limit && !counts_minutes && mentions(reason, {"Cpu", "NodePerJob", "NodeLimit"}))};
+                    (cause == PendingCause::job_limit && contains(reason, "Wall")),
+            .memory = mentions(reason, {"Mem", "Billing", "ResourceLimit", "BadConstraints"}) ||
+                      (job.added_cpus && mentions(reason, {"Cpu", "CPU"})) ||
+                      (cause == PendingCause::job_limit && !counts_minutes &&
+                       mentions(reason, {"Cpu", "NodePerJob", "NodeLimit"}))};
 }
 
 bool all_limits_known(const Site& site, const Placement& placement) {
@@ -74,10 +75,10 @@ public:
 
     Blockage conclude() const {
         switch (cause_) {
-        case Cause::job_limit:
-        case Cause::access: return by_job_limit();
-        case Cause::shared_limit: return by_shared_limit();
-        case Cause::nodes: return by_nodes();
+        case PendingCause::job_limit:
+        case PendingCause::access: return by_job_limit();
+        case PendingCause::shared_limit: return by_shared_limit();
+        case PendingCause::nodes: return by_nodes();
         default:
             return {{.time = (job_.reason == "Priority" || job_.reason == "Resources") && meets_reservation(true)}};
         }
@@ -107,8 +108,8 @@ private:
             return {};
         const bool too_little = job_.reason.starts_with("QOSMin");
         const PerResource<bool> named = concerned(job_, cause_);
-        Blockage blockage{.certain =
-                              (never_starts(job_.reason) || over) && cause_ == Cause::job_limit && (!listed || over),
+        Blockage blockage{.certain = (never_starts(job_.reason) || over) && cause_ == PendingCause::job_limit &&
+                                     (!listed || over),
                           .lasts = week};
         for (const Resource resource : all_resources)
             blockage.changes[resource] = named[resource] && (too_little ? cut(resource) : raised(resource));
@@ -149,21 +150,42 @@ private:
     const ChangedJob& job_;
     Instant now_;
     Ceilings ceilings_;
-    Cause cause_;
+    PendingCause cause_;
 };
 
 } // namespace
 
 bool never_starts(std::string_view reason) {
     // PartitionConfig is also what a job shows for a moment while a partition's nodes are being changed.
-    return cause_of(reason) == Cause::job_limit && reason != "PartitionConfig";
+    return cause_of(reason) == PendingCause::job_limit && reason != "PartitionConfig";
 }
 
 bool is_barred(std::string_view reason) {
-    return cause_of(reason) == Cause::job_limit || cause_of(reason) == Cause::access;
+    return cause_of(reason) == PendingCause::job_limit || cause_of(reason) == PendingCause::access;
 }
 
-bool may_be_blocked(std::string_view reason) { return cause_of(reason) != Cause::turn; }
+bool may_be_blocked(std::string_view reason) { return cause_of(reason) != PendingCause::turn; }
+
+Outlook outlook_of(const Site& site, const QueuedJob& job) {
+    if (job.reason == "DependencyNeverSatisfied") return {Outlook::never};
+    if (job.held() || contains(job.reason, "held") || job.reason == "JobHoldMaxRequeue") return {Outlook::held};
+    if (!may_be_blocked(job.reason)) return {};
+    const bool per_node = std::abs(job.total_memory.count - job.memory.count * job.nodes) < 1;
+    const Demand demand{{.partitions = job.partition,
+                         .qos = job.qos,
+                         .account = job.account,
+                         .cpus = job.cpus,
+                         .nodes = job.nodes,
+                         .cpus_per_task = std::min(job.node_cpus, job.cpus)},
+                        per_node ? MemoryForm::per_node : MemoryForm::per_cpu,
+                        {job.time_limit, job.total_memory},
+                        1,
+                        job.total_memory};
+    if (const auto unmet = unmet_request(site, demand, true)) return {Outlook::never, unmet};
+    // In a list, the reason is that of the partition that was tried last.
+    if (contains(job.partition, ",") || !is_barred(job.reason)) return {Outlook::in_doubt};
+    return {never_starts(job.reason) ? Outlook::never : Outlook::barred};
+}
 
 Blockage blockage_of(const Site& site, const ChangedJob& job, Instant now) {
     return BlockageFinder(site, job, now).conclude();

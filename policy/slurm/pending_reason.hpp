@@ -1,6 +1,7 @@
 #pragma once
 
-#include "policy/slurm/ceilings.hpp"
+#include "policy/slurm/queue.hpp"
+#include "policy/slurm/unmet_request.hpp"
 
 namespace sfit {
 
@@ -13,6 +14,22 @@ bool is_barred(std::string_view reason);
 
 /// Whether the reason is one that limits or reservations give, so that these are worth reading again.
 bool may_be_blocked(std::string_view reason);
+
+/// Whether a pending job can start, as its owner is told.
+struct Outlook {
+    enum Kind {
+        in_turn,
+        in_doubt, ///< a limit, or nodes that are down or reserved, keep it waiting for a time that is not known
+        held,
+        barred, ///< until the site changes something
+        never,
+    };
+    Kind kind = in_turn;
+    std::optional<UnmetRequest> unmet;
+};
+
+/// The site's limits only add detail to a reason that names one.
+Outlook outlook_of(const Site& site, const QueuedJob& job);
 
 /// A pending job whose limits sfit has changed.
 struct ChangedJob {

@@ -54,6 +54,12 @@ std::optional<int> task_index(std::string_view id) {
     return static_cast<int>(*index);
 }
 
+std::vector<int> numbers_in_id(std::string_view id) {
+    const size_t bracket = id.find('[');
+    if (bracket == std::string_view::npos) return {task_index(id).value_or(-1)};
+    return parse_task_set(id.substr(bracket)).value_or(std::vector<int>{});
+}
+
 std::vector<std::string> id_expressions(const std::vector<std::string>& ids) {
     constexpr size_t longest_list = 8000; // characters; far below the kernel's limit on one argument
     constexpr std::ptrdiff_t most_indices = 10000;

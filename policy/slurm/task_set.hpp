@@ -16,6 +16,10 @@ std::string format_task_set(const std::vector<int>& indices);
 /// The 4 of 123_4; nothing for a job that is not an array's task.
 std::optional<int> task_index(std::string_view id);
 
+/// The tasks that an id of accounting stands for, since those that never started share one such as 12_[4-9]. A job
+/// that is no array has the number -1.
+std::vector<int> numbers_in_id(std::string_view id);
+
 /// Packs job ids into few of scontrol's id expressions: one per array, and lists of the other jobs.
 std::vector<std::string> id_expressions(const std::vector<std::string>& ids);
 

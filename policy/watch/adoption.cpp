@@ -8,18 +8,11 @@
 namespace sfit {
 namespace {
 
-/// Tasks that never started share one row, such as 12_[4-9].
-std::vector<int> numbers_in_id(const std::string& id) {
-    const size_t bracket = id.find('[');
-    if (bracket == std::string::npos) return {task_index(id).value_or(-1)};
-    return parse_task_set(id.substr(bracket)).value_or(std::vector<int>{});
-}
-
 TaskPhase phase_on_adoption(JobState state) {
     if (!job_has_ended(state)) return Watching{};
     if (state == JobState::completed) return Completed{{"completed"}};
     if (state == JobState::cancelled) return Cancelled{{"was cancelled"}};
-    return Failed{{"had failed before it was watched"}};
+    return Failed{{std::string(failed_unwatched)}};
 }
 
 } // namespace

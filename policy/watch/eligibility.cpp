@@ -14,10 +14,11 @@ struct Ruling {
 Ruling ruling_on(const Obstacle& obstacle) {
     using enum Obstacle::Kind;
     switch (obstacle.kind) {
-    case stood_aside: return {"sfit stands aside: " + obstacle.detail, true};
+    case stood_aside: return {"sfit leaves it alone: " + obstacle.detail, true};
     case line_ignored: return {obstacle.detail, true};
     case no_job_id: return {"sbatch printed no job id that sfit could be sure of", true};
     case other_cluster: return {"it went to the cluster " + obstacle.detail, true};
+    case managed: return {obstacle.detail + " manages this job", true};
     case waits: return {"it has --wait", true};
     case no_requeue: return {"it has --no-requeue", true};
     case singleton: return {"it is in a singleton chain, whose next job starts when it fails", true};

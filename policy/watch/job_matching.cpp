@@ -23,6 +23,11 @@ const JobRecord* latest_attempt(StoppedTask& stopped, const std::vector<const Jo
     const auto foreign = id_lost ? nearest(attempt + 1, task.id_lost_at, clock_skew) : attempts.end();
     for (auto next = attempt + 1; next != foreign; attempt = next++) {
         if ((*next)->submitted == (*attempt)->submitted) continue;
+        // By a clock that is minutes off, the job that had the id before may seem nearer. The task is its last holder.
+        const bool is_earlier_job = !task.seen && !id_lost && task.handled_submit == Instant{} &&
+                                    !may_have_restarted((*attempt)->state) && (*next)->name == (*attempt)->name &&
+                                    (*next)->submitted <= task.first_submit + clock_skew;
+        if (is_earlier_job) continue;
         const bool handled = (*attempt)->submitted <= task.handled_submit;
         const bool in_queue = stopped.queued != nullptr && stopped.queued->restarts > 0;
         const bool may_follow = (may_have_restarted((*attempt)->state) || handled) && (*attempt)->name == (*next)->name;

@@ -22,6 +22,7 @@ struct Obstacle {
         memory_update,
         all_memory,
         whole_nodes,
+        managed, ///< by the workflow manager that `detail` names
     };
     Kind kind = stood_aside;
     std::string detail;

@@ -30,12 +30,12 @@ bool is_attempt_at(const SubmissionRecord& record, const JobRecord& attempt) {
            (later <= clock_skew || attempt.name == record.job.identity.name);
 }
 
+} // namespace
+
 bool is_fully_recorded(const JobRecord& attempt) {
     return job_has_ended(attempt.state) && !attempt.placeholder &&
            std::ranges::all_of(attempt.steps, [](const StepRecord& step) { return is_final(step.state); });
 }
-
-} // namespace
 
 std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting) {
     const bool dated = record.submitted != Instant{};
@@ -62,7 +62,7 @@ Run submitted_run(const JobRecord& attempt, Ending ending, SubmissionRecord reco
     run.peak = run.peak * scale;
     run.id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
     run.attempt = context.number;
-    run.job.identity = record.job.identity;
+    run.job.identity = record.job_to_size().identity;
     const bool given_more_cpus = record.scales_with_cpus && run.attempt > 1 && attempt.requested_cpus > record.job.cpus;
     if (!given_more_cpus) run.job.cpus = record.job.cpus;
     // Its memory per CPU is then no guide to what the job needs as submitted.

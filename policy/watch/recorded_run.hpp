@@ -4,6 +4,9 @@
 
 namespace sfit {
 
+/// Whether the job has ended, and accounting has the end of each of its steps.
+bool is_fully_recorded(const JobRecord& attempt);
+
 /// How an attempt ended, from accounting alone. Nothing if it never started or has not ended.
 std::optional<Ending> recorded_ending(const JobRecord& record, const MemoryAccounting& accounting = {});
 

@@ -35,6 +35,7 @@ struct SubmissionRecord {
     std::string aside_reason; ///< if the wrapper stood aside; there may then be little else
 
     Job job;
+    std::string rule; ///< of the workflow that the job is part of; its runs are learned under this name
     Resources granted;
     Placement placement;
     MemoryForm memory_form = MemoryForm::per_node;
@@ -81,6 +82,11 @@ struct SubmissionRecord {
     Words reasons_judged; ///< for waiting, each against the site's limits as they were read after it appeared
 
     std::string printed_id() const { return job_id.substr(0, job_id.find(';')); }
+    Job job_to_size() const {
+        Job named = job;
+        if (!rule.empty()) named.identity.name = rule;
+        return named;
+    }
     bool changed(Resource resource) const {
         return granted[resource] > 0 && granted[resource] != job.request[resource];
     }

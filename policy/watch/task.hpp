@@ -49,6 +49,7 @@ struct Away {};
 struct Ended {
     std::string summary;
     bool notice_due = false; ///< the notify command has yet to hear of it
+    bool mail_due = false;   ///< it is to be in the mail that goes out once the whole job has ended
 };
 struct Completed : Ended {
     bool step_killed = false; ///< for memory

@@ -45,6 +45,11 @@ def wait_for(condition, what, seconds=150):
     return result
 
 
+def without_failure_notes(text):
+    """All tests on one cluster are one Slurm user, so a submission may tell of any other test's failure."""
+    return re.sub(r"(?m)^sfit: .*job \d+ \(.*; `sfit (status` shows|why \d+` shows|retry \d+` runs) .*\n", "", text)
+
+
 def give_away(path):
     if IDENTITY:
         os.chown(path, IDENTITY["user"], IDENTITY["group"], follow_symlinks=False)
@@ -163,7 +168,7 @@ class Account:
             text += os.read(reader, 4096)
         os.close(reader)
         os.close(writer)
-        return text[:-1].decode().replace("\r\n", "\n")
+        return without_failure_notes(text[:-1].decode().replace("\r\n", "\n"))
 
     def in_terminal(self, *command, columns=80, typed="", env=None):
         """What a terminal shows of the command, with `typed` as its input."""
@@ -194,8 +199,8 @@ class Account:
     def status(self):
         return json.loads(self.out("sfit", "status", "--json"))
 
-    def why(self, job):
-        return self.out("sfit", "why", job)
+    def why(self, job, *options):
+        return self.out("sfit", "why", job, *options)
 
     def show(self, job):
         """scontrol's fields for the job, or for the first of its components."""

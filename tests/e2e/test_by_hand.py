@@ -104,7 +104,7 @@ def test_watched_job_that_sfit_gave_up_on_runs_again_unchanged_or_as_told(user):
     job = user.submit("job.sh")
     assert user.outcome(job)["state"] == "failed"
     assert "would never start with so much time" in refusal(user, "retry", job, "--time=3-0")
-    assert "it runs again with 200M and 0:05:00" in user.out("sfit", "retry", job)
+    assert "it runs again with 200M and 5 min" in user.out("sfit", "retry", job)
     assert user.outcome(job)["attempt"] == 2
     user.write("mended", "")
     user.out("sfit", "retry", job, "--mem=50", "--time=7")

@@ -68,7 +68,7 @@ def test_job_that_died_is_raised_when_it_is_submitted_again(user, env):
     first = user.submit("job.sh", env=env)
     wait_until_accounted(user, first)
     assert env == {} or not (user.state / "snapshot").exists()
-    assert "ended (out_of_memory)" in user.why(first)
+    assert "ran out of memory" in user.why(first)
     assert memory_for(user, "job.sh") > 100
     for _ in ("which asks", "which is told by the first"):
         note = user.on_terminal(WRAPPER, "job.sh", env=env)
@@ -146,7 +146,7 @@ def test_time_cut_is_offered_as_a_minimum_where_slurm_honours_that(user):
     note = user.on_terminal(WRAPPER, "-H", "job.sh")
     job = user.show(user.jobs[0])
     assert job["TimeLimit"] == "10:00:00" and "00:10:00" < job["TimeMin"] < "05:00:00"
-    assert "(--time-min); its limit stays 10:00:00" in note and "cut time" not in note
+    assert "(--time-min); its limit stays 10 h" in note and "cut time" not in note
 
 
 @pytest.mark.slow

@@ -64,25 +64,3 @@ def test_deb_names_its_libraries_and_its_module_file_puts_the_wrapper_before_sba
     job, story = user.out("bash", "-c", script).split("\n", 1)
     user.jobs.append(job)
     assert "submitted, asking for" in story
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("executor", ["--slurm", "--cluster"])
-def test_snakemake_runs_through_the_link_with_its_jobs_untouched(user, executor):
-    user.shell("ln -s $(which sfit-sbatch) $(mkdir link; echo link/sbatch)")
-    user.env |= {"PATH": f"{user.folder}/link:{user.env['PATH']}", "SFIT_MODE": "fit", "SFIT_RETRY": "1"}
-    user.env["USER"] = user.out("id", "-un").strip()
-    user.write(
-        "Snakefile",
-        "rule shout:\n  input: 'word'\n  output: 'WORD'\n  shell: 'tr a-z A-Z <word >WORD; echo $SLURM_JOB_ID >>jobs'\n"
-        "rule say:\n  output: 'word'\n  shell: 'echo hello >word; echo $SLURM_JOB_ID >>jobs'\n",
-    )
-    how = ["--slurm"] if executor == "--slurm" else ["--cluster", "sbatch --parsable --mem=1000 -t 5"]
-    resources = ["--default-resources", "mem_mb=1000", "runtime=5", "slurm_account=test", "slurm_partition=short"]
-    user.out("snakemake", "--jobs=1", *how, *resources)
-    assert user.read("WORD") == "HELLO\n"
-    for job in user.read("jobs").split():
-        [line] = user.attempts(job, "SubmitLine,ReqMem,Timelimit")
-        assert "--requeue" not in line and line.endswith("|1000M|00:05:00")
-    status = user.status()
-    assert (status["jobs"], status["stood_aside"]) == ([], {"workflow_manager": 2})

@@ -166,12 +166,12 @@ def test_cancelling_the_stand_in_during_the_upload_leaves_the_job_at_home_and_sa
     job = waiting(user, "sleep 100")
     user.out("sfit", "migrate", job)
     cancel_stand_in(user, job)
-    wait_for(lambda: "its stand-in was cancelled" in user.why(job), lambda: user.why(job))
+    wait_for(lambda: "that kept its place was cancelled" in user.why(job), lambda: user.why(job))
     target.far.write("go", "")
     entry = user.outcome(job)
     assert entry["state"] == "forgotten" and target.jobs() == []
     assert user.out("squeue", "-h", "-j", job, "-o", "%T").strip() == "PENDING"
-    assert "it is still in the queue at home" in entry["outcome"], user.why(job)
+    assert "it is still in the cluster's queue" in entry["outcome"], user.why(job)
     target.wait_until_tidy()
 
 
@@ -206,10 +206,10 @@ def test_dry_run_shows_each_quote_or_the_reason_to_decline(user, target):
     job = waiting(user)
     text = user.out("sfit", "migrate", job, "--dry-run")
     assert f"job {job} would go to far" in text and "at most 0.18" in text and "at most 0.36" in text
-    assert "declines: it allows at most 50M of memory" in text
+    assert "cannot take it: it allows at most 50M of memory" in text
     for arguments, sfit, reason in [
         (["--hint=nomultithread"], "", "--hint has no counterpart in slurmrestd"),
-        (["-w", "n1"], "", "--nodelist cannot travel"),
+        (["-w", "n1"], "", "--nodelist works only on this cluster"),
         ([], "input=absent", "the input absent does not exist"),
         ([], "output=../up", "../up is outside the job's directory"),
     ]:

@@ -111,7 +111,7 @@ def test_heap_that_follows_the_memory_is_rescued_and_a_fixed_one_is_named(user):
 def test_max_mem_caps_retries(user):
     user.script(f": -Xmx${{SLURM_MEM_PER_NODE}}m; {FULL_HEAP}", "--mem=60", retry=True, sfit="max_mem=130M")
     job = user.submit("job.sh")
-    assert "max_mem=130M allows too little" in user.outcome(job)["outcome"], user.why(job)
+    assert "your max_mem of 130M allows too little" in user.outcome(job)["outcome"], user.why(job)
     assert 60 < max(int(size[:-1]) for size in user.attempts(job, "ReqMem")) <= 130
     assert "max_mem=130M" in user.run("sfit", "retry", job).stderr
 

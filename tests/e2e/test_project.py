@@ -44,7 +44,12 @@ def test_completion_offers_commands_options_and_their_values(user):
 
 
 def test_usage_mistakes_exit_with_two(user):
-    assert [user.run("sfit", *words).returncode for words in ([], ["nonsense"], ["why"], ["why", "1"])] == [2, 2, 2, 1]
+    assert [user.run("sfit", *words).returncode for words in ([], ["nonsense"], ["retry"], ["why", "999999"])] == [
+        2,
+        2,
+        2,
+        1,
+    ]
 
 
 def test_includes_run_one_way():

@@ -12,7 +12,8 @@ def test_job_moves_to_a_listed_partition_when_its_own_is_too_small(user):
     job = user.submit("job.sh")
     assert user.outcome(job)["state"] == "completed", user.why(job)
     assert user.show(job)["Partition"] == "bigmem"
-    assert "for another partition" in user.why(job) and "for stopping" in user.why(job)
+    assert "for stopping" not in user.why(job)
+    assert all(option in user.why(job, "--verbose") for option in ("for another partition", "for stopping"))
 
 
 @pytest.mark.slow
@@ -25,7 +26,7 @@ def test_busy_job_at_the_time_limit_gets_more_cpus(site):
     site.script("((SLURM_CPUS_PER_TASK > 1)) || sleep 200", "-p minute", "-t 1", "-c 1", retry=True)
     job = site.submit("job.sh")
     entry = site.outcome(job, 200)
-    assert entry["state"] == "completed" and "for more CPUs" in site.why(job), site.why(job)
+    assert entry["state"] == "completed" and "for more CPUs" in site.why(job, "--verbose"), site.why(job)
     assert site.show(entry["current_id"])["CPUs/Task"] in ("2", "4")
 
 

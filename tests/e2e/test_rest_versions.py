@@ -76,7 +76,7 @@ def test_requests_and_answers_fit_the_schema(user, version):
     server = serve(user, slurmrestd, 'partition = "big"\naccount = "lab"\nqos = "high"\n')
     try:
         too_long = user.run("sfit", "migrate", waiting(user, "true", "-p", "long", "-t", "61"))
-        assert "it allows at most 1:00:00 of time" in too_long.stdout
+        assert "it allows at most 1 h of time" in too_long.stdout
         shape = "-N1 -n2 -c2 --ntasks-per-node=2 --ntasks-per-core=1 --threads-per-core=1 --mincpus=1"
         job = waiting(user, "echo done >result", *shape.split())
         user.out("sfit", "migrate", job)
@@ -97,7 +97,7 @@ def test_job_must_fit_every_partition_where_none_is_shown_as_the_default(user):
         [checked] = json.loads(user.out("sfit", "targets", "--json"))["targets"]
         assert checked["reachable"] and "it shows no default partition" in checked["detail"]
         too_long = user.run("sfit", "migrate", waiting(user, "true", "-p", "long", "-t", "31"))
-        assert too_long.returncode == 1 and "it allows at most 0:30:00 of time" in too_long.stdout
+        assert too_long.returncode == 1 and "it allows at most 30 min of time" in too_long.stdout
         job = waiting(user)
         user.out("sfit", "migrate", job)
         assert user.outcome(job)["state"] == "completed" and user.read("result") == "done\n"

@@ -46,7 +46,7 @@ def test_child_does_not_run_after_a_job_that_stops_short_with_status_zero(user):
     )
     job = user.submit("job.sh")
     child = user.submit(f"--dependency=afterok:{job}", CHILD)
-    assert "another segment would pass total_time=0:02:00" in user.outcome(job)["outcome"]
+    assert "another segment would pass your total_time of 2 min" in user.outcome(job)["outcome"]
     wait_for(lambda: user.show(child)["Reason"] == "DependencyNeverSatisfied", "the child to be stopped")
     assert user.read("runs") == "run\n"
     assert f"can no longer run: {child}" in user.out("sfit", "retry", job, "--dry-run")

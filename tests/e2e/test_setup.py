@@ -81,7 +81,7 @@ def test_doctor_finds_each_fault_and_counts_why_the_wrapper_stood_aside(user):
     assert not troubles(user)
     for _ in range(2):
         user.submit("-H", "-J", "nf-ALIGN_(1)", "--wrap", "true")
-    assert re.search(r"\b2  workflow_manager +a workflow manager", user.out("sfit", "doctor"))
+    assert re.search(r"\b2  a workflow manager", user.out("sfit", "doctor"))
 
     user.submit("-H", user.script("true", retry=True), env={"SLURM_JOB_ID": "1"})
     assert list(troubles(user)) == ["agent"]

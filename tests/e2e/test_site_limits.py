@@ -136,7 +136,7 @@ def test_default_that_a_filter_supplies_is_not_raised_from_the_configured_one(st
     strict.filter(default_memory=2000)
     strict.script(hog(300), "-t 3")
     first = strict.submit("job.sh")
-    wait_for(lambda: strict.out("sfit", "sync") and "(completed)" in strict.why(first), "the run to be learned")
+    wait_for(lambda: strict.out("sfit", "sync") and " completed after " in strict.why(first), "the run to be learned")
     assert strict.explain("job.sh")["added_options"] == []
 
 

@@ -1,6 +1,7 @@
 """Whatever befalls the state folder, no submission is blocked and no committed history is lost."""
 import itertools
 import json
+import re
 import sqlite3
 import subprocess
 
@@ -153,7 +154,9 @@ def test_state_of_each_format_opens_whole(user, fixture):
     for ours, theirs in zip(status["jobs"], expected["status"]["jobs"], strict=True):
         assert ours.items() >= theirs.items()
     for job, story in expected["why"].items():
-        assert user.out("sfit", "why", job, env=NO_AGENT | {"TZ": "UTC"}) == story
+        told = user.out("sfit", "why", "--verbose", job, env=NO_AGENT | {"TZ": "UTC"})
+        events = [line for line in story.splitlines() if re.match(r"[\d ]", line) and "asking for" not in line]
+        assert "submitted, asking for" in told and [line for line in told.splitlines() if line in events] == events
     assert runs_in(user) == expected["runs"] and not (user.state / "damaged").exists()
     user.out("sfit", "import", "-", stdin=LOG, env=NO_AGENT)
     assert user.explain("--wrap", "true", env=NO_AGENT)["stand_aside"] is None

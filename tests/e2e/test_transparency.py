@@ -222,7 +222,7 @@ def test_sites_output_keeps_its_order_in_a_file(outgrown):
 
 def test_large_piped_script_arrives_at_the_process_limit(user):
     script = user.read(user.script("# padding\n" * 100_000, "--hold"))
-    user.shim("sbatch", "mapfile lines; printf %s \"${lines[@]}\" >received")
+    user.shim("sbatch", 'mapfile lines; printf %s "${lines[@]}" >received')
     user.shell(f"cat job.sh | (ulimit -u 1; exec {WRAPPER})", check=True)
     assert user.read("received") == script
 
@@ -265,7 +265,7 @@ def test_job_is_submitted_whatever_is_broken(outgrown, damage):
 def test_mistake_in_the_config_is_named(user):
     user.write("home/config.toml", 'mode = "fit"\n\n[caps]\natempts = 3\n')
     message = f"{user.home}/config.toml:4: caps.atempts: unknown key; did you mean caps.attempts?"
-    assert user.on_terminal(WRAPPER, "-H", "--wrap=true") == f"sfit: standing aside: {message}\n"
+    assert user.on_terminal(WRAPPER, "-H", "--wrap=true") == f"sfit: the job goes in unchanged: {message}\n"
     result = user.run("sfit", "status")
     assert (result.returncode, result.stderr) == (1, f"sfit: {message}\n")
 

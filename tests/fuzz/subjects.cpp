@@ -13,6 +13,7 @@
 #include "policy/studies/usage.hpp"
 #include "wrapper/exemptions.hpp"
 #include "wrapper/identity.hpp"
+#include "wrapper/managers.hpp"
 #include "wrapper/notes.hpp"
 #include "wrapper/script_habits.hpp"
 
@@ -72,7 +73,9 @@ bool try_submission(std::string_view input) {
             read_submission(read_command_line(arguments), "job.sh", std::string(input), variables);
         const Placement placement = placement_of(submission);
         require(placement.cpus >= 1 && placement.nodes >= 1 && placement.gpus >= 0, "a count is not positive");
-        reason_to_stand_aside(submission, variables);
+        reason_to_stand_aside(submission);
+        static const auto managers = load_managers();
+        managed_job_of(managers, submission, variables);
         exemptions_of(submission, variables, 8, {8000});
         obstacles_in(submission);
         hints_of(submission);

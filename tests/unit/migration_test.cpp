@@ -126,7 +126,7 @@ TEST_CASE("a job that waits too long on its target is cancelled there") {
     world.target.max_wait = Minutes(30);
     CHECK_FALSE(world.fate_of("stuck", {120}).second);
     CHECK(world.far.jobs.at(0).record.state == JobState::cancelled);
-    CHECK_THAT(world.log, ContainsSubstring("the job waited there for 0:30:00"));
+    CHECK_THAT(world.log, ContainsSubstring("the job waited there for 30 min"));
 }
 
 TEST_CASE("a pattern stays within the job's directory") {

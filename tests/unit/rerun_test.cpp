@@ -144,7 +144,7 @@ TEST_CASE("segments use up no attempts, and total_time bounds them") {
     world.submit("bounded", {{50}});
     REQUIRE(world.run_to_the_end());
     CHECK(world.cluster.works.back().starts == 3);
-    CHECK(contains(outcome_of_last(world), "another segment would pass total_time"));
+    CHECK(contains(outcome_of_last(world), "another segment would pass your total_time"));
     CHECK(world.cluster.violations.empty());
 }
 

@@ -115,12 +115,17 @@ private:
         const SubmissionRecord record =
             known() != world_.submitted.end() ? load_watch(*world_.store, known()->second).record : *plain_;
         note(fmt::format("sfit {} {}", retries ? "retry" : "watch", script));
-        for (const int number : world_.take_up(script, record, retries)) {
-            FakeCluster::Work& work = cluster_.work_of(script, static_cast<size_t>(std::max(number, 0)));
-            ++work.asked_by_owner;
-            work.cancelled_by_user = false;
-            if (work.objection == "its array was cancelled") work.objection.clear();
+        const auto work_of = [&](int number) {
+            return &cluster_.work_of(script, static_cast<size_t>(std::max(number, 0)));
+        };
+        auto [wanted, under_way] = world_.take_up(script, record, retries);
+        for (const int number : wanted) {
+            ++work_of(number)->asked_by_owner;
+            work_of(number)->cancelled_by_user = false;
         }
+        wanted.insert(wanted.end(), under_way.begin(), under_way.end());
+        for (const int number : wanted)
+            if (work_of(number)->objection == "its array was cancelled") work_of(number)->objection.clear();
         if (known() != world_.submitted.end()) for_each_task(script, [](auto& work) { work.opted_in = true; });
     }
 

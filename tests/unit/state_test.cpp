@@ -44,7 +44,7 @@ TEST_CASE("a writer that was paused and lost its lease commits nothing") {
         age(paths.writer_lease() + "/1", Lease::lifetime);
         REQUIRE(Lease::try_acquire(paths.writer_lease()));
     }),
-                      ContainsSubstring("no longer holds the lease"));
+                      ContainsSubstring("has taken over"));
     CHECK_FALSE(store->value("key"));
 }
 

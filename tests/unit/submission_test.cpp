@@ -84,7 +84,7 @@ TEST_CASE("a site wrapper's own words leave it to the queue to tell, unless it w
 
 TEST_CASE("workflow managers are known by their jobs' marks") {
     const auto manager = [](const Words& options, const std::string& body = "true\n") {
-        return manager_of(load_managers(), submission(options, body), {});
+        return managed_job_of(load_managers(), submission(options, body), {}).value_or(ManagedJob{}).manager;
     };
     CHECK(manager({"-J", "parsl.htex.block-0.1766000000.123"}) == "Parsl");
     CHECK(manager({"-J", "cromwell_3f2a91bc_align"}) == "Cromwell");
@@ -196,6 +196,21 @@ TEST_CASE("a directory is unseen if --chdir names one that is not here") {
     const TemporaryFolder folder;
     CHECK(is_directory_unseen(submission({"--chdir", folder.path + "/on-the-node"})));
     CHECK_FALSE(is_directory_unseen(submission({})));
+}
+
+TEST_CASE("a manager's job is known by its rule, in each form that the manager writes") {
+    const auto [options, body, rule] = GENERATE(table<Words, std::string, std::string>({
+        {{"--comment=rule_map_reads_wildcards_a_1"}, "true", "map_reads"},
+        {{"--comment=rule_sort"}, "true", "sort"},
+        {{}, "python -m snakemake --target-jobs 'map:sample=a' --force", "map"},
+        {{}, R"(# properties = {"type": "single", "rule": "map", "local": false})", "map"},
+        {{}, "# NEXTFLOW TASK: RNA:ALIGN (liver 2)", "RNA:ALIGN"},
+        {{}, "### name: 'RNA:REPORT'\nNXF_ENTRY=${1:-nxf_main}", "RNA:REPORT"},
+        {{"-J", "nf-ALIGN_(1)"}, "true", "ALIGN"},
+        {{"-J", "dask-worker"}, "true", ""},
+    }));
+    CHECK(managed_job_of(load_managers(), submission(options, body), {}).value_or(ManagedJob{.rule = "none"}).rule ==
+          rule);
 }
 
 } // namespace sfit::test

@@ -1,6 +1,7 @@
 #include "agent/output/reasons.hpp"
 #include "agent/retry/steps.hpp"
 #include "policy/watch/dependency_repair.hpp"
+#include "policy/watch/job_matching.hpp"
 #include "tests/unit/world.hpp"
 
 #include <nlohmann/json.hpp>
@@ -147,6 +148,22 @@ TEST_CASE("history format 2 keeps its reasons and its trips in progress") {
         CHECK((std::get<Fetching>(trip.phase).given_up == "slow" && std::get<Fetching>(trip.phase).reason == "Time"));
         CHECK((trip.home_job == HomeJob::cancelled && trip.ending.value().state == JobState::timeout));
     }
+}
+
+TEST_CASE("by a clock that is behind, a job is not taken for the one that had its id and name before") {
+    const Instant noon{std::chrono::days(20000)};
+    Watch watch{.record = {.job_id = "7", .job = {.identity = {"map"}, .submitted = noon}, .watched = true}};
+    watch.tasks = tasks_of(watch.record);
+    std::vector<JobRecord> records(2);
+    for (size_t i = 0; i < records.size(); ++i) {
+        records[i].id = "7";
+        records[i].name = "map";
+        records[i].state = i == 0 ? JobState::completed : JobState::out_of_memory;
+        records[i].submitted = noon + Seconds(i == 0 ? 10 : 180);
+    }
+    std::vector<StoppedTask> stopped{{{&watch, watch.tasks.data()}}};
+    match_attempts(stopped, records, false);
+    CHECK(stopped[0].attempt.value_or(JobRecord{}).state == JobState::out_of_memory);
 }
 
 } // namespace sfit::test

@@ -86,15 +86,24 @@ struct World {
         return record.job_id;
     }
 
-    /// What `sfit watch` and `sfit retry` do with a job once they have its record. Returns the tasks that are to run
-    /// again. Either may be killed, or find Slurm silent.
-    std::vector<int> take_up(const std::string& name, const SubmissionRecord& record, bool retries) {
-        std::vector<int> numbers;
+    /// The numbers of the tasks that are to run again.
+    struct TakenUp {
+        std::vector<int> decided;
+        std::vector<int> under_way;
+    };
+
+    /// What `sfit watch` and `sfit retry` do with a job once they have its record. Either may be killed, or find Slurm
+    /// silent.
+    TakenUp take_up(const std::string& name, const SubmissionRecord& record, bool retries) {
+        TakenUp taken;
         try {
             drain_spool(*store);
             refresh_site(*store, cluster, Minutes(30));
             const Site site = stored_site(*store);
             WatchedJobs jobs{*store, {}, [this] { return cluster.now(); }, services.log, cluster.queue()};
+            // The commands take an id, which names the last job to have had it.
+            if (const auto holder = holder_of_id(*store, record.job_id); holder && holder->token != record.token)
+                return {};
             const auto known = try_load_watch(*store, record.token);
             const JobSighting sighting =
                 sighting_of(record.job_id, jobs.queue, cluster.attempts_of({record.job_id}, false));
@@ -114,7 +123,8 @@ struct World {
                     if (!ref.task->ended() && jobs.entry(ref) != nullptr) opt_in(*ref.task, *jobs.entry(ref));
                 save_job(paths, record.token, {.script = "#!" + name});
                 open_watch(*store, watch, cluster.now());
-                for (const auto& entry : result.decided) numbers.push_back(entry.first.task->number);
+                for (const auto& entry : result.decided) taken.decided.push_back(entry.first.task->number);
+                for (const TaskRef ref : result.under_way) taken.under_way.push_back(ref.task->number);
             });
             if (!known) submitted.emplace_back(name, record.token);
         } catch (const Killed&) {
@@ -122,7 +132,7 @@ struct World {
         } catch (const Error&) {
             return {};
         }
-        return numbers;
+        return taken;
     }
 
     bool poll() {

@@ -97,7 +97,7 @@ void RsyncTarget::rsync(const Words& arguments, Seconds carrying, std::string in
                     .dies_with_us = true};
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     const CommandResult result = run(command);
-    if (result.timed_out) throw NoAnswer("rsync did not finish in {}", format_duration(command.timeout));
+    if (result.timed_out) throw NoAnswer("rsync did not finish in {}", format_time(command.timeout));
     // Its last line is only a summary.
     std::string_view errors = trim(result.errors);
     if (!result.succeeded()) throw NoAnswer("rsync failed: {}", printable(take_until(errors, '\n').substr(0, 300)));

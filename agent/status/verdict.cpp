@@ -1,0 +1,186 @@
+#include "agent/status/verdict.hpp"
+
+#include "agent/output/reasons.hpp"
+#include "agent/status/waiting.hpp"
+#include "common/os/system.hpp"
+#include "policy/slurm/task_set.hpp"
+#include "wrapper/managers.hpp"
+#include "wrapper/notes.hpp"
+
+#include <fmt/core.h>
+
+namespace sfit {
+namespace {
+
+std::string as_sentence(std::string text) {
+    if (text.empty()) return text;
+    if (text[0] >= 'a' && text[0] <= 'z') text[0] = static_cast<char>(text[0] - 'a' + 'A');
+    return text + ".";
+}
+
+std::string time_taken(const RecentTask& task) {
+    if (task.attempt == nullptr) return {};
+    return task.attempt->elapsed > Seconds(0) ? ", after " + format_time(task.attempt->elapsed) : "";
+}
+
+std::string how_it_failed(const RecentTask& task) {
+    const int status = task.queued != nullptr ? task.queued->wait_status >> 8 : task.attempt->exit_code;
+    const int signal = task.queued != nullptr ? task.queued->wait_status & 0x7f : task.attempt->signal;
+    constexpr int failed_launch = 53;
+    if (signal == failed_launch) return "could not be launched, as when the folder of its log does not exist";
+    if (signal != 0) return fmt::format("was killed by signal {}", signal);
+    return status != 0 ? fmt::format("failed with exit status {}", status) : "failed";
+}
+
+Verdict on_unwatched_end(const RecentJob& job, const RecentTask& task) {
+    const Diagnosis& diagnosis = task.diagnosis;
+    Verdict verdict{diagnosis.summary, time_taken(task), as_sentence(diagnosis.advice)};
+    if (task.standing != Standing::failed) return verdict;
+    const auto resource = diagnosis.retryable ? exhausted(diagnosis.ending) : std::nullopt;
+    if (const double limit = resource && task.attempt != nullptr ? task.attempt->limits[*resource] : 0;
+        limit > 0 && verdict.text == phrase_for(diagnosis.ending))
+        verdict.text += " at its limit of " + format_amount(*resource, limit);
+    if (resource == Resource::time) verdict.detail.clear();
+    const bool is_unexplained = diagnosis.cause == Cause::unexplained || diagnosis.summary == "failed";
+    if (is_unexplained || (diagnosis.cause == Cause::node && diagnosis.evidence.size() == 1))
+        verdict.text = how_it_failed(task);
+    const bool is_interactive =
+        task.attempt != nullptr && !task.attempt->steps.empty() && task.attempt->batch_step() == nullptr;
+    if (is_interactive || is_managed(job)) {
+        if (resource)
+            verdict.advice = fmt::format("Ask for more {}{}.", name_of(*resource),
+                                         is_interactive ? " next time" : " in its workflow");
+    } else if (diagnosis.retryable) {
+        verdict.advice = resource ? "To run it again with more:" : "To run it again:";
+        verdict.command = "sfit retry ";
+    } else {
+        verdict.advice += verdict.advice.empty() ? "Once the cause is mended:" : " Then:";
+        verdict.command = "sfit retry ";
+    }
+    return verdict;
+}
+
+/// The agent's summaries are written for a list of events, so not all of them start with a verb.
+Verdict on_watched_end(const RecentJob& job, const RecentTask& task) {
+    const Task& own = *task.task;
+    const std::string& summary = own.ended()->summary;
+    if (own.is<Completed>() && own.step_killed())
+        return {"completed, but one of its steps was killed for lack of memory", "", "Check its results."};
+    if (own.is<Completed>())
+        return {own.attempt > 1 ? fmt::format("completed at attempt {}, with {}", own.attempt,
+                                              describe_limits(*job.record, own.limits))
+                                : "completed",
+                own.target.empty() ? "" : ", on " + own.target};
+    if (own.is<Cancelled>()) return {"was cancelled"};
+    if (own.is<Forgotten>()) return {"is no longer watched: " + summary};
+    const bool has_verb =
+        !summary.starts_with("not ") && !summary.starts_with("its ") && !summary.starts_with("attempt ");
+    Verdict verdict{has_verb ? summary : "failed; " + summary, "", "Once the cause is mended:", "sfit retry "};
+    if (own.may_migrate()) return {verdict.text, "", "To see what a cloud would cost:", "sfit migrate --dry-run "};
+    if (contains(summary, " is allowed"))
+        return {verdict.text, "", "Make it need less, or submit it where more is allowed."};
+    if (summary.starts_with("ran out of")) verdict.advice = "To run it again with more:";
+    return verdict;
+}
+
+Verdict on_live(const RecentJob& job, const RecentTask& task, const std::vector<RecentJob>& jobs) {
+    const Task* own = task.task;
+    const std::string attempt =
+        own != nullptr && own->attempt > 1
+            ? fmt::format("attempt {}, with {}", own->attempt, describe_limits(*job.record, own->limits))
+            : "";
+    if (task.standing == Standing::remote)
+        return {"is in the cloud, on " + own->target, attempt.empty() ? "" : "; this is " + attempt};
+    Verdict verdict{task.standing == Standing::retrying  ? "is about to be retried"
+                    : task.standing == Standing::watched ? "is watched, and its state is not known yet"
+                                                         : fmt::format("is {}", name_of(task.standing))};
+    if (task.queued != nullptr && task.queued->pending() && (own == nullptr || own->is<Watching>()))
+        verdict = verdict_on_waiting(task, jobs);
+    if (task.standing == Standing::running && task.queued != nullptr)
+        verdict.detail = fmt::format(
+            " on {}, and has used {}{}", task.queued->host, format_time(std::max(now() - task.since, Seconds(0))),
+            task.queued->time_limit > Seconds(0) ? " of its " + format_time(task.queued->time_limit) : "");
+    if (!attempt.empty()) verdict.detail += "; this is " + attempt;
+    if (own != nullptr && own->slurm_id != job.id_of(task) && !own->slurm_id.empty())
+        verdict.detail += ", as job " + own->slurm_id;
+    return verdict;
+}
+
+} // namespace
+
+bool is_managed(const RecentJob& job) {
+    static const std::vector<Manager> managers = load_managers();
+    return (job.record != nullptr && !job.record->rule.empty()) || is_managers_name(managers, job.name);
+}
+
+Verdict verdict_on(const RecentJob& job, const RecentTask& task, const std::vector<RecentJob>& jobs) {
+    if (task.is_live()) return on_live(job, task, jobs);
+    if (task.task == nullptr && task.standing == Standing::unknown)
+        return {"has left the queue, and accounting does not say how it ended"};
+    Verdict verdict = task.task != nullptr ? on_watched_end(job, task) : on_unwatched_end(job, task);
+    if (!task.repeated_as) return verdict;
+    if (contains(verdict.text, "submitted it again")) return {verdict.text};
+    return {verdict.text, verdict.detail,
+            task.repeated_as->empty() ? "You have submitted it again."
+                                      : fmt::format("You have submitted it again, as job {}.", *task.repeated_as)};
+}
+
+std::string TaskGroup::sentence(const std::string& subject, bool with_detail) const {
+    constexpr size_t longest_list = 30;
+    const std::string detail = with_detail && tasks.size() == 1 ? verdict.detail : "";
+    if (tasks[0]->number < 0) return fmt::format("{} {}{}.", subject, verdict.text, detail);
+    if (tasks.size() == 1) return fmt::format("Task {} {}{}.", tasks[0]->number, verdict.text, detail);
+    std::string text = verdict.text;
+    for (const auto& [one, many] :
+         {std::pair<std::string_view, std::string_view>{"is ", "are "}, {"was ", "were "}, {"has ", "have "}})
+        if (text.starts_with(one)) text.replace(0, one.size(), many);
+    if (const size_t at = text.find(" at its limit"); at != std::string::npos) text.replace(at, 7, " at their");
+    std::vector<int> numbers;
+    numbers.reserve(tasks.size());
+    for (const RecentTask* task : tasks) numbers.push_back(task->number);
+    const std::string list = format_task_set(numbers);
+    return list.size() <= longest_list ? fmt::format("Tasks {} {}.", list, text)
+                                       : fmt::format("{} tasks {}.", tasks.size(), text);
+}
+
+std::string TaskGroup::command(const RecentJob& job) const {
+    if (!verdict.command.ends_with(' ')) return verdict.command;
+    // Of a whole array, `sfit retry` would run the cancelled tasks too.
+    const auto is_left_out = [&](const RecentTask& task) {
+        return task.standing == Standing::cancelled ||
+               (task.standing == Standing::failed && !std::ranges::binary_search(tasks, &task));
+    };
+    if (tasks[0]->number < 0 || !verdict.command.starts_with("sfit retry") ||
+        std::ranges::none_of(job.tasks, is_left_out))
+        return verdict.command + job.id;
+    Words ids;
+    for (const RecentTask* task : tasks) ids.push_back(job.id_of(*task));
+    const std::string exact = shell_line(id_expressions(ids));
+    return verdict.command + (exact.size() <= 40 ? exact : job.id);
+}
+
+std::vector<TaskGroup> task_groups(const RecentJob& job, const std::vector<RecentJob>& jobs) {
+    std::map<std::tuple<bool, bool, Standing, std::string, std::string>, TaskGroup> by_verdict;
+    for (const RecentTask& task : job.tasks) {
+        Verdict verdict = verdict_on(job, task, jobs);
+        TaskGroup& group =
+            by_verdict[{!task.needs_attention(), !task.is_live(), task.standing, verdict.text, verdict.advice}];
+        if (group.tasks.empty()) group.verdict = std::move(verdict);
+        group.tasks.push_back(&task);
+    }
+    std::vector<TaskGroup> groups;
+    groups.reserve(by_verdict.size());
+    for (auto& entry : by_verdict) groups.push_back(std::move(entry.second));
+    return groups;
+}
+
+std::string format_counts(const std::vector<const RecentJob*>& jobs) {
+    std::map<Standing, int> counts;
+    for (const RecentJob* job : jobs)
+        for (const RecentTask& task : job->tasks) ++counts[task.standing];
+    Words parts;
+    for (const auto& [standing, count] : counts) parts.push_back(fmt::format("{} {}", count, name_of(standing)));
+    return join(parts, ", ");
+}
+
+} // namespace sfit

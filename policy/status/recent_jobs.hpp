@@ -1,0 +1,58 @@
+// The user's jobs as one list, from the queue, accounting and the watches together.
+#pragma once
+
+#include "policy/recovery/diagnosis.hpp"
+#include "policy/slurm/pending_reason.hpp"
+#include "policy/watch/watch.hpp"
+
+namespace sfit {
+
+/// How far back the list of jobs and the note of a failure look, so that Monday shows the weekend.
+constexpr Seconds status_span = std::chrono::days(3);
+/// For all jobs, and for one that is not among the latest.
+constexpr Seconds longest_status_span = std::chrono::days(30);
+
+/// The most urgent comes first. A blocked task is pending, and will not start unless somebody acts.
+enum class Standing { failed, blocked, retrying, running, remote, pending, watched, unknown, cancelled, completed };
+std::string_view name_of(Standing standing);
+
+/// A job, or one task of an array. Each pointer is null where that source has nothing.
+struct RecentTask {
+    int number = -1;
+    Standing standing = Standing::unknown;
+    Instant since;
+    const QueuedJob* queued = nullptr;
+    const JobRecord* attempt = nullptr;     ///< its latest
+    const Task* task = nullptr;             ///< only if the agent's word on it counts
+    Outlook outlook;                        ///< if it is pending
+    Diagnosis diagnosis;                    ///< if it has ended, and is not the agent's
+    std::optional<std::string> repeated_as; ///< the job by which its owner has submitted it again
+
+    bool needs_attention() const;
+    bool is_live() const { return standing > Standing::failed && standing <= Standing::watched; }
+};
+
+struct RecentJob {
+    std::string id;
+    std::string name;
+    Instant submitted;
+    const SubmissionRecord* record = nullptr; ///< null unless sfit knows its submission
+    std::vector<RecentTask> tasks;            ///< by number, and never none
+
+    std::string id_of(const RecentTask& task) const;
+    /// The one that most needs its owner's eye.
+    const RecentTask& leading_task() const;
+};
+
+/// Whether it is one of the jobs that sfit submits for its own ends.
+bool is_helper_job(std::string_view name);
+
+/// Oldest first. A watch stands for all of its retries. Without a queue, the states of accounting are taken as they
+/// are. The result points into the arguments.
+std::vector<RecentJob> recent_jobs(const std::optional<Queue>& queue, const std::vector<JobRecord>& attempts,
+                                   const std::vector<Watch>& watches, const Site& site);
+
+/// Sets the standing of a task that is not the agent's by how it ended.
+void judge_ending(RecentTask& task, Diagnosis diagnosis);
+
+} // namespace sfit

@@ -1,0 +1,153 @@
+"""What sfit says unasked, and in `status` and `why`. Each test that counts jobs has a cluster of its own."""
+import re
+import unicodedata
+
+import pytest
+
+from harness import WRAPPER, as_ordinary_user, hog, wait_for, without_failure_notes
+
+own_cluster = pytest.mark.parametrize("site", [""], indirect=True)
+PLAIN = {"NO_COLOR": "1"}
+
+
+def width(line):
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
+
+
+def wait_until_recorded(user, *jobs):
+    def recorded():
+        rows = user.out("sacct", "-n", "-P", "-j", ",".join(jobs), "-o", "JobID,End,JobName").splitlines()
+        batches = {re.match(r"\d+", row)[0] for row in rows if row.endswith("|batch")}
+        return batches == set(jobs) and not any("|Unknown|" in row or "|allocation" in row for row in rows)
+
+    wait_for(recorded, f"accounting to have {jobs}")
+
+
+def next_note(user, *arguments):
+    """Submits until a submission tells of something, since none looks within seconds of the last."""
+    return wait_for(lambda: re.findall("sfit: .*", user.in_terminal(WRAPPER, "-H", *arguments)), "a note", 40)
+
+
+@own_cluster
+def test_first_day_has_a_death_its_note_a_retry_and_then_a_job_that_is_right(site):
+    site.name = "align"
+    job = site.submit(site.script(f"echo loading; {hog(150)}", "--mem=100M -t 5"))
+    wait_until_recorded(site, job)
+    assert site.run(WRAPPER, "-H", "--wrap=true").stderr == ""
+    shown = site.in_terminal("bash", "-c", f"for i in 1 2 3; do {WRAPPER} -H -J plot --wrap=true; sleep 2; done")
+    note = f"sfit: job {job} (align) ran out of memory; `sfit retry {job}` runs it again with more"
+    assert re.findall("sfit: .*", shown) == [note]
+
+    page = site.out("sfit", "status")
+    assert re.match(
+        rf"Need attention\n.*\n{job} +align +failed .*\n  It ran out of memory.*\n.*: sfit retry {job}\n", page
+    )
+    assert page.count("held by you") == 4 and "\x1b" not in page and site.status()["jobs"] == []
+    story = site.out("sfit", "why")
+    assert story.startswith(f"Job {job} (align) ran out of memory at its limit of 100M") and story == site.why("align")
+    assert "  | slurmstepd" in story and "exceeded memory limit" in story
+
+    site.out("sfit", "retry", job)
+    assert site.outcome(job)["state"] == "completed"
+    assert "Need attention" not in site.out("sfit", "status")
+    assert site.why(job).startswith(f"Job {job} (align) completed at attempt 2")
+    loop = site.in_terminal("bash", "-c", f"for i in $(seq 100); do {WRAPPER} -H job.sh; done")
+    assert loop.count("Submitted") == 100 and len(re.findall("sfit: .*", loop)) == 1 and "raised memory" in loop
+    page = site.out("sfit", "status")
+    assert re.search(r"\+99 +align +100 pending", page) and site.out("sfit", "status", "--all").count("align") == 101
+
+
+@own_cluster
+def test_jobs_of_plain_sbatch_are_shown_and_explained_whatever_their_names(site):
+    names = ["\x1b[2Jwiped\nFORGED" + "\x07" * 30, "解析" * 30, "x" * 200]
+    failing = "seq 50; echo 'write: Disk quota exceeded' >&2; seq 9; exit 3"
+    jobs = [site.submit("-J", name, "-o", "odd-%j.log", "--wrap", failing, program="sbatch") for name in names]
+    site.script(f"(( SLURM_ARRAY_TASK_ID != 2 )) || {hog(150)}", "--mem=100M --array=1-3 -o task.%a")
+    array = site.submit("job.sh", program="sbatch")
+    child = site.submit("-d", f"afterok:{jobs[0]}", "-J", "child", "--wrap=true", program="sbatch")
+    wait_until_recorded(site, *jobs, array)
+    wait_for(lambda: site.show(child)["Reason"] == "DependencyNeverSatisfied", "the child to be stuck")
+
+    for page in site.in_terminal("sfit", "status", env=PLAIN), site.out("sfit", "status"):
+        assert max(map(width, page.splitlines())) <= 80 and not re.search("[\x07\x1b]|^FORGED", page, re.M), page
+        assert re.search(rf"^{array} +{site.name} +1 failed, 2 completed .*\n  Task 2 ran out of memory", page, re.M)
+        assert all(re.search(rf"^{job} ", page, re.M) for job in jobs) and "解析解析" in page
+        assert f"sfit retry {array}\n" in page and "It can never start" in page
+    assert max(map(width, site.in_terminal("sfit", "status", columns=60, env=PLAIN).splitlines())) <= 60
+    for story in site.in_terminal("sfit", "why", names[0], env=PLAIN), site.why(jobs[1]):
+        assert "  | write: Disk quota exceeded\n  | 7\n" in story and not re.search("[\x07\x1b]", story), story
+    assert "Task 2's log" in site.why(array) and "Task 1 completed" in site.why(f"{array}_1")
+    assert f"sfit retry {jobs[0]}\n" in site.why("child")
+    assert "did you mean child?" in site.run("sfit", "why", "chlid").stderr
+    (note,) = next_note(site, "--wrap=true")
+    assert note.endswith("and 3 other jobs failed; `sfit status` shows what to do") and "\x1b" not in note
+
+    site.shim("sacct", "echo no database >&2; exit 1")
+    result = site.run("sfit", "status")
+    assert result.returncode == 0 and "no database" in result.stderr and "child" in result.stdout
+
+
+@own_cluster
+def test_rescue_draws_no_note_and_a_surrender_does(site):
+    site.script(hog(150), "--mem=100M -t 5 -o shared.log --array=0-1", retry=True)
+    assert site.outcome(site.submit("job.sh"))["current_id"] != "1_0"
+    assert "sfit:" not in site.in_terminal(WRAPPER, "-H", "--wrap=true")
+    assert len(re.findall(site.name, site.out("sfit", "status"))) == 1
+
+    site.name = "hopeless"
+    job = site.submit(site.script(hog(900), "--mem=50M -t 5", retry=True, sfit="attempts=2 boost=2", file="big.sh"))
+    site.outcome(job)
+    assert next_note(site, "--wrap=true") == [
+        f"sfit: job {job} (hopeless) failed, and will not be retried; `sfit why {job}` shows the cause"
+    ]
+    again = site.submit("-H", "big.sh")
+    assert "Need attention" not in site.out("sfit", "status") and f"again, as job {again}" in site.why(job)
+
+
+@pytest.mark.parametrize(
+    "first_line, options, words",
+    [
+        ("#!/bin/sh", ["-o", "logs/%x/%j.out"], "/logs/{name}' does not exist here; run `mkdir -p"),
+        ("#!/bin/sh", ["-e", "%j/errors"], "does not make a log folder for each job"),
+        ("#!/bin/sh", ["-o", "/usr/job.out"], "you cannot write to /usr here"),
+        ("#!/bin/sh", ["-D", "gone"], "/gone' does not exist here"),
+        ("#!/opt/gone/python3 -u", [], "its interpreter /opt/gone/python3 does not exist here"),
+        ("#!/usr/bin/env pithon", [], "its interpreter pithon is not on your PATH"),
+        ("#!/usr/bin/env bash", ["-o", "home/%x-%j.out", "-e", "/dev/null"], ""),
+        ("#!/bin/sh", ["-o", "logs/later.out", "-d", "singleton"], ""),
+    ],
+)
+def test_job_that_is_sure_to_fail_draws_a_warning_and_is_still_submitted(user, first_line, options, words):
+    user.write("job.sh", f"{first_line}\n#SBATCH -H -J {user.name}\ntrue\n")
+    notes = user.on_terminal(WRAPPER, *options, "job.sh")
+    assert words.format(name=user.name) in notes and notes.count("\n") == bool(words)
+    assert user.queued() == user.jobs and user.run(WRAPPER, *options, "job.sh").stderr == ""
+    user.jobs = user.queued()
+
+
+@as_ordinary_user
+@pytest.mark.parametrize("site", ["EnforcePartLimits=NO"], indirect=True)
+def test_request_that_can_never_be_met_is_named_before_and_after_it_is_queued(site):
+    site.out("sfit", "sync")
+    cause = "it asks for 30 days, and may have at most"
+    shown = without_failure_notes(site.in_terminal(WRAPPER, "-J", "endless", "-t", "30-0", "--wrap=true"))
+    assert shown.startswith(f"sfit: the job will never start: {cause}") and shown.endswith("Submitted batch job 1\n")
+    story = wait_for(lambda: "never" in (text := site.why("endless")) and text, "Slurm to give its reason")
+    assert story.startswith(f"Job 1 (endless) can never start: {cause}")
+    site.out(*re.search("scontrol update .*", site.out("sfit", "status"))[0].split())
+    site.wait_for_state("1", "COMPLETED")
+
+
+@own_cluster
+def test_setup_links_by_default_and_ends_with_what_it_would_have_done(site):
+    site.name = "align"
+    site.teach(used_mb=100, limit_mb=100, count=2, state="OUT_OF_MEMORY")
+    shown = site.in_terminal("sfit", "setup", typed="\n\n\n", env=PLAIN | {"SHELL": "/bin/bash"})
+    assert "(link/alias/none) [link]" in shown
+    assert re.search(
+        r"job 900001 \(align\) ran out of memory at 100M; sfit would have given it \S+ before it started.$",
+        " ".join(shown.split()),
+    )
+    site.write("loop.sh", f"#!/bin/sh\nsbatch -H -J {site.name} -t 8 --mem=100M --wrap=true\n", 0o755)
+    site.out("bash", "-ic", "./loop.sh")
+    assert site.show("1")["MinMemoryNode"] != "100M"
