@@ -47,7 +47,7 @@ def wait_for(condition, what, seconds=150):
 
 def without_failure_notes(text):
     """All tests on one cluster are one Slurm user, so a submission may tell of any other test's failure."""
-    return re.sub(r"(?m)^sfit: .*job \d+ \(.*; `sfit (status` shows|why \d+` shows|retry \d+` runs) .*\n", "", text)
+    return re.sub(r"(?m)^sfit: .*job \w+ \(.*; `sfit (status` shows|why \w+` shows|retry \w+` runs) .*\n", "", text)
 
 
 def give_away(path):
@@ -138,6 +138,7 @@ class Account:
         result = subprocess.run(
             command, input=stdin, capture_output=True, text=True, errors="replace", timeout=200, **self.options(env)
         )
+        result.stderr = without_failure_notes(result.stderr)
         assert result.returncode == 0 or not check, f"{command}: {result.stderr}"
         return result
 

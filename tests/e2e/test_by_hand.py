@@ -59,7 +59,8 @@ def test_forgotten_array_runs_only_its_failed_and_unstarted_tasks(forgetful):
     until_forgotten(user, job)
     user.write("job.sh", "#!/bin/bash\necho edited >>runs\n")
     said = user.out("sfit", "retry", job, "--mem=300M", env={"WHO": "second"})
-    assert f"job {job}_[1] ran out of memory; it runs again as job" in said and f"job {job}_[3] never started" in said
+    assert f"job {job}_[1] ({user.name}) ran out of memory; it runs again as job" in said
+    assert f"job {job}_[3] ({user.name}) never started" in said
     assert "job.sh has changed since" in said and "your present environment" in said
     assert "already" in user.out("sfit", "retry", job)
     entry = user.outcome(job)
@@ -155,10 +156,10 @@ def test_job_is_rescued_once_it_is_watched(user, program, state):
     user.script(f"until [[ -e go ]]; do sleep 1; done; {hog(120)}", "--mem-per-cpu=50", "-c 2")
     job = user.submit(*["--hold"] * (state == "PENDING"), "job.sh", program=program)
     user.wait_for_state(job, state)
-    assert f"job {job} is watched, and" in user.out("sfit", "watch", job)
+    assert f"job {job} ({user.name}) is watched, and" in user.out("sfit", "watch", job)
     assert "is watched already" in user.out("sfit", "watch", job)
     user.out("sfit", "forget", job)
-    assert f"job {job} is watched, and" in user.out("sfit", "watch", job)
+    assert f"job {job} ({user.name}) is watched, and" in user.out("sfit", "watch", job)
     user.write("go", "")
     user.run("scontrol", "release", job)
     entry = user.outcome(job)

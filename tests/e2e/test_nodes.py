@@ -113,7 +113,7 @@ def test_max_mem_caps_retries(user):
     job = user.submit("job.sh")
     assert "your max_mem of 130M allows too little" in user.outcome(job)["outcome"], user.why(job)
     assert 60 < max(int(size[:-1]) for size in user.attempts(job, "ReqMem")) <= 130
-    assert "max_mem=130M" in user.run("sfit", "retry", job).stderr
+    assert "max_mem of 130M" in user.run("sfit", "retry", job).stderr
 
 
 def test_caps_in_the_config_bound_raises_and_never_lower_a_request(user):

@@ -199,4 +199,4 @@ def test_sentinel_behind_a_slow_sbatch_draws_no_false_warning(user):
 def test_refused_sentinel_is_told(user):
     user.configure(agent='[agent]\nsentinel = true\nsentinel_options = ["--partition=nowhere"]\n')
     _, notes = submit(user, user.script("true", "--hold", retry=True))
-    assert "a retry will wait" in notes and "cannot submit a sentinel job" in notes
+    assert "a retry will wait" in notes and "cannot submit the job sfit-sentinel" in notes

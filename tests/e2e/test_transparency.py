@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import WRAPPER, wait_for
+from harness import WRAPPER, wait_for, without_failure_notes
 
 
 @pytest.fixture
@@ -189,7 +189,7 @@ def converse(user, program, cue, answer):
                 os.write(reader, answer)
     os.close(reader)
     user.jobs += user.queued()
-    return re.sub(rb"job \d+", b"job N", shown), process.wait(100)
+    return re.sub(r"job \d+", "job N", without_failure_notes(shown.decode())), process.wait(100)
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ Queue FakeCluster::queue() {
 
 std::map<std::string, LogPatterns> FakeCluster::logs() {
     before_query();
+    logs_asked_at_ = ticks_;
     std::map<std::string, LogPatterns> logs;
     for (const auto& [id, job] : jobs_) {
         const std::string pattern = job.name == "sfit-away" ? "/dev/null" : path_in(job.directory, works[job.work].log);
@@ -122,6 +123,7 @@ Reply FakeCluster::requeue(const Words& ids, bool hold) {
             violations.push_back(job.id + " was requeued while " + std::string(name_of(job.state)));
         restart(job);
         job.by_sfit = true;
+        job.logs_known_at = logs_asked_at_;
         job.held_by_sfit = hold;
         if (hold) job.reason = "JobHeldUser";
         return true;

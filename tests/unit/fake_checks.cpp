@@ -80,7 +80,8 @@ void FakeCluster::write_log(FakeJob& job, const std::string& text, bool opening)
     const bool empties = opening && !job.appends;
     const std::string before = empties && job.by_sfit ? read_file(path, 1 << 20).value_or("") : "";
     for (std::string_view line : split(before, '\n'))
-        if (const auto made_at = parse_integer(take_until(line, ' ')); made_at && made_at < job.made_at)
+        if (const auto made_at = parse_integer(take_until(line, ' '));
+            made_at && made_at < job.made_at && made_at <= job.logs_known_at)
             violations.push_back(job.id + " emptied a log that had not been kept");
     const Descriptor file(
         open(path.c_str(), O_WRONLY | O_APPEND | (opening ? O_CREAT : 0) | (empties ? O_TRUNC : 0), 0600));

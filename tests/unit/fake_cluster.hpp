@@ -121,6 +121,8 @@ private:
         size_t work = 0;
         Instant eligible;
         int made_at = 0; ///< this attempt, by tick()
+        /// When sfit last asked where jobs write, before it requeued this one. It cannot know of a later writer.
+        int logs_known_at = std::numeric_limits<int>::max();
         bool by_sfit = false;
         bool held_by_sfit = false; ///< at some time in this attempt
         bool cancel_asked = false;
@@ -157,6 +159,7 @@ private:
     int next_id_ = first_id;
     int next_raw_id_ = 9000;
     int ticks_ = 0;
+    int logs_asked_at_ = 0;
     std::map<std::string, std::vector<size_t>> works_by_name_;
     std::map<std::string, FakeJob> jobs_;
     std::map<std::string, bool> array_failed_;

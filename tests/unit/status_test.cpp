@@ -74,7 +74,7 @@ TEST_CASE("Slurm's reason decides whether a pending job can start, and the limit
     CHECK(verdict_on_reason("QOSMaxCpuPerJobLimit", "long,short").outlook == "It cannot start until that changes.");
     CHECK(
         verdict_on_reason("QOSGrpCpuLimit", "long").text.starts_with("is waiting, since you or your group are using"));
-    CHECK(verdict_on_reason("JobHeldUser").command == "scontrol release 5");
+    CHECK(verdict_on_reason("JobHeldUser").command.starts_with("scontrol release"));
 }
 
 TEST_CASE("a watch stands for its retries, an array is one job, and a reused id is the later job's") {
