@@ -19,6 +19,7 @@ namespace {
 
 constexpr int usage_status = 2;
 constexpr const char* soft_limits_help = "The log's site did not enforce limits, so a job may have used more";
+constexpr const char* no_page_cache_help = "The log's MaxRSS leaves out page cache, so it shows a need";
 
 /// A process that outlives its shell must not keep the submission's directory busy.
 void leave_directory() {
@@ -146,11 +147,17 @@ private:
                            : "expected a date such as 2026-01-31, or a span such as 30d";
             });
         report->add_flag("--all-users", report_.all_users, "Everyone's jobs");
-        report->add_option("--top", report_.top, "How many families the table shows; 0 for all")
+        report->add_flag("--no-page-cache", report_.no_page_cache, no_page_cache_help)->needs(log);
+        auto* by = report->add_option("--by", report_.by, "Rank everyone's failures and unused memory by this")
+                       ->check(CLI::IsMember({"user", "account", "partition"}));
+        report->add_option("--only", report_.only, "Show the families of this one user, account or partition")
+            ->type_name("NAME")
+            ->needs(by);
+        report->add_option("--top", report_.top, "How many rows the table shows; 0 for all")
             ->capture_default_str()
             ->check(CLI::NonNegativeNumber);
         auto* json = report->add_flag("--json", report_.json, "Print JSON");
-        report->add_flag("--csv", report_.csv, "Print CSV, a row for each family")->excludes(json);
+        report->add_flag("--csv", report_.csv, "Print CSV, a row for each family or group")->excludes(json);
         report->add_option("--html", report_.html, "Write a page with plots")->type_name("FILE");
 
         auto* features = command("features", "Rank what predicts memory, CPU use, run time and failure",
@@ -198,13 +205,12 @@ private:
                              [this] { return sync_command(background_); });
         sync->add_flag("--background", background_)->group("");
 
-        auto* import = command("import", "Learn from a saved log: sacct's text or SWF, plain or gzip",
+        auto* import = command("import", "Learn from a saved log: sacct's text or JSON, or SWF, plain or gzip",
                                "sfit import jobs.sacct.gz", [this] { return import_command(import_); });
         import->add_option("FILE", import_.files, "The logs; - is standard input")->type_name("FILE")->required();
         import->add_option("--user", import_.user, "Your name in a log of several users");
         import->add_flag("--soft-limits", import_.soft_limits, soft_limits_help);
-        import->add_flag("--no-page-cache", import_.no_page_cache,
-                         "The log's MaxRSS leaves out page cache, so it shows a need");
+        import->add_flag("--no-page-cache", import_.no_page_cache, no_page_cache_help);
     }
 
     void add_model_commands() {

@@ -114,6 +114,7 @@ PollResult poll_once(Store& store, const AgentServices& services) {
         // A trip's end may have sent its task home, or left its stand-in with nothing to do.
         if (!trips.all.empty()) retry_at_home();
         raise_pending_tasks(decider, cluster);
+        mark_changed_jobs(jobs, cluster);
         for (const Watch& watch : jobs.watches) publish_successors(store, watch);
         publish_retries(jobs);
         const auto waiting = update_dependents(jobs, cluster, site);

@@ -48,7 +48,8 @@ watched too. *123_4* and *123_[4-7]* name some of its tasks.
 A job that ran out of memory or time gets more, within the caps of *sfit.toml*(5), which
 start afresh. Any other runs again unchanged. *--mem* (for each node) and *--time* set the
 limits yourself, and may pass the caps. *--dry-run* only shows the choice. A job is not run
-if it is running, has completed, is being retried already, or has been submitted again.
+if it is running, has completed, or is being retried already, or if you have submitted or
+requeued it yourself.
 
 While the controller holds a failed job, it is requeued, and so keeps its id, script and
 environment. After that it is a new job, with the script as it was submitted; a note says if
@@ -68,24 +69,37 @@ The exit status is 0 if each job runs again, whether by this command or an earli
 Opt in a job that is pending or running, however it was submitted. If a retry has to be a new
 job, it is rebuilt as for *sfit retry*, with the environment that you have now.
 
-## sfit report [LOG] [--since WHEN] [--all-users] [--top N] [--soft-limits] [--json | --csv] [--html FILE]
+## sfit report [LOG] [--since WHEN] [--all-users] [--by GROUP [--only NAME]] [--top N] [--json | --csv] [--html FILE]
 
-Show, for each family of jobs, the memory, time and CPUs that it asked for and used,
-its failures by cause, and a header that would suit it; then the jobs rescued, the
+Show, for each family of jobs, the memory, time, CPUs and GPUs that it asked for and used,
+its failures by cause, and a header that would suit it; then the jobs raised and rescued, the
 reservations saved, and the kill rate beside its budget. It syncs first, unless it is
 given a _LOG_.
 
 What a family asked for and used are medians, and only completed jobs count toward
-the use. A failure is counted by a job's first attempt. The suggested header has the
+the use. A job's requeues are part of it, and its failure is counted by its first attempt. A step that was
+killed for memory counts as its job's failure. The suggested header has the
 limits that fit mode would give the family's next job, rounded up.
-The table shows the *--top* 25 families, drops columns to fit the terminal, and is
-plain in a pipe or under *NO_COLOR*. The other forms have every family; *--html* writes
-one page with plots that needs no network.
+The table shows the *--top* 25 rows, drops columns to fit the terminal, and is
+plain in a pipe or under *NO_COLOR*. The JSON and the CSV have every row. *--html* writes
+one page with plots that needs no network; it has up to 1,000 families and 500 groups.
+
+*--by user*, *account* or *partition* ranks everyone's jobs in those groups, by the core-hours of
+the attempts that failed. Each group has its failures and lost core-hours by cause, and the GiB-hours that its
+completed jobs held and did not use. With it come the families that are worst in either way, and their
+headers. *--only* _NAME_ shows all families of one group. The CSV then has a row for each group, and
+the JSON has *groups*.
+
+GPU use is shown where accounting has *gres/gpuutil* and *gres/gpumem*, which takes Slurm 23.02 and NVML or
+RSMI. A job's GPUs sat _idle_ if it ran for five minutes or more and they were under 1% busy in each step.
+Slurm does not measure MIG devices, so their jobs may be named wrongly.
 
 *--since* takes a date, or a span such as *30d*. *--all-users* adds other users' imported
-jobs, and the cluster's accounting as far as you may see it. A completed job is taken to
+jobs, and the cluster's accounting as far as you may see it. What sfit has done for them is known
+only under *mark_jobs*; see *sfit.toml*(5). A completed job is taken to
 have needed no more than its limit, unless *--soft-limits* says that the log's site did
-not enforce it. A step that was killed for memory counts as its job's failure.
+not enforce it. Where a figure for memory may include page cache, the report says that it is only an
+upper bound. Of a _LOG_ that is so unless you give *--no-page-cache*.
 
 ## sfit features [LOG] [--rows FILE] [--json]
 
@@ -131,12 +145,15 @@ submit should profit from one that has only just ended unwatched.
 
 ## sfit import [--user NAME] [--soft-limits] [--no-page-cache] FILE...
 
-Learn from saved logs: sacct's text, or the Standard Workload Format; plain or
-gzip; *-* for standard input. Importing twice changes nothing. Rows that cannot
-be read are counted, and the first are named with their line and column. Any
-delimiter, column order or unit that sacct can write will do, and dumps may be
-joined. Times are 2026-01-31T14:05:09 (local, unless they have a zone) or epoch
-seconds. A line may have 1 MiB.
+Learn from saved logs: sacct's text, its *--json* of Slurm 21.08 to 26.05, or the Standard Workload
+Format; plain or gzip; *-* for standard input. Importing twice changes nothing. Every command that takes a
+_LOG_ reads it in the same way, and dumps may be joined. A pipe is first copied to *TMPDIR*.
+
+Any delimiter, column order or unit that sacct can write will do. So will a table that went through pandas or a
+spreadsheet, with its rows in any order. A name, comment or command line may hold the delimiter or a line
+break. Times are 2026-01-31T14:05:09 (local, unless they have a zone) or epoch
+seconds. A line of text may have 1 MiB. Rows that cannot be read, or that could be read in two ways, are
+counted, and the first are named with their line and the cause.
 
 Forecasts use only your own jobs. A log of one user is taken to be yours; in a
 log of several, *--user* names you if your login name does not. *--soft-limits*
@@ -153,7 +170,7 @@ Show what sfit would have done to the jobs of a log, or of your own history:
 failures prevented, new kills and slack removed, beside the requests as they were
 and four simple rules. Each decision sees only the attempts that had ended. The
 first 30% of jobs are not scored, and the model is never one that *sfit train*
-fitted to your history. A log of several users is replayed on up to four cores.
+fitted to your history. A log of several users is replayed on all the cores that you may use.
 
 Time is cut only with *hard_time_cuts*.
 *--retry* sizes a waiting job again as it starts, and retries the jobs that are killed. *--soft-limits* says that the log's site
@@ -349,7 +366,7 @@ systemd user unit (*systemctl --user enable --now sfit-agent*), or *sentinel* in
 
 # FILES
 
-_~/.config/sfit/config.toml_, _/etc/sfit/config.toml_
+_~/.config/sfit/config.toml_, _/etc/sfit/config.toml_, _PREFIX/etc/sfit/config.toml_
 	Settings; see *sfit.toml*(5).
 
 _~/.local/state/sfit/CLUSTER/_

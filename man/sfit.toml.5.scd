@@ -9,7 +9,7 @@ sfit.toml - settings of sfit and sfit-sbatch
 Each of these overrides those before it:
 
 . the defaults;
-. _/etc/sfit/config.toml_;
+. _/etc/sfit/config.toml_, and then _etc/sfit/config.toml_ of the install;
 . _~/.config/sfit/config.toml_, or _$SFIT_HOME/config.toml_;
 . *#SFIT* lines in the script's header;
 . environment variables.
@@ -38,6 +38,15 @@ nested 16 deep, and a key may have 200 bytes.
 *workflow_managers* = "ignore"
 	With *"raise"*, the jobs of workflow managers are given more memory or time where their
 	rule has needed it; see *sfit-sbatch*(1).
+
+*mark_jobs* = false
+	Add a mark with the original request, such as *[sfit-was mem=4G time=60]*, after the comment of each
+	job whose limits sfit changes. From those, *sfit report --all-users* shows what sfit has done for a site.
+
+*locked* = []
+	Only in the site's file: the keys, such as *"mode"*, *"caps.boost"* or *"cloud.target"*, that no user's
+	file, *#SFIT* line or variable can change. Such an attempt is ignored, with a note that names the
+	site's file. This is a policy for users who cooperate, and no security boundary.
 
 *fail_first* = false (*#SFIT fail_first*), *fail_first_nice* = 100
 	Give jobs that are likely to fail a head start, so that you learn of it early:

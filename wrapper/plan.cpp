@@ -41,7 +41,8 @@ void load_settings(Plan& plan, const SfitLines& lines, bool from_files) {
     // That stops at the first mistake.
     for (const Setting& setting : settings())
         if (plan.aside && setting.variable != nullptr && !variable_or_empty(setting.variable).empty())
-            attempt([&] { setting.set(plan.config, variable_or_empty(setting.variable)); });
+            attempt(
+                [&] { apply_setting(plan.config, setting, variable_or_empty(setting.variable), setting.variable); });
     if (plan.config.disable) plan.aside = {reason::disabled, "sfit is turned off"};
 }
 
@@ -52,6 +53,14 @@ Plan plan_from_settings(const SfitLines& lines, bool from_files) {
     record.job.submitted = now();
     load_settings(plan, lines, from_files);
     record.opted_in = plan.config.retry || lines.misspells_retry;
+    for (const auto& [key, note] : plan.config.overruled) {
+        if (key == "retry" && !plan.config.retry) {
+            record.opted_in = true;
+            record.obstacles.push_back({Obstacle::line_ignored, note});
+        } else {
+            plan.warnings.push_back(note);
+        }
+    }
     if (!record.opted_in && !lines.ignored_opt_in.empty()) {
         record.opted_in = true;
         record.obstacles.push_back({Obstacle::line_ignored, lines.ignored_opt_in});
@@ -271,8 +280,20 @@ void arrange_retry(Plan& plan, const Submission& submission) {
         record.appends_to_log = true;
     }
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
-    if (submission.command_line.find("quiet"))
-        plan.added_options.push_back("--comment=" + marked_comment(submission.get("comment"), plan.record.token));
+}
+
+/// Under --quiet the agent finds a watched job by its comment.
+void mark_comment(Plan& plan, const Submission& submission) {
+    SubmissionRecord& record = plan.record;
+    record.marks_changes = plan.config.marks_jobs;
+    ChangeMark mark;
+    for (const Resource resource : all_resources)
+        if (record.changed(resource) || (resource == Resource::time && record.time_min > Seconds(0)))
+            mark.request.set(resource, record.job.request[resource]);
+    std::string comment = submission.get("comment");
+    if (record.marks_changes && mark.request != Resources{}) comment = with_change_mark(comment, mark);
+    if (record.watched && submission.command_line.find("quiet")) comment = marked_comment(comment, record.token);
+    if (comment != submission.get("comment")) plan.added_options.push_back("--comment=" + comment);
 }
 
 void note_repeated_retries(Plan& plan) {
@@ -320,6 +341,7 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     if (haste == Haste::none || shows_notes(plan.config.notes))
         for (std::string& warning : sure_failures(submission, plan.record, snapshot->site))
             plan.warnings.push_back(std::move(warning));
+    mark_comment(plan, submission);
     if (plan.managed) return;
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
@@ -400,7 +422,9 @@ void drop_adjustments(Plan& plan, std::string_view why, std::string explanation)
 void note_submitted(Plan& plan, const std::string& job_id, const std::string& cluster) {
     SubmissionRecord& record = plan.record;
     record.job_id = plan.aside || !cluster.empty() ? job_id + ";" + cluster : job_id;
-    const auto is_mark = [](const std::string& option) { return option.starts_with("--comment="); };
+    const auto is_mark = [](const std::string& option) {
+        return option.starts_with("--comment=") && !mark_in(option).empty();
+    };
     if (plan.aside) {
         // A record without a directory is only counted.
         if (record.opted_in) record.directory = "/";

@@ -1,6 +1,7 @@
 #include "agent/accounting/line_reader.hpp"
 
 #include "common/os/error.hpp"
+#include "common/os/files.hpp"
 #include "common/os/system.hpp"
 
 #include <fcntl.h>
@@ -13,12 +14,33 @@
 
 namespace sfit {
 
+namespace {
+
+/// The copy has no name, and so goes when it is closed.
+Descriptor copy_of_pipe(const Descriptor& pipe, const std::string& path) {
+    const std::string folder = variable("TMPDIR").value_or("/tmp");
+    std::string name = folder + "/sfit-XXXXXX";
+    Descriptor copy(mkostemp(name.data(), O_CLOEXEC));
+    if (copy) remove_file(name);
+    for (std::string block = "start"; !block.empty();) {
+        block = read_up_to(pipe.get(), 1 << 20);
+        if (!copy || !write_all(copy.get(), block))
+            throw Error("cannot copy {} to {}: {}; save it as a file, or set TMPDIR", path, folder, last_error());
+    }
+    lseek(copy.get(), 0, SEEK_SET);
+    return copy;
+}
+
+} // namespace
+
 LineReader::LineReader(std::string path) : path_(std::move(path)) {
-    const int descriptor = path_ == "-" ? dup(STDIN_FILENO) : open(path_.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) throw Error("cannot read {}: {}", path_, last_error());
+    Descriptor input(path_ == "-" ? dup(STDIN_FILENO) : open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!input) throw Error("cannot read {}: {}", path_, last_error());
+    if (lseek(input.get(), 0, SEEK_CUR) < 0) input = copy_of_pipe(input, path_);
     struct stat status {};
-    if (fstat(descriptor, &status) == 0) size_ = static_cast<double>(status.st_size);
-    file_ = gzdopen(descriptor, "rb");
+    if (fstat(input.get(), &status) == 0) size_ = static_cast<double>(status.st_size);
+    file_ = gzdopen(dup(input.get()), "rb");
+    gzbuffer(file_, 1 << 17);
 }
 
 LineReader::~LineReader() { gzclose(file_); }
@@ -42,10 +64,11 @@ bool LineReader::fill() {
 }
 
 std::optional<std::string_view> LineReader::next() {
+    // A lone CR ends a line too, and either search is fast.
     const auto line_end = [&] {
-        const auto end = std::find_if(buffer_.begin() + static_cast<std::ptrdiff_t>(position_), buffer_.end(),
-                                      [](char c) { return c == '\n' || c == '\r'; });
-        return static_cast<size_t>(end - buffer_.begin());
+        const size_t near = std::min(buffer_.find('\n', position_), buffer_.size());
+        return position_ +
+               std::min(std::string_view(buffer_).substr(position_, near - position_).find('\r'), near - position_);
     };
     // One byte past the break is needed to see both halves of a CRLF.
     size_t end = line_end();
@@ -56,6 +79,27 @@ std::optional<std::string_view> LineReader::next() {
     ++lines_;
     take_prefix(line, byte_order_mark);
     return line;
+}
+
+char LineReader::first_character() {
+    fill();
+    if (buffer_.starts_with(byte_order_mark)) position_ = byte_order_mark.size();
+    const std::string_view start = trim(std::string_view(buffer_).substr(position_));
+    return start.empty() ? '\0' : start[0];
+}
+
+void LineReader::rewind() {
+    gzrewind(file_);
+    buffer_.clear();
+    position_ = 0;
+    lines_ = 0;
+    setg(nullptr, nullptr, nullptr);
+}
+
+LineReader::int_type LineReader::underflow() {
+    if (position_ == buffer_.size() && !fill()) return traits_type::eof();
+    setg(buffer_.data(), buffer_.data() + std::exchange(position_, buffer_.size()), buffer_.data() + buffer_.size());
+    return traits_type::to_int_type(*gptr());
 }
 
 double LineReader::progress() const { return size_ > 0 ? static_cast<double>(gzoffset(file_)) / size_ : 0; }

@@ -1,23 +1,39 @@
 #pragma once
 
-#include "common/accounting/skipped_rows.hpp"
-#include "policy/watch/recorded_run.hpp"
-
-#include <functional>
+#include "agent/accounting/line_reader.hpp"
+#include "common/accounting/stray_steps.hpp"
+#include "policy/studies/run_log.hpp"
 
 namespace sfit {
 
-/// Reads a saved log: sacct's text or SWF, plain or gzip, told apart by content. Shows progress.
-SkippedRows read_saved_log(const std::string& path, bool soft_limits, const std::function<void(JobRecord&&)>& sink);
+/// A saved log: sacct's text or JSON, or SWF, plain or gzip, told apart by content. Reading shows progress.
+class SavedLog {
+public:
+    SavedLog(const std::string& path, bool soft_limits) : path_(path), soft_limits_(soft_limits), lines_(path) {}
 
-/// Names the rows that were skipped and the columns that are missing, on standard error.
-void report_skipped_rows(const std::string& path, const SkippedRows& skipped_rows);
+    /// Reads it through, and returns whether each job came with all of its steps. If not, the next reading has them.
+    bool read(const std::function<void(JobRecord&&)>& sink);
 
-struct SavedLog {
-    std::vector<Run> runs; ///< every ended attempt, once
-    std::int64_t machine_cpus = 0;
+    /// Names the rows that the last reading skipped and the columns that are missing, on standard error.
+    void report_skipped_rows() const;
+
+    const SkippedRows& skipped_rows() const { return skipped_rows_; }
+
+private:
+    SkippedRows read_by_content(const std::function<void(JobRecord&&)>& sink);
+
+    std::string path_;
+    bool soft_limits_;
+    LineReader lines_;
+    StraySteps strays_;
+    SkippedRows skipped_rows_;
+    int readings_ = 0;
 };
-SavedLog load_saved_log(const std::string& path, bool soft_limits);
-std::vector<Run> read_runs(const std::string& path, bool soft_limits);
+
+/// Every ended attempt.
+RunLog load_saved_log(const std::string& path, const MemoryAccounting& accounting);
+
+/// One run for each job, in order of submission. An Error past ten million.
+std::vector<Run> read_jobs(const std::string& path, bool soft_limits);
 
 } // namespace sfit

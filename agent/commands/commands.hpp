@@ -91,7 +91,10 @@ struct ReportOptions {
     std::string log;
     std::string since;
     std::string html;
+    std::string by;
+    std::optional<std::string> only;
     size_t top = 25;
+    bool no_page_cache = false;
     bool all_users = false;
     bool soft_limits = false;
     bool json = false;

@@ -42,6 +42,8 @@ Findings examine_all(Config& config) {
                                       "unset SFIT_DISABLE, or `disable` in the config"}
                             : Finding{"settings", Finding::ok, fmt::format("{} mode", name_of(config.mode))}};
     });
+    for (const auto& [key, note] : config.overruled)
+        findings.push_back({"settings", Finding::warning, note, "take it out, or ask them"});
     examine(findings, "model", "install sfit again", [] {
         load_model(std::nullopt);
         return Findings{{"model", Finding::ok, "with " + counted(std::ssize(load_signatures()), "log signature")}};

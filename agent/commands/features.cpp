@@ -127,7 +127,7 @@ std::string rows_csv(const std::vector<Study>& studies) {
 } // namespace
 
 int features_command(const FeaturesOptions& options) {
-    const auto runs = jobs_to_study(options.log, load_config());
+    const auto runs = all_jobs(log_to_study(options.log, load_config()));
     std::vector<Study> studies;
     for (Progress progress("fitting"); const Quantity quantity : all_quantities) {
         studies.push_back(study(runs, quantity));

@@ -9,6 +9,7 @@
 #include "agent/store/pruning.hpp"
 #include "common/os/suspension.hpp"
 #include "common/os/system.hpp"
+#include "policy/watch/recorded_run.hpp"
 
 #include <set>
 
@@ -30,6 +31,9 @@ struct ImportedAttempt {
     bool own;
 };
 
+/// Only these count as jobs.
+bool is_first(const JobRecord& attempt, int number) { return number == 1 && attempt.mark.retry_of.empty(); }
+
 /// The history is held only for `work`, and by a process that goes on if the import is suspended.
 std::int64_t write_history(const StatePaths& paths, const std::function<std::int64_t(Store&)>& work) {
     return parse_integer(run_in_own_session([&] { return std::to_string(work(*Store::open_to_write(paths))); }))
@@ -45,7 +49,7 @@ std::int64_t store_attempts(Store& store, const std::vector<ImportedAttempt>& at
     std::int64_t added = 0;
     store.transact([&] {
         for (const auto& [record, number, ending, own] : attempts)
-            added += intake.add(record, number, ending, own) ? 1 : 0;
+            added += intake.add(record, number, ending, own) && is_first(record, number) ? 1 : 0;
     });
     return added;
 }
@@ -58,25 +62,31 @@ void import_file(const StatePaths& paths, const std::string& path, const ImportO
         return last_run_row(store);
     });
     Counts counts;
-    AttemptCounter counter;
+    // The first reading finds the steps and the attempts that are out of order.
+    SavedLog log(path, options.soft_limits);
+    Restarts restarts;
+    log.read([&](JobRecord&& record) {
+        if (recorded_ending(record)) restarts.note(record);
+    });
     std::vector<ImportedAttempt> batch;
     const auto store_batch = [&] {
         counts.added += write_history(paths, [&](Store& store) { return store_attempts(store, batch, options); });
         batch.clear();
     };
-    const SkippedRows skipped_rows = read_saved_log(path, options.soft_limits, [&](JobRecord&& record) {
+    log.read([&](JobRecord&& record) {
         const auto ending = recorded_ending(record);
-        ++(ending ? counts.jobs : counts.not_run);
+        counts.not_run += ending ? 0 : 1;
         if (!ending) return;
         const bool own = record.user == me || record.user.empty();
-        counts.own += own ? 1 : 0;
+        const int number = restarts.number_of(record.id, record.submitted);
+        counts.jobs += is_first(record, number) ? 1 : 0;
+        counts.own += own && is_first(record, number) ? 1 : 0;
         counts.users.insert(record.user);
-        const int number = counter.number_of(record);
         batch.push_back({std::move(record), number, *ending, own});
         if (batch.size() == batch_size) store_batch();
     });
-    report_skipped_rows(path, skipped_rows);
-    if (counts.jobs == 0 && skipped_rows.skipped > 0) throw Error("{} has no job that can be read", path);
+    log.report_skipped_rows();
+    if (counts.jobs == 0 && log.skipped_rows().skipped > 0) throw Error("{} has no job that can be read", path);
     store_batch();
     // One person's log is the importer's, whatever they are called on that cluster.
     if (counts.users.size() == 1 && counts.own == 0 && options.user.empty())

@@ -144,6 +144,7 @@ private:
         record.opted_in = record.watched = true;
         record.obstacles = planned.obstacles;
         record.caps = planned.caps;
+        record.marks_changes = planned.marks_changes;
         record.node_choice = planned.node_choice;
         record.gpu_key = planned.gpu_key;
         return record;

@@ -1,47 +1,51 @@
-#include "policy/replay/replay.hpp"
-
 #include "agent/commands/commands.hpp"
-#include "agent/output/console.hpp"
-#include "agent/output/table.hpp"
-
 #include "agent/learning/data_files.hpp"
 #include "agent/learning/run_sources.hpp"
+#include "agent/output/console.hpp"
 #include "agent/output/json.hpp"
+#include "agent/output/table.hpp"
+#include "common/os/error.hpp"
 #include "common/os/system.hpp"
-#include "policy/replay/scoring.hpp"
-#include "policy/replay/timeline.hpp"
+#include "policy/studies/log_replay.hpp"
 
-#include <algorithm>
 #include <fstream>
-#include <thread>
+#include <mutex>
 
 namespace sfit {
 namespace {
 
-std::vector<Run> runs_to_replay(const ReplayOptions& options, const Config& config) {
-    std::vector<Run> runs = jobs_to_study(options.log, config, options.soft_limits);
-    if (options.ignore_names)
-        for (Run& run : runs) run.job.identity = {};
-    runs = usable_runs(std::move(runs), options.soft_limits);
-    if (runs.empty())
-        throw Error("{} has no job that ran under a time limit", options.log.empty() ? "your history" : options.log);
-    return runs;
-}
-
-void write_decisions(const std::string& path, const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
-    std::ofstream file(path);
-    file << "job_id,attempt,time_limit_s,mem_limit_mb,p_failed,p_timeout,p_oom\n";
-    for (size_t i = 0; i < runs.size(); ++i) {
-        const auto chance = [&](JobOutcome outcome) { return decisions[i].chances.at(static_cast<size_t>(outcome)); };
-        int number = 0;
-        for (const Resources& limits : decisions[i].attempts)
-            file << fmt::format("{},{},{},{},{:.6g},{:.6g},{:.6g}\n", runs[i].id, ++number, limits.time.count(),
-                                limits.memory ? fmt::format("{}", limits.memory.count) : "",
-                                chance(JobOutcome::other_failure), chance(JobOutcome::timeout),
-                                chance(JobOutcome::out_of_memory));
+/// The rows of --decisions, which are written in order of submission.
+class DecisionRows {
+public:
+    void add(const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
+        const std::lock_guard alone(adding_);
+        for (size_t i = 0; i < runs.size(); ++i) {
+            const auto chance = [&](JobOutcome outcome) {
+                return decisions[i].chances.at(static_cast<size_t>(outcome));
+            };
+            std::string text;
+            int number = 0;
+            for (const Resources& limits : decisions[i].attempts)
+                text += fmt::format("{},{},{},{},{:.6g},{:.6g},{:.6g}\n", runs[i].id, ++number, limits.time.count(),
+                                    limits.memory ? fmt::format("{}", limits.memory.count) : "",
+                                    chance(JobOutcome::other_failure), chance(JobOutcome::timeout),
+                                    chance(JobOutcome::out_of_memory));
+            rows_.emplace_back(runs[i].job.submitted, runs[i].place, std::move(text));
+        }
     }
-    if (!file.flush()) throw Error("cannot write {}: {}", path, last_error());
-}
+
+    void write(const std::string& path) {
+        std::ranges::sort(rows_);
+        std::ofstream file(path);
+        file << "job_id,attempt,time_limit_s,mem_limit_mb,p_failed,p_timeout,p_oom\n";
+        for (const auto& row : rows_) file << std::get<std::string>(row);
+        if (!file.flush()) throw Error("cannot write {}: {}", path, last_error());
+    }
+
+private:
+    std::mutex adding_;
+    std::vector<std::tuple<Instant, std::int64_t, std::string>> rows_;
+};
 
 Json score_json(const Score& score) {
     return {{"failures_prevented", or_null(score.failures_prevented)},
@@ -88,26 +92,31 @@ int replay_command(const ReplayOptions& options) {
     const Config config = load_config();
     const ReplayRules rules{mode_named(options.mode).value_or(config.mode), options.retry, config.kill_budget,
                             config.caps, config.hard_time_cuts};
-    const auto runs = runs_to_replay(options, config);
+    const RunLog log = log_to_study(options.log, config, options.soft_limits);
     // A model that `sfit train` refined has seen the jobs that it would be scored on.
     const Model model = options.model.empty() ? load_model(std::nullopt) : read_model(options.model);
-    const unsigned threads = std::min(std::thread::hardware_concurrency(), 4U); // a login node is shared
-    const auto decisions = replay(model, runs, rules, Progress("replaying").callback(), threads);
-    if (!options.decisions.empty()) write_decisions(options.decisions, runs, decisions);
+    DecisionRows decisions;
+    LogReplay how{rules, options.soft_limits, options.ignore_names, usable_cores()};
+    if (!options.decisions.empty()) how.on_decisions = std::bind_front(&DecisionRows::add, &decisions);
+    const LogScores scores = replay_log(model, log, how, Progress("replaying").callback());
+    if (scores.jobs == 0)
+        throw Error("{} has no job that ran under a time limit", options.log.empty() ? "your history" : options.log);
+    if (!options.decisions.empty()) decisions.write(options.decisions);
 
-    const Score score = score_limits(runs, decisions);
-    const OutcomeScore outcomes = score_outcomes(runs, decisions);
+    const Score& score = scores.sfit;
+    const OutcomeScore& outcomes = scores.outcomes;
     Json baselines;
     std::vector<Words> rows{{"", "FAILURES", "NEW", "LOST", "TIME SLACK", "MEMORY SLACK"},
                             {"", "PREVENTED", "KILLS", "WORK", "REMOVED", "REMOVED"},
                             score_row(fmt::format("sfit, {} mode", name_of(rules.mode)), score)};
-    for (const Baseline baseline : all_baselines) {
-        const Score theirs = score_limits(runs, replay(baseline, runs, rules.retry));
+    for (size_t i = 0; i < all_baselines.size(); ++i) {
+        const Baseline baseline = all_baselines.at(i);
+        const Score& theirs = scores.baselines.at(i);
         baselines[std::string(name_of(baseline))] = score_json(theirs);
         rows.push_back(score_row(label_of(baseline), theirs));
     }
     if (options.json) {
-        print_json({{"jobs", runs.size()},
+        print_json({{"jobs", scores.jobs},
                     {"scored_jobs", score.jobs},
                     {"mode", name_of(rules.mode)},
                     {"retry", rules.retry},
@@ -120,7 +129,8 @@ int replay_command(const ReplayOptions& options) {
                       {"calibration_error", or_null(outcomes.calibration_error)}}}});
         return 0;
     }
-    fmt::print("Replayed {}; the figures are for the last {}.\n\n", counted(std::ssize(runs), "job"), score.jobs);
+    fmt::print("Replayed {}; the figures are for the last {}.\n\n",
+               counted(static_cast<std::int64_t>(scores.jobs), "job"), score.jobs);
     print_table(rows);
     if (!score.failures_prevented)
         fmt::print("\nNo job here is known to have needed more than it asked for, so none counts as prevented.\n");

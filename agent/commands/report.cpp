@@ -10,51 +10,119 @@
 #include "common/os/system.hpp"
 #include "policy/replay/timeline.hpp"
 
-#include <algorithm>
-#include <set>
+#include <atomic>
+#include <mutex>
 
 namespace sfit {
 namespace {
 
-std::vector<Run> runs_in_log(const ReportOptions& options) {
-    std::vector<Run> runs = read_runs(options.log, options.soft_limits);
-    const bool shared = std::ranges::any_of(runs, [&](const Run& run) { return run.user != runs[0].user; });
-    if (!shared || options.all_users) return runs;
-    const std::string me = user_name();
-    std::erase_if(runs, [&](const Run& run) { return run.user != me; });
-    if (runs.empty()) throw Error("{} has no job of yours; --all-users reports on everyone's", options.log);
-    return runs;
+/// What has been learned or imported, brought up to date where the cluster answers.
+RunLog runs_on_record(bool everyone, const Config& config, std::optional<Instant> since) {
+    const auto despite_outage = [](const std::function<void()>& step) {
+        try {
+            step();
+            return true;
+        } catch (const Error& error) {
+            warn(fmt::format("the latest jobs may be missing: {}", error.what()));
+            return false;
+        }
+    };
+    const bool is_synced = find_cluster(config) && despite_outage([&] { sync_history(config, false); });
+    RunLog log = stored_runs(config, everyone);
+    if (is_synced && everyone)
+        despite_outage(
+            [&] { add_everyones_runs(log, since.value_or(now() - std::chrono::days(config.history_days))); });
+    return log;
 }
 
-/// What has been learned or imported, brought up to date where the cluster answers.
-std::vector<Run> runs_on_record(const ReportOptions& options, const Config& config, std::optional<Instant> since) {
-    std::vector<Run> others;
-    try {
-        const bool on_a_cluster = find_cluster(config);
-        if (on_a_cluster) sync_history(config, false);
-        if (on_a_cluster && options.all_users)
-            others = everyones_runs(since.value_or(now() - std::chrono::days(config.history_days)));
-    } catch (const Error& error) {
-        warn(fmt::format("the latest jobs may be missing: {}", error.what()));
+/// Gathers what the plots need, from each user's runs in any order. Of a large log it keeps a sample.
+class PlotSampler {
+public:
+    PlotSampler(const RunLog& log, const Model& model) : model_(model), users_(log.user_count()) {
+        constexpr std::int64_t most_runs = 200'000;
+        data_.every = (log.size() - 1) / most_runs + 1;
     }
-    std::vector<Run> runs = stored_runs(config, options.all_users);
-    // A retry that was a new job is stored under its first id, so the key has none.
-    std::set<std::tuple<std::string, Instant, Instant>> stored;
-    for (const Run& run : runs) stored.emplace(run.user, run.job.submitted, run.started);
-    for (Run& run : others)
-        if (!stored.contains({run.user, run.job.submitted, run.started})) runs.push_back(std::move(run));
-    return runs;
+
+    void add(size_t user, const std::vector<Run>& by_end) {
+        auto& [runs, forecasts] = users_[user];
+        for (const Run& run : by_end)
+            if (run.place % data_.every == 0) runs.push_back(run);
+        // A forecast needs the jobs before it, so these are a user's last ones and not every so many.
+        const auto jobs =
+            usable_runs(whole_jobs({by_end.end() - std::ssize(by_end) / data_.every, by_end.end()}), false);
+        forecasts = judged_outcomes(jobs, replay(model_, jobs, {.mode = Mode::advise}, [](double /*done*/) {}));
+        const std::lock_guard alone(counting_);
+        for (const Run& run : by_end)
+            if (const auto outcome = outcome_of(run.ending); outcome && run.job.submitted != Instant{})
+                ++data_.outcomes[std::chrono::floor<Minutes>(run.ended)].at(static_cast<size_t>(*outcome));
+    }
+
+    PlotData finish() {
+        for (auto& [runs, forecasts] : users_) {
+            std::ranges::move(runs, std::back_inserter(data_.runs));
+            data_.forecasts.insert(data_.forecasts.end(), forecasts.begin(), forecasts.end());
+        }
+        return std::move(data_);
+    }
+
+private:
+    const Model& model_;
+    std::vector<std::pair<std::vector<Run>, std::vector<JudgedOutcome>>> users_;
+    std::mutex counting_;
+    PlotData data_;
+};
+
+struct StudiedRuns {
+    UsageReport report;
+    PlotData plots;
+};
+
+StudiedRuns study_runs(const ReportOptions& options, const Config& config, std::optional<Instant> since) {
+    const UsageScope scope{enum_named<Grouping>(grouping_names, options.by).value_or(Grouping::none), options.only};
+    const bool everyone = options.all_users || scope.grouping != Grouping::none;
+    const RunLog log =
+        options.log.empty()
+            ? runs_on_record(everyone, config, since)
+            : load_saved_log(options.log, {.page_cache = !options.no_page_cache, .soft_limits = options.soft_limits});
+    const bool only_own = !everyone && !options.log.empty() && log.user_count() > 1;
+    const std::string me = user_name();
+    const Model model = load_model(std::nullopt);
+    PlotSampler sampler(log, model);
+    std::vector<UsageReport> parts(log.user_count());
+    std::atomic<bool> has_own = false;
+    for_each_user(
+        log, usable_cores(), Progress("summing up").callback(), [&](size_t user, const ProgressReport& /*report*/) {
+            if (only_own && log.user_name(user) != me) return;
+            has_own = true;
+            std::vector<Run> runs = log.runs_of(user);
+            std::erase_if(runs, [&](const Run& run) { return since && run.ended < *since; });
+            std::ranges::sort(runs, {}, [](const Run& run) { return std::tuple(run.ended, run.attempt, run.place); });
+            parts[user] = summarise_usage(runs, model, scope);
+            std::erase_if(runs, [&](const Run& run) { return !scope.includes(run); });
+            if (!options.html.empty()) sampler.add(user, runs);
+        });
+    if (only_own && !has_own) throw Error("{} has no job of yours; --all-users reports on everyone's", options.log);
+    return {merge_usage(std::move(parts), scope.only ? Grouping::none : scope.grouping), sampler.finish()};
 }
 
 void print_report(const UsageReport& report, const ReportOptions& options, double kill_budget) {
+    constexpr size_t idle_shown = 5;
     print_wrapped(report_scope(report), 0, Tone::heading);
     fmt::print("\n");
-    FamilyTable table = family_table(report);
-    const size_t shown = options.top > 0 ? std::min(options.top, table.rows.size()) : table.rows.size();
-    table.rows.resize(shown);
+    const size_t total = report.groups.empty() ? report.families.size() : report.groups.size();
+    const ReportTable table = report.groups.empty() ? family_table(report, first_families(report, options.top))
+                                                    : group_table(report, options.top > 0 ? options.top : total);
     print_fitted_table(table.columns, table.rows);
-    if (shown < report.families.size())
-        print_wrapped(fmt::format("and {} more; --top 0 shows all", report.families.size() - shown));
+    if (table.rows.size() < total)
+        print_wrapped(fmt::format("and {} more; --top 0 shows all", total - table.rows.size()));
+    if (!report.groups.empty())
+        print_wrapped(fmt::format("--only NAME shows all families of one {}", name_of(report.grouping)));
+    if (const ReportTable idle = idle_gpu_table(report, options.top > 0 ? idle_shown : report.idle_gpus.size());
+        !idle.rows.empty()) {
+        fmt::print("\n");
+        print_wrapped("Jobs whose GPUs sat idle", 0, Tone::heading);
+        print_fitted_table(idle.columns, idle.rows);
+    }
     fmt::print("\n");
     for (const Headline& line : report_headlines(report.total, kill_budget))
         print_wrapped(fmt::format("{:<17}{:>7}  {}", line.label, line.figure.text, line.detail), 26,
@@ -62,35 +130,28 @@ void print_report(const UsageReport& report, const ReportOptions& options, doubl
     for (const std::string& caveat : report_caveats(report.total)) print_wrapped(caveat, 0, Tone::faint);
 }
 
-void write_page(const std::string& path, const UsageReport& report, const std::vector<Run>& runs,
-                const Config& config) {
-    const auto jobs = usable_runs(whole_jobs(runs), false);
-    const auto decisions =
-        replay(load_model(std::nullopt), jobs, {.mode = Mode::advise}, Progress("replaying").callback());
-    write_users_file(path, report_page(report, runs, calibration_of(jobs, decisions), config.kill_budget));
-}
-
 } // namespace
 
 int report_command(const ReportOptions& options) {
     const Config config = load_config();
     const auto since = parse_moment(options.since, now(), Toward::past);
-    std::vector<Run> runs = options.log.empty() ? runs_on_record(options, config, since) : runs_in_log(options);
-    if (since) std::erase_if(runs, [&](const Run& run) { return run.ended < *since; });
-    std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.ended < b.ended; });
-    const UsageReport report = summarise_usage(runs, load_model(std::nullopt));
-    const std::string nothing = "no job has ended" + (since ? " since " + format_instant(*since) : "");
+    const auto [report, plots] = study_runs(options, config, since);
+    const std::string nothing = fmt::format(
+        "no job {}has ended{}", options.only ? fmt::format("of {} {} ", options.by, printable(*options.only)) : "",
+        since ? " since " + format_instant(*since) : "");
     if (!options.html.empty()) {
-        if (runs.empty()) throw Error("{}, so there is no page to write", nothing);
-        write_page(options.html, report, runs, config);
+        if (report.total.jobs == 0) throw Error("{}, so there is no page to write", nothing);
+        write_users_file(options.html, report_page(report, plots, config.kill_budget));
     }
+    if (report.groups.size() == 1 && report.groups[0].name.empty())
+        warn(fmt::format("no job has its {0} on record; have sacct print {0} too", options.by));
     if (options.json)
-        print_json(report_json(report, config.kill_budget));
+        print_report_json(report, config.kill_budget);
     else if (options.csv)
-        fmt::print("{}", report_csv(report));
+        print_report_csv(report);
     else if (!options.html.empty())
         fmt::print("wrote {}: {}\n", printable(options.html), report_scope(report));
-    else if (runs.empty())
+    else if (report.total.jobs == 0)
         fmt::print("{}\n", nothing);
     else
         print_report(report, options, config.kill_budget);

@@ -19,9 +19,9 @@ namespace sfit {
 namespace {
 
 std::string own_config_folder() {
-    const Words folders = config_folders();
-    if (folders.size() < 2) throw Error("there is no folder for settings: set HOME or SFIT_HOME");
-    return folders.back();
+    std::string folder = users_config_folder();
+    if (folder.empty()) throw Error("there is no folder for settings: set HOME or SFIT_HOME");
+    return folder;
 }
 
 /// The first choice is the default.
@@ -39,9 +39,9 @@ std::string ask(const std::string& term, const Words& choices) {
 void ask_for_the_rest(SetupOptions& choices, const Config& config) {
     Words modes{"protect", "fit", "advise"};
     std::iter_swap(modes.begin(), std::find(modes.begin(), modes.end(), name_of(config.mode)));
-    if (choices.mode.empty())
+    if (choices.mode.empty() && !config.locks.contains("mode"))
         choices.mode = ask("protect only raises limits, fit also cuts them, and advise only tells.\nMode?", modes);
-    if (!choices.retry)
+    if (!choices.retry && !config.locks.contains("retry"))
         choices.retry = ask("A retried script runs again from its first line; `#SFIT retry` opts in one script.\nRetry "
                             "every job that runs out?",
                             config.retry ? Words{"yes", "no"} : Words{"no", "yes"}) == "yes";
@@ -53,13 +53,15 @@ void ask_for_the_rest(SetupOptions& choices, const Config& config) {
 }
 
 /// A key that the user has written is theirs to change.
-void write_settings(Footprint& footprint, const SetupOptions& choices) {
+void write_settings(Footprint& footprint, const SetupOptions& choices, const Config& config) {
     const std::string path = own_config_folder() + "/config.toml";
     const auto entries = parse_toml(read_file(path, 1 << 20).value_or(""), path);
     std::string text;
     const auto state = [&](const std::string& key, const SettingValue& value, const std::string& written) {
         const auto own = std::ranges::find_if(entries, [&](const TomlEntry& e) { return e.key == key; });
-        if (own == entries.end())
+        if (const auto lock = config.locks.find(key); lock != config.locks.end())
+            fmt::print("your site's administrators have locked {} in {}\n", key, lock->second.file);
+        else if (own == entries.end())
             text += fmt::format("{} = {}\n", key, written);
         else if (own->value != value)
             warn(fmt::format("{}:{} sets {} already; change it there to {}", path, own->line, key, written));
@@ -68,7 +70,10 @@ void write_settings(Footprint& footprint, const SetupOptions& choices) {
     if (choices.retry) state("retry", true, "true");
     if (text.empty()) return;
     footprint.add_text(path, "# Added by `sfit setup`; see sfit.toml(5).\n" + text, true);
-    fmt::print("wrote {} mode{} to {}\n", choices.mode, choices.retry ? " and retries" : "", path);
+    fmt::print("wrote {} to {}\n",
+               config.locks.contains("mode") ? "retries"
+                                             : choices.mode + (contains(text, "retry") ? " mode and retries" : " mode"),
+               path);
 }
 
 int undo_setup(Footprint& footprint) {
@@ -111,7 +116,7 @@ int setup_command(const SetupOptions& options) {
     if (options.yes) choices.retry = choices.retry || config.retry;
 
     footprint.undo_edits();
-    write_settings(footprint, choices);
+    write_settings(footprint, choices, config);
     if (choices.hook == "none") {
         fmt::print("submit with sfit-sbatch in place of sbatch\n");
     } else {

@@ -70,9 +70,9 @@ void print_scenarios(const std::vector<Scenario>& scenarios) {
 
 int simulate_command(const SimulateOptions& options) {
     const Config config = load_config();
-    SavedLog log = load_saved_log(options.log, options.soft_limits);
+    const RunLog log = load_saved_log(options.log, {.soft_limits = options.soft_limits});
     const std::int64_t stated_cpus = log.machine_cpus;
-    auto runs = usable_runs(std::move(log.runs), options.soft_limits);
+    auto runs = usable_runs(all_jobs(log), options.soft_limits);
     const std::int64_t cpus = options.cpus > 0 ? options.cpus : stated_cpus > 0 ? stated_cpus : peak_cpus(runs);
     const auto too_wide = std::erase_if(runs, [&](const Run& run) { return run.job.cpus > cpus; });
     if (runs.empty())

@@ -16,8 +16,11 @@ namespace sfit {
 namespace {
 
 std::vector<Run> runs_to_train_on(const TrainOptions& options, const Config& config) {
-    if (!options.log.empty()) return read_runs(options.log, options.soft_limits);
-    if (options.all_users) return everyones_runs(now() - std::chrono::days(config.history_days));
+    if (!options.log.empty()) return read_jobs(options.log, options.soft_limits);
+    if (RunLog log; options.all_users) {
+        add_everyones_runs(log, now() - std::chrono::days(config.history_days));
+        return all_jobs(log);
+    }
     const auto store = Store::open_to_read(state_paths(config));
     return store ? whole_jobs(load_runs(*store, Whose::own, 500'000)) : std::vector<Run>{};
 }

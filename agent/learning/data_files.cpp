@@ -46,7 +46,9 @@ Model read_model(const std::string& path) {
 }
 
 Model load_model(const std::optional<StatePaths>& paths) {
-    for (const std::string& path : {paths ? paths->model() : "", config_folders().front() + "/model.json"}) {
+    for (const std::string& path :
+         {paths ? paths->model() : "", folder_of(folder_of(share_folder())) + "/etc/sfit/model.json",
+          config_folders().front() + "/model.json"}) {
         try {
             if (paths && path == paths->model()) require_private(path);
             if (is_regular_file(path)) return read_model(path);

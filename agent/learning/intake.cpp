@@ -140,7 +140,7 @@ bool RunIntake::add(const JobRecord& attempt, int number, Ending ending, bool ow
                          {.token = record->token});
     }
     Run run = run_of(attempt, ending, site_.memory);
-    run.attempt = number;
+    run.attempt = std::max(run.attempt, number);
     return store_run(store_, run, {.own = own});
 }
 

@@ -6,43 +6,60 @@
 #include "agent/slurm/slurm_cluster.hpp"
 #include "agent/store/run_table.hpp"
 #include "common/os/system.hpp"
-#include "policy/replay/timeline.hpp"
+#include "policy/status/recent_jobs.hpp"
+#include "policy/watch/recorded_run.hpp"
 
-#include <algorithm>
+#include <sched.h>
+
+#include <set>
 
 namespace sfit {
 
-std::vector<Run> stored_runs(const Config& config, bool everyone) {
-    const auto store = Store::open_to_read(state_paths(config));
-    if (!store) return {};
-    return load_runs(*store, everyone ? Whose::everyone : Whose::own, std::numeric_limits<std::int64_t>::max());
+RunLog stored_runs(const Config& config, bool everyone) {
+    RunLog log;
+    if (const auto store = Store::open_to_read(state_paths(config)))
+        visit_runs(*store, everyone ? Whose::everyone : Whose::own, [&](const Run& run) { log.add(run); });
+    return log;
 }
 
-std::vector<Run> everyones_runs(Instant from) {
+void add_everyones_runs(RunLog& log, Instant from) {
+    constexpr std::chrono::days window{1};
+    // A retry that was a new job is stored under its first id, so the key has only the task's number.
+    const auto key_of = [](const Run& run) {
+        return fingerprint(fmt::format("{} {} {} {} {}", run.user, run.job.submitted.time_since_epoch().count(),
+                                       run.started.time_since_epoch().count(), run.id.substr(array_id(run.id).size()),
+                                       run.job.identity.name));
+    };
+    std::set<std::uint64_t> known;
+    for (size_t user = 0; user < log.user_count(); ++user)
+        for (const Run& run : log.runs_of(user))
+            if (run.attempt > 1 || run.job.identity.invocation != 0) known.insert(key_of(run));
     SlurmCluster cluster("");
     const MemoryAccounting accounting = parse_site({ask_slurm({"scontrol", "show", "config"})}).memory;
-    constexpr std::chrono::days window{1};
-    std::map<std::pair<std::string, Instant>, Run> runs; // a job that spans midnight is in two windows
     Progress progress("reading accounting");
-    const Instant until = now();
-    for (Instant end = until + Seconds(1); end > from; end -= window) {
-        for (const JobRecord& record : cluster.ask_in_windows("--allusers", std::max<Instant>(from, end - window), end))
-            if (const auto ending = recorded_ending(record, accounting))
-                runs.try_emplace({record.id, record.submitted}, run_of(record, *ending, accounting));
-        progress.show(static_cast<double>((until - end).count()) / static_cast<double>((until - from).count() + 1));
+    const Instant until = now() + Seconds(1);
+    for (Instant start = from; start < until; start += window) {
+        for (const JobRecord& record :
+             cluster.ask_in_windows("--allusers", start, std::min<Instant>(until, start + window))) {
+            const auto ending = is_helper_job(record.name) ? std::nullopt : recorded_ending(record, accounting);
+            if (!ending) continue;
+            log.restarts.note(record);
+            if (const Run run = run_of(record, *ending, accounting); !known.contains(key_of(run))) log.add(run);
+        }
+        progress.show(static_cast<double>((start - from).count()) / static_cast<double>((until - from).count()));
     }
-    std::vector<Run> list;
-    list.reserve(runs.size());
-    for (auto& entry : runs) list.push_back(std::move(entry.second));
-    return list;
 }
 
-std::vector<Run> jobs_to_study(const std::string& log, const Config& config, bool soft_limits) {
-    std::vector<Run> runs = log.empty() ? whole_jobs(stored_runs(config, false)) : read_runs(log, soft_limits);
-    if (runs.empty() && log.empty()) throw Error("your history has no job yet; `sfit sync` fetches your past jobs");
-    if (runs.empty()) throw Error("{} has no job that ran", log);
-    std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
-    return runs;
+RunLog log_to_study(const std::string& path, const Config& config, bool soft_limits) {
+    RunLog log = path.empty() ? stored_runs(config, false) : load_saved_log(path, {.soft_limits = soft_limits});
+    if (log.size() == 0 && path.empty()) throw Error("your history has no job yet; `sfit sync` fetches your past jobs");
+    if (log.size() == 0) throw Error("{} has no job that ran", path);
+    return log;
+}
+
+size_t usable_cores() {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<size_t>(CPU_COUNT(&cores)) : 1;
 }
 
 } // namespace sfit

@@ -1,16 +1,20 @@
 #pragma once
 
 #include "common/config/config.hpp"
+#include "policy/studies/run_log.hpp"
 
 namespace sfit {
 
-/// Every attempt in the history that is the user's own, or anyone's, in the order in which they ended.
-std::vector<Run> stored_runs(const Config& config, bool everyone);
+/// Every attempt in the history that is the user's own, or anyone's.
+RunLog stored_runs(const Config& config, bool everyone);
 
-/// From the cluster's accounting, as far as the site shows it. Shows progress.
-std::vector<Run> everyones_runs(Instant from);
+/// From the cluster's accounting, as far as the site shows it, but not those that the log has already. Shows progress.
+void add_everyones_runs(RunLog& log, Instant from);
 
-/// The jobs of a log or, for an empty path, of the user's history; in order of submission. An Error if there are none.
-std::vector<Run> jobs_to_study(const std::string& log, const Config& config, bool soft_limits = false);
+/// A saved log or, for an empty path, the user's history. An Error if it has no run.
+RunLog log_to_study(const std::string& path, const Config& config, bool soft_limits = false);
+
+/// How many threads a study may use.
+size_t usable_cores();
 
 } // namespace sfit

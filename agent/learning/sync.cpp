@@ -10,6 +10,7 @@
 #include "agent/store/watch_table.hpp"
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
+#include "policy/watch/recorded_run.hpp"
 #include "wrapper/sentinel.hpp"
 
 #include <set>

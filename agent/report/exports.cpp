@@ -26,7 +26,28 @@ Json tally_json(const Tally& tally) {
     return json;
 }
 
-Json family_json(const FamilyUsage& family) {
+/// These come last in a family's row, whose earlier columns keep their places.
+Json waste_json(const Tally& tally) {
+    return {{"core_hours_lost", rounded(tally.lost())},
+            {"core_hours_lost_out_of_memory", rounded(tally.lost_to(Ending::out_of_memory))},
+            {"core_hours_lost_timeout", rounded(tally.lost_to(Ending::timeout))},
+            {"core_hours_lost_failed", rounded(tally.lost_to(Ending::failed))},
+            {"gib_hours_unused", rounded(tally.unused_memory)},
+            {"memory_upper_bounds", tally.upper_bounds},
+            {"raised", tally.raised},
+            {"prevented", tally.prevented},
+            {"core_hours_of_retries", rounded(tally.retry_core_hours)},
+            {"gpu_hours", rounded(tally.gpu_hours)},
+            {"gpu_efficiency", share_json(tally.gpu_hours_busy, tally.gpu_hours_measured)},
+            {"gpu_hours_idle", rounded(tally.gpu_hours_idle)},
+            {"peak_gpu_memory_mb", known(tally.gpu_memory)}};
+}
+
+Json header_json(const FamilyUsage& family) {
+    return family.suggestion.empty() ? Json() : Json("#SBATCH " + join(family.suggestion, " "));
+}
+
+Json family_json(const FamilyUsage& family, Grouping grouping) {
     Json json{{"user", family.user}, {"family", family.name}};
     json.update(tally_json(family.tally));
     for (const auto& [name, usage] :
@@ -35,8 +56,42 @@ Json family_json(const FamilyUsage& family) {
         json[fmt::format("used_{}", name)] = known(usage.typical);
         json[fmt::format("peak_{}", name)] = known(usage.peak);
     }
-    json["suggested_header"] = family.suggestion.empty() ? Json() : Json("#SBATCH " + join(family.suggestion, " "));
+    json["suggested_header"] = header_json(family);
+    json.update(waste_json(family.tally));
+    if (grouping != Grouping::none) json[std::string(name_of(grouping))] = family.group;
     return json;
+}
+
+Json group_json(const GroupUsage& group, Grouping grouping) {
+    Json json{{name_of(grouping), group.name}};
+    json.update(tally_json(group.tally));
+    json.update(waste_json(group.tally));
+    return json;
+}
+
+/// With one family for each of its two faults.
+Json group_row(const UsageReport& report, const GroupUsage& group) {
+    Json json = group_json(group, report.grouping);
+    for (const auto& [name, list] : {std::pair{"most_lost", &group.most_lost}, {"most_unused", &group.most_unused}}) {
+        const FamilyUsage* family = list->empty() ? nullptr : &report.families[list->front()];
+        json[fmt::format("{}_user", name)] = family != nullptr ? Json(family->user) : Json();
+        json[fmt::format("{}_family", name)] = family != nullptr ? Json(family->name) : Json();
+        json[fmt::format("{}_header", name)] = family != nullptr ? header_json(*family) : Json();
+    }
+    return json;
+}
+
+/// A member of the outermost object, whose items are made one by one.
+template <typename Item, typename Convert>
+void print_list(std::string_view name, const std::vector<Item>& items, const Convert& json_of_item) {
+    fmt::print(",\n  \"{}\": [", name);
+    for (const Item& item : items) {
+        std::string text = &item == items.data() ? "" : ",";
+        const std::string lines = json_text(json_of_item(item));
+        for (const std::string_view line : split(trim(lines), '\n')) (text += "\n    ") += line;
+        fmt::print("{}", text);
+    }
+    fmt::print("{}]", items.empty() ? "" : "\n  ");
 }
 
 std::string csv_cell(const Json& value) {
@@ -48,36 +103,58 @@ std::string csv_cell(const Json& value) {
     return cell + '"';
 }
 
-} // namespace
-
-Json report_json(const UsageReport& report, double kill_budget) {
-    Json families = Json::array();
-    for (const FamilyUsage& family : report.families) families.push_back(family_json(family));
-    const Tally& total = report.total;
-    const auto moment = [&](Instant instant) {
-        return total.jobs > 0 ? Json(instant.time_since_epoch().count()) : Json();
-    };
-    return {{"from", moment(report.from)},
-            {"until", moment(report.until)},
-            {"users", report.users},
-            {"kill_rate", share_json(static_cast<double>(total.killed_by_cut), static_cast<double>(total.jobs))},
-            {"lost_work", share_json(total.lost_to_cuts, total.core_hours)},
-            {"kill_budget", kill_budget},
-            {"total", tally_json(total)},
-            {"families", families}};
+template <typename Item, typename Convert> void print_csv(const std::vector<Item>& items, const Convert& json_of_item) {
+    Words names;
+    const Json blank = json_of_item(Item{});
+    for (const auto& member : blank.items()) names.push_back(member.key());
+    fmt::print("{}\n", join(names, ","));
+    for (const Item& item : items) {
+        Words cells;
+        for (const Json& value : json_of_item(item)) cells.push_back(csv_cell(value));
+        fmt::print("{}\n", join(cells, ","));
+    }
 }
 
-std::string report_csv(const UsageReport& report) {
-    Words names;
-    const Json blank = family_json({});
-    for (const auto& member : blank.items()) names.push_back(member.key());
-    std::string text = join(names, ",") + "\n";
-    for (const FamilyUsage& family : report.families) {
-        Words cells;
-        for (const Json& value : family_json(family)) cells.push_back(csv_cell(value));
-        text += join(cells, ",") + "\n";
-    }
-    return text;
+} // namespace
+
+void print_report_json(const UsageReport& report, double kill_budget) {
+    const Tally& total = report.total;
+    const auto moment = [&](Instant instant) {
+        return report.until != Instant{} ? Json(instant.time_since_epoch().count()) : Json();
+    };
+    Json totals = tally_json(total);
+    totals.update(waste_json(total));
+    const std::string head =
+        json_text({{"from", moment(report.from)},
+                   {"until", moment(report.until)},
+                   {"users", report.users},
+                   {"kill_rate", share_json(static_cast<double>(total.killed_by_cut), static_cast<double>(total.jobs))},
+                   {"lost_work", share_json(total.lost_to_cuts, total.core_hours)},
+                   {"kill_budget", kill_budget},
+                   {"total", totals}});
+    fmt::print("{}", head.substr(0, head.rfind("\n}")));
+    const auto of_family = [&](const FamilyUsage& family) { return family_json(family, report.grouping); };
+    print_list("families", report.families, of_family);
+    print_list("groups", report.groups, [&](const GroupUsage& group) {
+        Json json = group_json(group, report.grouping);
+        Json& worst = json["worst_families"] = Json::array();
+        for (const size_t place : group.worst_families()) worst.push_back(of_family(report.families[place]));
+        return json;
+    });
+    print_list("idle_gpu_jobs", report.idle_gpus, [](const IdleGpus& idle) {
+        return Json{{"job_id", idle.job_id},
+                    {"user", idle.user},
+                    {"name", idle.name},
+                    {"gpus", idle.count},
+                    {"gpu_hours", rounded(idle.hours)}};
+    });
+    fmt::print("\n}}\n");
+}
+
+void print_report_csv(const UsageReport& report) {
+    if (report.grouping != Grouping::none)
+        return print_csv(report.groups, [&](const GroupUsage& group) { return group_row(report, group); });
+    print_csv(report.families, [](const FamilyUsage& family) { return family_json(family, Grouping::none); });
 }
 
 } // namespace sfit

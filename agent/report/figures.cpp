@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 
 namespace sfit {
 namespace {
@@ -25,14 +27,70 @@ Cell amount_cell(Resource resource, double amount) {
     return {amount <= 0 ? "-" : resource == Resource::time ? format_span(amount) : format_amount(resource, amount)};
 }
 
+Cell hours_cell(double hours, Tone tone = Tone::plain) {
+    return hours > 0 ? Cell{format_quantity(hours), tone} : Cell{"-"};
+}
+
+/// A heading that stands over several columns passes to the first that stays.
+ReportTable without_empty_columns(ReportTable table) {
+    for (size_t column = 0; column < table.columns.size();) {
+        if (!std::ranges::all_of(table.rows, [&](const TableRow& row) { return row.cells[column].text == "-"; })) {
+            ++column;
+            continue;
+        }
+        const auto place = static_cast<std::ptrdiff_t>(column);
+        if (column + 1 < table.columns.size() &&
+            holds(Words{"USED", "PEAK", "EFF.", "BUSY"}, table.columns[column + 1].heading.back()) &&
+            table.columns[column + 1].heading[0].empty())
+            table.columns[column + 1].heading[0] = table.columns[column].heading[0];
+        table.columns.erase(table.columns.begin() + place);
+        for (TableRow& row : table.rows) row.cells.erase(row.cells.begin() + place);
+    }
+    return table;
+}
+
+std::string name_of_family(const FamilyUsage& family) { return family.name.empty() ? "(no name)" : family.name; }
+
+std::string header_of(const FamilyUsage& family) {
+    return family.suggestion.empty() ? "" : "#SBATCH " + join(family.suggestion, " ");
+}
+
+/// The family that has lost most, and the one that has left most memory unused.
+std::string note_on_worst(const UsageReport& report, const GroupUsage& group) {
+    std::vector<size_t> worst;
+    for (const auto* list : {&group.most_lost, &group.most_unused})
+        if (!list->empty() && !holds(worst, list->front())) worst.push_back(list->front());
+    Words lines;
+    for (const size_t place : worst) {
+        const FamilyUsage& family = report.families[place];
+        const char* fault = !group.most_lost.empty() && place == group.most_lost[0] ? "most lost" : "most unused";
+        lines.push_back(printable(fmt::format(
+            "{}: {}{}{}{}", fault, report.grouping == Grouping::user || family.user.empty() ? "" : family.user + "'s ",
+            name_of_family(family), family.suggestion.empty() ? "" : ", for which ", header_of(family))));
+    }
+    return join(lines, "\n");
+}
+
+void add_gpu_headline(std::vector<Headline>& lines, const Tally& total) {
+    if (total.gpu_hours <= 0) return;
+    std::string detail =
+        total.gpu_hours_measured > 0
+            ? fmt::format("of the {} GPU-hours whose use is recorded; {} left theirs idle, for {} GPU-hours",
+                          format_quantity(total.gpu_hours_measured), counted(total.idle_gpu_runs, "run"),
+                          format_quantity(total.gpu_hours_idle))
+            : fmt::format("not recorded, for {} GPU-hours", format_quantity(total.gpu_hours));
+    lines.push_back({"GPUs busy", efficiency(total.gpu_hours_busy, total.gpu_hours_measured), std::move(detail)});
+}
+
 } // namespace
 
 std::string report_scope(const UsageReport& report) {
-    const std::string from = format_instant(report.from).substr(0, 10);
+    const std::string from = format_instant(std::min(report.from, report.until)).substr(0, 10);
     const std::string until = format_instant(report.until).substr(0, 10);
-    return fmt::format("{} job{}{}, {}", format_count(report.total.jobs), report.total.jobs == 1 ? "" : "s",
+    const std::string dates = from == until ? ", on " + from : fmt::format(", from {} to {}", from, until);
+    return fmt::format("{} job{}{}{}", format_count(report.total.jobs), report.total.jobs == 1 ? "" : "s",
                        report.users > 1 ? fmt::format(" of {} users", report.users) : "",
-                       from == until ? "on " + from : fmt::format("from {} to {}", from, until));
+                       report.until == Instant{} ? "" : dates);
 }
 
 std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
@@ -46,6 +104,7 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
     use("Time used", total.used.time, total.asked.time, "core-hours");
     use("Memory used", total.used.memory, total.asked.memory, "GiB-hours");
     use("CPUs busy", total.cpu_hours_used, total.cpu_hours_asked, "core-hours");
+    add_gpu_headline(lines, total);
 
     const auto jobs = static_cast<double>(total.jobs);
     const std::int64_t failures =
@@ -57,9 +116,20 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
                      format_count(total.ended(Ending::out_of_memory)), format_count(total.ended(Ending::timeout)),
                      format_count(total.ended(Ending::failed)),
                      format_count(total.ended(Ending::cancelled) + total.ended(Ending::interrupted)))});
+    lines.push_back(
+        {"Core-hours lost",
+         {format_quantity(total.lost())},
+         fmt::format("{} out of memory, {} out of time, {} otherwise",
+                     format_quantity(total.lost_to(Ending::out_of_memory)),
+                     format_quantity(total.lost_to(Ending::timeout)), format_quantity(total.lost_to(Ending::failed)))});
+    lines.push_back({"Raised",
+                     {format_count(total.raised), total.prevented > 0 ? Tone::good : Tone::plain},
+                     fmt::format("before they started; {} of them surely needed it, and completed",
+                                 format_count(total.prevented))});
     lines.push_back({"Rescued",
                      {format_count(total.rescued), total.rescued > 0 ? Tone::good : Tone::plain},
-                     "ran out of something, and completed on a retry"});
+                     fmt::format("ran out of something, and completed on a retry; all retries took {} core-hours",
+                                 format_quantity(total.retry_core_hours))});
     lines.push_back({"Core-hours saved",
                      {format_quantity(total.saved.time)},
                      fmt::format("of reservations, and {} GiB-hours, by {}; raises added {} and {}",
@@ -76,6 +146,15 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
 
 Words report_caveats(const Tally& total) {
     Words caveats;
+    if (total.upper_bounds > 0)
+        caveats.push_back(fmt::format(
+            "For {}, the memory used may include page cache, the files that a job has read or written, and so is only "
+            "an upper "
+            "bound: more may be unused.{}",
+            counted(total.upper_bounds, "job"),
+            total.filled_limit > 0 ? fmt::format(" {} of them filled their limit, which says nothing of their need.",
+                                                 format_count(total.filled_limit))
+                                   : ""));
     if (total.beyond_memory > 0)
         caveats.push_back(fmt::format("{} completed with more memory recorded than was granted. Such a figure is "
                                       "only an upper bound, so the limit stands for it.",
@@ -86,8 +165,59 @@ Words report_caveats(const Tally& total) {
     return caveats;
 }
 
-FamilyTable family_table(const UsageReport& report) {
-    FamilyTable table{{{{"", "USER"}, false},
+std::vector<size_t> first_families(const UsageReport& report, size_t count) {
+    std::vector<size_t> places(count > 0 ? std::min(count, report.families.size()) : report.families.size());
+    std::iota(places.begin(), places.end(), 0);
+    return places;
+}
+
+std::string group_label(const GroupUsage& group) { return group.name.empty() ? "(none)" : group.name; }
+
+ReportTable group_table(const UsageReport& report, size_t count) {
+    std::string kind(name_of(report.grouping));
+    std::ranges::transform(kind, kind.begin(), [](char c) { return static_cast<char>(c - 'a' + 'A'); });
+    ReportTable table{{{{"", kind}, false},
+                       {{"", "JOBS"}},
+                       {{"CORE", "HOURS"}, true, 3},
+                       {{"OUT OF", "MEMORY"}},
+                       {{"HOURS", "LOST"}, true, 1},
+                       {{"OUT OF", "TIME"}},
+                       {{"HOURS", "LOST"}, true, 1},
+                       {{"OTHER", "FAILED"}},
+                       {{"HOURS", "LOST"}, true, 1},
+                       {{"ALL CORE-", "HOURS LOST"}},
+                       {{"GIB-HOURS", "UNUSED"}},
+                       {{"MEMORY", "EFF."}, true, 4},
+                       {{"GPUS", "BUSY"}, true, 2},
+                       {{"", "RESCUED"}, true, 5}}};
+    for (const GroupUsage& group : std::span(report.groups).first(std::min(count, report.groups.size()))) {
+        const Tally& tally = group.tally;
+        TableRow row{{{group_label(group)}, {format_count(tally.jobs)}, {format_quantity(tally.core_hours)}},
+                     note_on_worst(report, group)};
+        for (const Ending ending : {Ending::out_of_memory, Ending::timeout, Ending::failed})
+            row.cells.insert(row.cells.end(), {failure_count(tally.ended(ending)), hours_cell(tally.lost_to(ending))});
+        row.cells.insert(row.cells.end(), {hours_cell(tally.lost(), Tone::bad), hours_cell(tally.unused_memory),
+                                           efficiency(tally.used.memory, tally.asked.memory),
+                                           efficiency(tally.gpu_hours_busy, tally.gpu_hours_measured),
+                                           hours_cell(static_cast<double>(tally.rescued), Tone::good)});
+        table.rows.push_back(std::move(row));
+    }
+    return without_empty_columns(std::move(table));
+}
+
+ReportTable idle_gpu_table(const UsageReport& report, size_t count) {
+    ReportTable table{{{{"JOB"}, false}, {{"USER"}, false}, {{"NAME"}, false}, {{"GPUS"}}, {{"GPU-HOURS"}}}};
+    for (const IdleGpus& idle : std::span(report.idle_gpus).first(std::min(count, report.idle_gpus.size())))
+        table.rows.push_back({{{idle.job_id},
+                               {report.users > 1 ? idle.user : "-"},
+                               {idle.name},
+                               {std::to_string(idle.count)},
+                               {format_quantity(idle.hours)}}});
+    return without_empty_columns(std::move(table));
+}
+
+ReportTable family_table(const UsageReport& report, const std::vector<size_t>& places) {
+    ReportTable table{{{{"", "USER"}, false},
                        {{"", "FAMILY"}, false},
                        {{"", "JOBS"}},
                        {{"CORE", "HOURS"}, true, 5},
@@ -104,18 +234,21 @@ FamilyTable family_table(const UsageReport& report) {
                        {{"", "PEAK"}, true, 6},
                        {{"", "EFF."}, true, 7},
                        {{"CPUS", "ASKED"}, true, 2},
-                       {{"", "BUSY"}, true, 2}}};
-    for (const FamilyUsage& family : report.families) {
+                       {{"", "BUSY"}, true, 2},
+                       {{"GPUS", "BUSY"}, true, 1},
+                       {{"GPU", "MEMORY"}, true, 3}}};
+    for (const size_t place : places) {
+        const FamilyUsage& family = report.families[place];
         const Tally& tally = family.tally;
         TableRow row{{{report.users > 1 ? family.user : "-"},
-                      {family.name.empty() ? "(no name)" : family.name},
+                      {name_of_family(family)},
                       {format_count(tally.jobs)},
                       {format_quantity(tally.core_hours)},
                       failure_count(tally.ended(Ending::out_of_memory)),
                       failure_count(tally.ended(Ending::timeout)),
                       failure_count(tally.ended(Ending::failed)),
                       tally.rescued > 0 ? Cell{format_count(tally.rescued), Tone::good} : Cell{"-"}},
-                     family.suggestion.empty() ? "" : "#SBATCH " + join(family.suggestion, " ")};
+                     header_of(family)};
         for (const Resource resource : {Resource::memory, Resource::time}) {
             const Usage& usage = family.usage[resource];
             const Cell share = efficiency(tally.used[resource], tally.asked[resource]);
@@ -127,15 +260,11 @@ FamilyTable family_table(const UsageReport& report) {
         row.cells.push_back({format_quantity(family.cpus.requested)});
         row.cells.push_back({family.cpus.typical > 0 ? fmt::format("{:.1f}", family.cpus.typical) : "-",
                              efficiency(tally.cpu_hours_used, tally.cpu_hours_asked).tone});
+        row.cells.push_back(efficiency(tally.gpu_hours_busy, tally.gpu_hours_measured));
+        row.cells.push_back(amount_cell(Resource::memory, tally.gpu_memory));
         table.rows.push_back(std::move(row));
     }
-    for (auto column = std::ssize(table.columns) - 1; column >= 0; --column) {
-        const auto is_blank = [&](const TableRow& row) { return row.cells[static_cast<size_t>(column)].text == "-"; };
-        if (!std::ranges::all_of(table.rows, is_blank)) continue;
-        table.columns.erase(table.columns.begin() + column);
-        for (TableRow& row : table.rows) row.cells.erase(row.cells.begin() + column);
-    }
-    return table;
+    return without_empty_columns(std::move(table));
 }
 
 } // namespace sfit

@@ -21,15 +21,25 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget);
 /// What a reader must know, not to be misled by this log.
 Words report_caveats(const Tally& total);
 
-struct FamilyTable {
+struct ReportTable {
     std::vector<TableColumn> columns;
-    std::vector<TableRow> rows; ///< each with its suggested header as the footnote
+    std::vector<TableRow> rows;
 };
-/// Without the columns that are empty throughout.
-FamilyTable family_table(const UsageReport& report);
+// Each table lacks the columns that would be empty throughout.
+
+/// Of the families at these places, each with its suggested header as the footnote.
+ReportTable family_table(const UsageReport& report, const std::vector<size_t>& places);
+/// Of the first `count` groups, each with its worst families as the footnote.
+ReportTable group_table(const UsageReport& report, size_t count);
+ReportTable idle_gpu_table(const UsageReport& report, size_t count);
+
+/// The places of the first families; all of them for zero.
+std::vector<size_t> first_families(const UsageReport& report, size_t count);
+/// Such as "(none)" for a group without a name.
+std::string group_label(const GroupUsage& group);
 
 std::string plot_use(const std::vector<Run>& runs, Resource resource);
-std::string plot_failures(const std::vector<Run>& runs);
+std::string plot_failures(const OutcomesByMinute& outcomes);
 std::string plot_calibration(const std::vector<CalibrationBand>& bands);
 
 } // namespace sfit

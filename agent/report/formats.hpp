@@ -1,15 +1,18 @@
 #pragma once
 
 #include "agent/output/json.hpp"
-#include "policy/replay/replay.hpp"
+#include "policy/replay/scoring.hpp"
 #include "policy/studies/usage.hpp"
+#include <map>
 
 namespace sfit {
 
-Json report_json(const UsageReport& report, double kill_budget);
+/// Printed a family at a time, since a site has too many to hold as JSON.
+void print_report_json(const UsageReport& report, double kill_budget);
 
-/// A row for each family, with the members of the JSON. No text can pass for a formula.
-std::string report_csv(const UsageReport& report);
+/// A row for each family or, if there are groups, for each of those, with the members of the JSON. No text can pass
+/// for a formula.
+void print_report_csv(const UsageReport& report);
 
 /// How often the jobs failed that were given a chance within one tenth.
 struct CalibrationBand {
@@ -17,10 +20,20 @@ struct CalibrationBand {
     double forecast = 0;
     double failed = 0;
 };
-std::vector<CalibrationBand> calibration_of(const std::vector<Run>& runs, const std::vector<Decisions>& decisions);
+std::vector<CalibrationBand> calibration_of(const std::vector<JudgedOutcome>& outcomes);
+
+/// By when the runs ended.
+using OutcomesByMinute = std::map<Instant, std::array<int, outcome_count>>;
+
+/// What the page's plots are drawn from.
+struct PlotData {
+    std::vector<Run> runs; ///< all of them, or of a large log every so many
+    std::int64_t every = 1;
+    OutcomesByMinute outcomes;
+    std::vector<JudgedOutcome> forecasts;
+};
 
 /// One page of HTML that loads nothing and runs nothing.
-std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
-                        const std::vector<CalibrationBand>& calibration, double kill_budget);
+std::string report_page(const UsageReport& report, const PlotData& plots, double kill_budget);
 
 } // namespace sfit

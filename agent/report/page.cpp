@@ -36,6 +36,8 @@ th, td { text-align: right; padding: 4px 6px; border-bottom: 1px solid var(--rul
 th { color: var(--faint); font-size: 11px; vertical-align: bottom } summary { cursor: pointer; margin: 10px 0 }
 .text { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 3.5em; unicode-bidi: isolate }
 code { font-size: 12px; color: var(--faint); display: block; white-space: nowrap }
+a { color: var(--completed) } .group { display: none } .group:target { display: block; margin: 16px 0 }
+body > h2 { margin-top: 18px } h2 { overflow-wrap: anywhere }
 </style>
 )";
 
@@ -68,7 +70,8 @@ private:
     std::string absences_;
 };
 
-std::string table_html(const FamilyTable& table, std::span<const TableRow> rows) {
+/// With `anchor`, each row's first cell is a link to the element of that name and its number.
+std::string table_html(const ReportTable& table, std::span<const TableRow> rows, std::string_view anchor = "") {
     std::string html = R"(<div class="table"><table><tr>)";
     for (const TableColumn& column : table.columns)
         html += fmt::format(R"(<th class="{}">{})", column.numeric ? "" : "text", join(column.heading, "<br>"));
@@ -76,24 +79,79 @@ std::string table_html(const FamilyTable& table, std::span<const TableRow> rows)
         html += "\n<tr>";
         for (size_t i = 0; i < row.cells.size(); ++i) {
             const bool is_text = !table.columns[i].numeric;
-            html += fmt::format(R"(<td class="{}">{})", is_text ? "text" : class_of(row.cells[i].tone),
-                                escaped(row.cells[i].text));
-            if (is_text && table.columns[i + 1].numeric && !row.footnote.empty())
+            std::string text = escaped(row.cells[i].text);
+            if (i == 0 && !anchor.empty())
+                text = fmt::format(R"(<a href="#{}{}">{}</a>)", anchor, &row - table.rows.data(), text);
+            html += fmt::format(R"(<td class="{}">{})", is_text ? "text" : class_of(row.cells[i].tone), text);
+            if (is_text && anchor.empty() && (i + 1 == row.cells.size() || table.columns[i + 1].numeric) &&
+                !row.footnote.empty())
                 html += "<code>" + escaped(row.footnote) + "</code>";
         }
     }
     return html + "</table></div>\n";
 }
 
+/// The first rows stand open, and the rest are folded.
+std::string folded_table(const ReportTable& table, size_t total, std::string_view anchor = "") {
+    constexpr size_t rows_shown = 30;
+    const std::span rows(table.rows);
+    std::string html = table_html(table, rows.first(std::min(rows.size(), rows_shown)), anchor);
+    if (rows.size() > rows_shown)
+        html += fmt::format("<details><summary>{} more</summary>{}</details>\n", rows.size() - rows_shown,
+                            table_html(table, rows.subspan(rows_shown), anchor));
+    if (total > rows.size())
+        html += fmt::format("<p>The CSV and the JSON have the other {}.</p>\n",
+                            format_quantity(static_cast<double>(total - rows.size())));
+    return html;
+}
+
+/// A group's families appear when its name is followed.
+std::string groups_html(const UsageReport& report) {
+    constexpr size_t most_groups = 500;
+    if (report.groups.empty()) return {};
+    std::string html = fmt::format(
+        R"(<h2 id="groups">By {}</h2><p>Most core-hours lost to failures first. A name leads to its worst families.</p>)",
+        name_of(report.grouping));
+    html += folded_table(group_table(report, most_groups), report.groups.size(), "group");
+    for (size_t i = 0; i < std::min(report.groups.size(), most_groups); ++i) {
+        const ReportTable worst = family_table(report, report.groups[i].worst_families());
+        html += fmt::format(
+            R"(<section class="group" id="group{}"><h2>The worst families of {}</h2>{}<p><a href="#groups">Back to the list</a></p></section>)",
+            i, escaped(group_label(report.groups[i])),
+            worst.rows.empty() ? "<p>None has failed, or left memory unused.</p>" : table_html(worst, worst.rows));
+    }
+    return html;
+}
+
+std::string plots_html(const PlotData& plots) {
+    PlotGrid grid;
+    for (const Resource resource : {Resource::memory, Resource::time}) {
+        const bool is_time = resource == Resource::time;
+        grid.add(is_time ? "Time: request against use" : "Memory: request against use",
+                 fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
+                             "Below the dashes, the request was too high.{}",
+                             is_time ? "timeout" : "memory",
+                             plots.every > 1 ? fmt::format(" One run in {} is drawn.", plots.every) : ""),
+                 plot_use(plots.runs, resource), "no job has both a request and its use on record.");
+    }
+    grid.add("Failures over time",
+             R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
+             R"(<span class="other">■ other</span>)",
+             plot_failures(plots.outcomes), "no job with a date failed.");
+    grid.add("Forecast calibration",
+             fmt::format("In a replay of {}these jobs. On the dashes, a forecast is exact.",
+                         plots.every > 1 ? "some of " : ""),
+             plot_calibration(calibration_of(plots.forecasts)), "there are too few jobs to judge the forecasts by.");
+    return grid.html();
+}
+
 } // namespace
 
-std::vector<CalibrationBand> calibration_of(const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
+std::vector<CalibrationBand> calibration_of(const std::vector<JudgedOutcome>& outcomes) {
     constexpr std::int64_t fewest = 10;
     std::vector<CalibrationBand> bands(10);
-    for (size_t i = 0; i < runs.size(); ++i) {
-        const auto outcome = outcome_as_requested(runs[i]);
-        if (!outcome) continue;
-        const double chance = 1 - decisions[i].chances.at(static_cast<size_t>(JobOutcome::completes));
+    for (const auto& [chances, outcome] : outcomes) {
+        const double chance = 1 - chances.at(static_cast<size_t>(JobOutcome::completes));
         CalibrationBand& band = bands[std::min<size_t>(static_cast<size_t>(10 * chance), 9)];
         const auto count = static_cast<double>(++band.jobs);
         band.forecast += (chance - band.forecast) / count;
@@ -103,9 +161,8 @@ std::vector<CalibrationBand> calibration_of(const std::vector<Run>& runs, const 
     return bands;
 }
 
-std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
-                        const std::vector<CalibrationBand>& calibration, double kill_budget) {
-    constexpr size_t families_shown = 30;
+std::string report_page(const UsageReport& report, const PlotData& plots, double kill_budget) {
+    constexpr size_t most_families = 1000;
     std::string html =
         fmt::format("{}<h1>sfit report</h1><p>{}</p>\n<div class=\"cards\">", page_head, report_scope(report));
     for (const Headline& line : report_headlines(report.total, kill_budget))
@@ -113,30 +170,12 @@ std::string report_page(const UsageReport& report, const std::vector<Run>& runs,
                             class_of(line.figure.tone), escaped(line.figure.text), escaped(line.detail));
     html += "</div>\n";
     for (const std::string& caveat : report_caveats(report.total)) html += "<p>" + caveat + "</p>\n";
-
-    PlotGrid grid;
-    for (const Resource resource : {Resource::memory, Resource::time}) {
-        const bool is_time = resource == Resource::time;
-        grid.add(is_time ? "Time: request against use" : "Memory: request against use",
-                 fmt::format(R"(<span class="completed">● completed</span> <span class="{}">○ ran out</span>. )"
-                             "Below the dashes, the request was too high.",
-                             is_time ? "timeout" : "memory"),
-                 plot_use(runs, resource), "no job has both a request and its use on record.");
-    }
-    grid.add("Failures over time",
-             R"(<span class="memory">■ out of memory</span> <span class="timeout">■ out of time</span> )"
-             R"(<span class="other">■ other</span>)",
-             plot_failures(runs), "no job failed.");
-    grid.add("Forecast calibration", "In a replay of these jobs. On the dashes, a forecast is exact.",
-             plot_calibration(calibration), "there are too few jobs to judge the forecasts by.");
-    html += grid.html() + "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that "
-                          "of completed jobs. Under each name is a header that would suit it.</p>\n";
-    const FamilyTable table = family_table(report);
-    const std::span rows(table.rows);
-    html += table_html(table, rows.first(std::min(rows.size(), families_shown)));
-    if (rows.size() > families_shown)
-        html += fmt::format("<details><summary>{} more</summary>{}</details>\n", rows.size() - families_shown,
-                            table_html(table, rows.subspan(families_shown)));
+    html += groups_html(report) + plots_html(plots);
+    if (const ReportTable idle = idle_gpu_table(report, report.idle_gpus.size()); !idle.rows.empty())
+        html += "<h2>Jobs whose GPUs sat idle</h2><p>Most GPU-hours first.</p>" + folded_table(idle, idle.rows.size());
+    html += "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that "
+            "of completed jobs. Under each name is a header that would suit it.</p>\n";
+    html += folded_table(family_table(report, first_families(report, most_families)), report.families.size());
     return html + "</html>\n";
 }
 

@@ -127,23 +127,25 @@ std::string plot_use(const std::vector<Run>& runs, Resource resource) {
     return canvas.finish();
 }
 
-std::string plot_failures(const std::vector<Run>& runs) {
+std::string plot_failures(const OutcomesByMinute& outcomes) {
     using std::chrono::days;
     constexpr std::array styles{"", "memory", "timeout", "other"};
     constexpr std::array causes{"", "out of memory", "out of time", "other failures"};
-    const auto range = std::ranges::minmax_element(runs, {}, &Run::ended);
-    const Seconds span = range.max->ended - range.min->ended;
+    if (outcomes.empty()) return {};
+    const Instant first = outcomes.begin()->first;
+    const Instant last = outcomes.rbegin()->first;
+    const Seconds span = last - first;
     const auto [step, step_name] = span <= Minutes(60) ? std::pair<Seconds, const char*>{Minutes(1), "minute"}
                                    : span <= days(3)   ? std::pair<Seconds, const char*>{Minutes(60), "hour"}
                                    : span <= days(100) ? std::pair<Seconds, const char*>{days(1), "day"}
                                    : span <= days(700) ? std::pair<Seconds, const char*>{days(7), "week"}
                                                        : std::pair<Seconds, const char*>{days(91), "quarter"};
-    const Instant start = range.min->ended - range.min->ended.time_since_epoch() % std::min<Seconds>(step, days(1));
+    const Instant start = first - first.time_since_epoch() % std::min<Seconds>(step, days(1));
     std::vector<std::array<int, outcome_count>> periods(
-        static_cast<size_t>(std::max<std::int64_t>((range.max->ended - start) / step + 1, 6)));
-    for (const Run& run : runs)
-        if (const auto outcome = outcome_of(run.ending))
-            ++periods[static_cast<size_t>((run.ended - start) / step)].at(static_cast<size_t>(*outcome));
+        static_cast<size_t>(std::max<std::int64_t>((last - start) / step + 1, 6)));
+    for (const auto& [minute, counts] : outcomes)
+        for (size_t outcome = 0; outcome < outcome_count; ++outcome)
+            periods[static_cast<size_t>((minute - start) / step)].at(outcome) += counts.at(outcome);
     int most = 0;
     for (const auto& period : periods) most = std::max(most, period[1] + period[2] + period[3]);
     if (most == 0) return {};

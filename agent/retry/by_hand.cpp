@@ -46,6 +46,9 @@ private:
             leave(ref, "it has completed");
         else if (task.is<Forgotten>() && !task.target.empty())
             leave(ref, "it may still be on " + task.target);
+        else if (task.no_retry.kind ==
+                 StopReason::requeued_by_owner) // that job is not followed, and may have completed
+            leave(ref, describe(task.no_retry));
         else
             return true;
         return false;
@@ -154,6 +157,7 @@ void carry_out_retries(Store& store, Cluster& cluster, const Site& site) {
     look_again(jobs, guarded);
     requeue_tasks(jobs, guarded, site);
     resubmit_tasks(jobs, guarded, site);
+    mark_changed_jobs(jobs, guarded);
     for (const Watch& watch : jobs.watches) publish_successors(store, watch);
     publish_retries(jobs);
     update_dependents(jobs, guarded, site);

@@ -151,8 +151,9 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
         const bool appended = record.appends_to_log || (task.appends && task.shares_log) || site_.appends_to_logs;
         auto text = appended ? written_since(task, path, file) : file.tail;
         NamedLines named = named_lines(text.value_or(""), attempt);
-        const bool in_time =
-            file.modified >= attempt.started - clock_skew && file.modified <= attempt.ended + clock_skew;
+        // A job that was pending when the queue was read may have started since, and emptied the log.
+        const Seconds grace = sharing.in_future && named.own.empty() ? Seconds(0) : clock_skew;
+        const bool in_time = file.modified >= attempt.started - clock_skew && file.modified <= attempt.ended + grace;
         const bool foreign = sharing.so_far || (!names_job && (appended || named.has_other || !in_time));
         if (!foreign && !record.appends_to_log) logs.own.push_back(path);
         logs.shared = logs.shared || foreign || sharing.in_future;

@@ -114,6 +114,22 @@ void send_updates(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& refs,
     if (!batches.empty()) jobs.queue = cluster.queue();
 }
 
+void mark_changed_jobs(WatchedJobs& jobs, Cluster& cluster) {
+    TaskRefs refs = jobs.tasks_in<Watching>();
+    std::erase_if(refs, [&](TaskRef ref) {
+        return !ref.watch->record.marks_changes || ref.task->marked == ref.task->attempt ||
+               jobs.entry(ref) == nullptr || !jobs.entry(ref)->live() || jobs.entry(ref)->unreadable;
+    });
+    const auto update_for = [&](TaskRef ref) {
+        const std::string& shown = jobs.entry(ref)->comment;
+        const std::string own = shown == "(null)" ? "" : shown;
+        std::string wanted = comment_for(ref.watch->record, *ref.task, own);
+        return wanted == own ? JobUpdate{} : JobUpdate{.comment = std::move(wanted)};
+    };
+    send_updates(jobs, cluster, refs, update_for,
+                 [](Task& task, const Reply& /*reply*/) { task.marked = task.attempt; });
+}
+
 void release_or_replace(WatchedJobs& jobs, Cluster& cluster, const TaskRefs& held) {
     const Reply reply = held.empty() ? Reply{} : cluster.release(slurm_ids(held));
     if (reply.kind == Reply::done) return;

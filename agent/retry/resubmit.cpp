@@ -6,6 +6,7 @@
 #include "policy/slurm/task_set.hpp"
 #include "policy/watch/bad_nodes.hpp"
 #include "policy/watch/eligibility.hpp"
+#include "policy/watch/job_updates.hpp"
 #include "policy/watch/owner_actions.hpp"
 #include "policy/watch/retry_rules.hpp"
 
@@ -58,7 +59,8 @@ Words overrides_for(const SubmissionRecord& record, const SavedJob& saved, const
                   "--dependency=",
                   "--open-mode=append", // another job may have come to use its log by the time that it starts
                   "--job-name=" + record.job.identity.name,
-                  "--comment=" + marked_comment(saved.comment, task.as<Resubmitting>().mark)};
+                  "--comment=" +
+                      marked_comment(comment_for(record, task, saved.comment), task.as<Resubmitting>().mark)};
     std::vector<int> numbers;
     for (const TaskRef ref : refs) numbers.push_back(ref.task->number);
     const size_t throttle = std::min(record.array.find('%'), record.array.size());

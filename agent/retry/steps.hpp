@@ -94,6 +94,9 @@ void resubmit_tasks(WatchedJobs& jobs, Cluster& cluster, const Site& site);
 /// Gives the jobs and tasks that still wait the higher limits that their like have turned out to need.
 void raise_pending_tasks(RetryDecider& decider, Cluster& cluster);
 
+/// Under `mark_jobs`, marks the comment of each job that a retry or a late raise has changed. It tries once.
+void mark_changed_jobs(WatchedJobs& jobs, Cluster& cluster);
+
 /// Points each child whose `afterok` or `aftercorr` failed with an early attempt at the attempt that
 /// has replaced it. Cancels the children that Slurm would have cancelled, once a parent fails for good.
 /// Returns the jobs that have a dependency that may yet be met.

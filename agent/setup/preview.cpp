@@ -70,7 +70,7 @@ std::string example_among(const std::vector<Run>& runs, const std::vector<Decisi
 std::string preview_modes(const Config& config) {
     constexpr size_t fewest = 10;
     constexpr std::ptrdiff_t most = 100000;
-    auto runs = usable_runs(whole_jobs(stored_runs(config, false)), false);
+    auto runs = usable_runs(all_jobs(stored_runs(config, false)), false);
     runs.erase(runs.begin(), runs.end() - std::min(std::ssize(runs), most));
     if (runs.empty()) return example_among({}, {}, {});
     const Model model = load_model(std::nullopt);

@@ -73,7 +73,7 @@ std::vector<JobRecord> SlurmCluster::attempts_of(const Words& job_ids, bool with
     for (size_t first = 0; first < job_ids.size(); first += ids_per_call) {
         const auto ids = std::span(job_ids).subspan(first, std::min(ids_per_call, job_ids.size() - first));
         const Words selection{own_user(), "--jobs=" + join({ids.begin(), ids.end()}, ",")};
-        const std::string text = ask_slurm(sacct_command(selection, with_sluid));
+        const std::string text = ask_slurm(sacct_command(selection, with_sluid ? "SLUID" : ""));
         SacctReader reader([&](JobRecord&& record) { records.push_back(std::move(record)); });
         for (std::string_view rest = text; !rest.empty();) reader.feed(take_until(rest, '\n'));
         unreadable_in_accounting_ += reader.finish().skipped;
@@ -89,7 +89,8 @@ std::vector<JobRecord> SlurmCluster::ask_in_windows(const std::string& whose, In
     while (from < until) {
         const Seconds width = std::min(widest_query_, until - from);
         const CommandResult result =
-            run_slurm(sacct_command({whose, "--starttime=" + utc_text(from), "--endtime=" + utc_text(from + width)}));
+            run_slurm(sacct_command({whose, "--starttime=" + utc_text(from), "--endtime=" + utc_text(from + width)},
+                                    whose == own_user() ? "" : "Comment"));
         if (contains(result.errors, "Too wide of a date range") && width > narrowest) {
             widest_query_ = width / 2;
             continue;

@@ -33,6 +33,10 @@ Run read_run(Query& row) {
     run.tasks = static_cast<int>(row.integer());
     run.peak.least = {row.real()};
     run.job.unstated = {row.integer() != 0, row.integer() != 0};
+    run.account = row.text();
+    run.gpus.count = static_cast<int>(row.integer());
+    if (const double busy = row.real(); busy >= 0) run.gpus.busy = busy;
+    run.gpus.memory = {row.real()};
     return run;
 }
 
@@ -43,13 +47,15 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     const Job& job = run.job;
     const Identity& identity = job.identity;
     const auto insert = [&] {
-        return database.execute(
-                   "INSERT OR IGNORE INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                   run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt, identity.name,
-                   identity.application, identity.program, identity.invocation, identity.input_bytes, job.partition,
-                   job.cpus, job.request.time, job.request.memory, run.granted.time, run.granted.memory, run.elapsed,
-                   run.peak.total, run.peak.partial, run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks,
-                   run.peak.least, job.unstated.time, job.unstated.memory) > 0;
+        return database.execute("INSERT OR IGNORE INTO runs VALUES "
+                                "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                                run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt,
+                                identity.name, identity.application, identity.program, identity.invocation,
+                                identity.input_bytes, job.partition, job.cpus, job.request.time, job.request.memory,
+                                run.granted.time, run.granted.memory, run.elapsed, run.peak.total, run.peak.partial,
+                                run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks, run.peak.least,
+                                job.unstated.time, job.unstated.memory, run.account, run.gpus.count,
+                                run.gpus.busy.value_or(-1), run.gpus.memory) > 0;
     };
     if (insert()) return true;
     const int outdated = database.execute(
@@ -101,6 +107,13 @@ std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit) {
     while (rows.next()) runs.push_back(read_run(rows));
     std::ranges::reverse(runs);
     return runs;
+}
+
+void visit_runs(Store& store, Whose whose, const std::function<void(const Run&)>& visit) {
+    for (Query rows = store.database().query("SELECT * FROM runs WHERE own OR ? ORDER BY ended, rowid",
+                                             whose == Whose::everyone);
+         rows.next();)
+        visit(read_run(rows));
 }
 
 History load_history(Store& store) {

@@ -30,6 +30,8 @@ enum class Whose { own, everyone };
 
 /// The latest `limit` runs, in the order in which they ended.
 std::vector<Run> load_runs(Store& store, Whose whose, std::int64_t limit);
+/// All of them, in that order.
+void visit_runs(Store& store, Whose whose, const std::function<void(const Run&)>& visit);
 History load_history(Store& store);
 std::int64_t count_own_runs(Store& store);
 

@@ -54,6 +54,12 @@ constexpr std::array migrations{R"(
     ALTER TABLE runs ADD COLUMN memory_unstated INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX submissions_by_time ON submissions (submitted);
     DELETE FROM facts WHERE key IN ('synced_from', 'synced_until', 'site_learned');
+)",
+                                R"(
+    ALTER TABLE runs ADD COLUMN account TEXT NOT NULL DEFAULT '';
+    ALTER TABLE runs ADD COLUMN gpus INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN gpu_busy REAL NOT NULL DEFAULT -1;
+    ALTER TABLE runs ADD COLUMN gpu_mebibytes REAL NOT NULL DEFAULT 0;
 )"};
 
 constexpr int current_format = static_cast<int>(migrations.size());

@@ -40,7 +40,7 @@ void fields(Task& x, auto&& f) {
     f("segment_time", x.segment_time); f("progress_seen", x.progress_seen); f("nodes", x.nodes);
     f("last_end", x.last_end); f("node_failure", x.node_failure); f("blamed_nodes", x.blamed_nodes);
     f("avoided", x.avoided); f("gpu", x.gpu); f("asked_for", x.asked_for); f("log_times", x.log_times);
-    f("replaced", x.replaced); f("earlier_segments", x.earlier_segments);
+    f("replaced", x.replaced); f("earlier_segments", x.earlier_segments); f("marked", x.marked);
 }
 // clang-format on
 

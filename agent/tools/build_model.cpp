@@ -24,7 +24,7 @@ void build_model(const Words& arguments) {
     Words names;
     for (std::string_view path : std::span(arguments).subspan(2)) {
         const bool soft_limits = take_prefix(path, "soft:");
-        const auto runs = usable_runs(read_runs(std::string(path), soft_limits), soft_limits);
+        const auto runs = usable_runs(read_jobs(std::string(path), soft_limits), soft_limits);
         if (auto examples = outcome_examples(runs, 2 * examples_per_set, seed); !examples.empty())
             outcome_sets.push_back(std::move(examples));
         const auto lowered = soft_limits ? runs : with_low_requests(runs, seed);

@@ -30,14 +30,18 @@ int positive_count(const SacctTable& table, Column column) {
 }
 
 Seconds duration_of(const SacctTable& table, Column column) {
-    const std::string_view text = table.cell(column);
+    std::string_view text = table.cell(column);
     if (text.empty() || text.starts_with("Partition") || text == "INVALID" || text == "UNLIMITED") return Seconds(0);
     if (column == Column::elapsed_raw) return Seconds(count_of(table, column, 0));
     if (column == Column::time_limit_raw) return Minutes(count_of(table, column, 0));
+    // pandas writes 1 days 02:30:00.
+    const auto days = contains(text, " day") ? parse_integer(take_until(text, ' ')) : 0;
+    if (text.starts_with("day")) take_until(text, ' ');
+    if (text.empty()) text = "0:00";
     // A bare number could be minutes, seconds, or a spreadsheet's fraction of a day.
     const auto duration = contains(text, ":") ? parse_duration(text.substr(0, text.find('.'))) : std::nullopt;
-    if (!duration) bad_cell(table, column, "a duration such as 1-02:30:00");
-    return *duration;
+    if (!duration || !days || *days < 0 || *days > 100'000) bad_cell(table, column, "a duration such as 1-02:30:00");
+    return *duration + std::chrono::days(*days);
 }
 
 Mebibytes size_of(const SacctTable& table, Column column, std::string_view text, Mebibytes bare_unit) {
@@ -64,6 +68,20 @@ Mebibytes requested_memory(const SacctTable& table, const JobRecord& job) {
     return size_of(table, Column::requested_memory, text, {1}) * units;
 }
 
+void read_gpus(const SacctTable& table, Row& row) {
+    for (const Column column : {Column::requested_tres, Column::allocated_tres})
+        if (const std::string_view list = table.cell(column); contains(list, "gres/gpu="))
+            row.gpus = static_cast<int>(
+                std::clamp<std::int64_t>(parse_integer(tres_value(list, "gres/gpu")).value_or(0), 0, 1 << 24));
+    for (const Column column : {Column::mean_usage, Column::largest_usage, Column::usage}) {
+        const std::string_view list = table.cell(column);
+        if (!contains(list, "gres/gpu")) continue;
+        if (const auto percent = parse_size(tres_value(list, "gres/gpuutil"), one_byte))
+            row.gpu_percent = *percent / one_byte;
+        row.gpu_memory = parse_size(tres_value(list, "gres/gpumem"), one_byte).value_or(row.gpu_memory);
+    }
+}
+
 void read_state(const SacctTable& table, Row& row) {
     std::string_view text = table.cell(Column::state);
     row.by_order = contains(text, " by ") || text == "CANCELLED+";
@@ -83,13 +101,13 @@ void read_state(const SacctTable& table, Row& row) {
 
 } // namespace
 
-Words sacct_command(const Words& selection, bool with_sluid) {
+Words sacct_command(const Words& selection, std::string_view also) {
     Words command{"sacct",
                   "--duplicates",
                   "--parsable2",
                   "--noconvert",
                   fmt::format("--delimiter={}", field_end),
-                  fmt::format("--format={}{}", with_sluid ? "SLUID," : "", sacct_fields)};
+                  fmt::format("--format={}{}{}", also, also.empty() ? "" : ",", sacct_fields)};
     command.insert(command.end(), selection.begin(), selection.end());
     return command;
 }
@@ -132,30 +150,58 @@ void SacctReader::feed(std::string_view line) {
     // Dumps that were joined have a header each.
     if (!table_ || line.empty() || !is_digit(line[0]))
         if (auto table = SacctTable::from_header(line)) return start_table(std::move(*table));
-    if (!table_) return;
+    if (!table_ || (!partial_row_.empty() && continue_partial_row(line))) return;
 
-    Fit fit = table_->split_row(line);
-    if (fit == Fit::too_short && !partial_row_.empty()) {
-        const std::string row = partial_row_ + "\n" + std::string(line);
-        fit = table_->split_row(row);
-        if (fit == Fit::whole) {
-            partial_row_.clear();
-            return read_row(partial_line_);
-        }
-    }
+    const Fit fit = table_->split_row(line);
     if (fit == Fit::not_a_row) return;
-    abandon_partial_row();
-    if (fit == Fit::whole) return read_row(line_);
-    if (fit == Fit::too_long)
-        return skipped_rows_.skip(line_, fmt::format("the row does not fit the header's {} columns", table_->width()));
+    // The last column's text may go on after a line break.
+    if (const auto last = fit != Fit::whole && !table_->has_job_id() ? table_->last_free_column() : std::nullopt;
+        last && job_ && (last != Column::name || table_->is_verbatim())) {
+        if (last == Column::name && ends_with_job_) (job_->name += '\n') += line;
+        return;
+    }
+    if (fit != Fit::too_short) return take_row(fit, line_);
     partial_row_ = line;
     partial_line_ = line_;
+    if (!table_->ends_in_free_text()) abandon_partial_row();
+}
+
+/// Returns false, having given up on the partial row, if the line is a row of its own.
+bool SacctReader::continue_partial_row(std::string_view line) {
+    using Fit = SacctTable::Fit;
+    constexpr size_t longest_row = 256 << 10;
+    if ((table_->split_row(line) == Fit::whole && table_->has_job_id()) || partial_row_.size() > longest_row) {
+        abandon_partial_row();
+        return false;
+    }
+    (partial_row_ += '\n') += line;
+    if (const Fit fit = table_->split_row(partial_row_); fit != Fit::too_short) {
+        take_row(fit, partial_line_);
+        partial_row_.clear();
+    }
+    return true;
+}
+
+void SacctReader::take_row(SacctTable::Fit fit, std::int64_t line) {
+    using Fit = SacctTable::Fit;
+    if (fit == Fit::whole) return read_row(line);
+    // It may have been a step of the job before it, or a job whose steps follow.
+    if (table_->has_job_id()) {
+        const std::string_view id = table_->cell(table_->has(Column::id) ? Column::id : Column::raw_id);
+        skipped_job_ = id.substr(0, id.find('.'));
+        contains(id, ".") && job_ && job_->id == skipped_job_ ? job_.reset() : flush();
+    }
+    skipped_rows_.skip(
+        line, fit == Fit::ambiguous
+                  ? "its free text holds the delimiter, and could be divided among the columns in two ways; "
+                    "save the log with another --delimiter"
+                  : fmt::format(fmt::runtime(fit == Fit::too_short ? "the row has fewer than the header's {} columns"
+                                                                   : "the row does not fit the header's {} columns"),
+                                table_->width()));
 }
 
 void SacctReader::abandon_partial_row() {
-    if (!partial_row_.empty())
-        skipped_rows_.skip(partial_line_,
-                           fmt::format("the row has fewer than the header's {} columns", table_->width()));
+    if (!partial_row_.empty()) take_row(table_->split_row(partial_row_, true), partial_line_);
     partial_row_.clear();
 }
 
@@ -182,6 +228,7 @@ void SacctReader::read_common(Row& row) {
     row.allocated_memory = tres_memory(table, Column::allocated_tres, {1});
     if (const auto cpu = tres_value(table.cell(Column::usage), "cpu"); contains(cpu, ":"))
         row.sampled_cpu_time = parse_duration(cpu.substr(0, cpu.find('.')));
+    read_gpus(table, row);
     if (const auto nodes = table.cell(Column::node_list); !nodes.starts_with("None assig")) row.node_list = nodes;
 }
 
@@ -197,6 +244,8 @@ JobRecord SacctReader::read_job(std::string_view id) {
     job.user = table.cell(Column::user);
     job.name = table.cell(Column::name);
     job.partition = table.cell(Column::partition);
+    job.account = table.cell(Column::account);
+    job.mark = change_mark_in(table.cell(table.cell(Column::comment).empty() ? Column::submit_line : Column::comment));
     job.submitted = instant(Column::submit);
     if (!table.has(Column::start)) job.started = job.ended != Instant{} ? job.ended - job.elapsed : job.submitted;
     if (!table.has(Column::submit)) job.submitted = job.started;
@@ -211,44 +260,61 @@ JobRecord SacctReader::read_job(std::string_view id) {
     return job;
 }
 
+void SacctReader::read_step(const std::string& job_id, std::string_view name, std::int64_t line) {
+    const bool follows = job_ && job_->id == job_id;
+    if (!follows && job_id == skipped_job_) return;
+    StepRecord step;
+    try {
+        read_common(step);
+    } catch (const Error&) {
+        // Without this step the job's peak could be too low, and a cut made from it would kill.
+        if (follows) skipped_job_ = std::exchange(job_, std::nullopt)->id;
+        if (!follows && strays_ != nullptr) strays_->add(job_id, line, std::nullopt);
+        throw;
+    }
+    step.name = name.starts_with('b') ? "batch" : name.starts_with('e') ? "extern" : name;
+    // A script is one task, and so is a step with one CPU.
+    if (table_->cell(Column::tasks).empty() && !step.is_script() && table_->cell(Column::cpus) != "1") step.tasks = 0;
+    skipped_rows_.steps_without_tasks += step.tasks == 0 && step.largest_task && !step.all_tasks ? 1 : 0;
+    if (follows && (strays_ == nullptr ||
+                    (may_be_step_of(*job_, step) && (step.name != "batch" || job_->batch_step() == nullptr))))
+        job_->steps.push_back(std::move(step));
+    else if (strays_ != nullptr)
+        strays_->add(job_id, line, std::move(step));
+    else
+        throw Error("step {}.{} does not follow its job's row", job_id, printable(name));
+}
+
 void SacctReader::read_row(std::int64_t line) {
     const Column id_column = table_->has(Column::id) ? Column::id : Column::raw_id;
-    std::string_view step_name = table_->cell(id_column);
-    const bool is_step = contains(step_name, ".");
-    const std::string_view id = take_until(step_name, '.');
-    if (!is_step) flush();
+    const std::string_view whole_id = table_->cell(id_column);
+    std::string_view step_name = whole_id;
+    const std::string id(take_until(step_name, '.'));
+    // A table that took the ids for numbers writes job 6 as 6.0. Only a job has a time limit.
+    const bool has_limit = !table_->cell(Column::time_limit).empty() || !table_->cell(Column::time_limit_raw).empty();
+    ends_with_job_ = id.size() == whole_id.size() || (step_name == "0" && has_limit && !table_->is_verbatim());
+    if (ends_with_job_) flush();
     try {
-        if (id.empty() || !is_digit(id[0]) || id.find_first_not_of("0123456789_+[]-,%:") != std::string_view::npos ||
-            id.ends_with('+'))
+        if (!is_row_id(id) || id.ends_with('+'))
             bad_cell(*table_, id_column, id.ends_with('+') ? "whole; save the log with sacct -P" : "a job id");
-        if (!is_step) {
-            job_ = read_job(id);
-            return;
-        }
-        if (!job_ || job_->id != id)
-            throw Error("step {} does not follow its job's row", printable(table_->cell(id_column)));
-        StepRecord step;
-        read_common(step);
-        step.name = step_name.starts_with('b') ? "batch" : step_name.starts_with('e') ? "extern" : step_name;
-        // A script is one task, and so is a step with one CPU.
-        if (table_->cell(Column::tasks).empty() && !step.is_script() && table_->cell(Column::cpus) != "1")
-            step.tasks = 0;
-        skipped_rows_.steps_without_tasks += step.tasks == 0 && step.largest_task && !step.all_tasks ? 1 : 0;
-        job_->steps.push_back(std::move(step));
+        if (!ends_with_job_) return read_step(id, step_name, line);
+        skipped_job_ = id;
+        job_ = read_job(id);
+        skipped_job_.clear();
     } catch (const Error& error) {
-        // Without this step the job's peak could be too low, and a cut made from it would kill.
-        if (is_step && job_ && job_->id == id) job_.reset();
         skipped_rows_.skip(line, error.what());
     }
 }
 
 void SacctReader::flush() {
-    if (job_) sink_(*std::exchange(job_, std::nullopt));
+    if (job_ && (strays_ == nullptr || strays_->attach(*job_, skipped_rows_))) sink_(std::move(*job_));
+    job_.reset();
 }
 
 SkippedRows SacctReader::finish() {
     abandon_partial_row();
     flush();
+    if (strays_ != nullptr) strays_->count_the_rest(skipped_rows_);
     return skipped_rows_;
 }
 

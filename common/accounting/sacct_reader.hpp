@@ -2,6 +2,7 @@
 
 #include "common/accounting/sacct_table.hpp"
 #include "common/accounting/skipped_rows.hpp"
+#include "common/accounting/stray_steps.hpp"
 #include "common/accounting/timestamps.hpp"
 #include "policy/slurm/accounting.hpp"
 
@@ -11,11 +12,11 @@ namespace sfit {
 
 /// The fields that sfit asks sacct for. JobName is last, because it may hold anything.
 constexpr std::string_view sacct_fields =
-    "JobID,JobIDRaw,User,Partition,State,ExitCode,Submit,Start,End,Elapsed,Timelimit,ReqMem,ReqCPUS,ReqNodes,"
+    "JobID,JobIDRaw,User,Account,Partition,State,ExitCode,Submit,Start,End,Elapsed,Timelimit,ReqMem,ReqCPUS,ReqNodes,"
     "NCPUS,NNodes,NTasks,MaxRSS,TRESUsageInTot,AllocTRES,TotalCPU,NodeList,JobName";
 
-/// Asks for every attempt at the selected jobs, in a form that SacctReader reads.
-Words sacct_command(const Words& selection, bool with_sluid = false);
+/// Asks for every attempt at the selected jobs, in a form that SacctReader reads. `also` is a further field.
+Words sacct_command(const Words& selection, std::string_view also = "");
 
 /// The command that writes a log with all that sfit can use. Many sites refuse a longer span of time.
 std::string good_sacct_command();
@@ -23,7 +24,9 @@ std::string good_sacct_command();
 /// Turns sacct's text into job records, each with its steps.
 class SacctReader {
 public:
-    explicit SacctReader(std::function<void(JobRecord&&)> sink) : sink_(std::move(sink)) {}
+    /// Without `strays`, a step that does not follow its job's row is skipped.
+    explicit SacctReader(std::function<void(JobRecord&&)> sink, StraySteps* strays = nullptr)
+        : sink_(std::move(sink)), strays_(strays) {}
 
     /// An Error if the line is a header without the columns that it takes.
     void feed(std::string_view line);
@@ -32,6 +35,9 @@ public:
 private:
     void start_table(SacctTable table);
     void read_row(std::int64_t line);
+    bool continue_partial_row(std::string_view line);
+    void take_row(SacctTable::Fit fit, std::int64_t line);
+    void read_step(const std::string& job_id, std::string_view name, std::int64_t line);
     void read_common(Row& row);
     JobRecord read_job(std::string_view id);
     Instant instant(Column column);
@@ -39,9 +45,12 @@ private:
     void flush();
 
     std::function<void(JobRecord&&)> sink_;
+    StraySteps* strays_;
     std::optional<SacctTable> table_;
     TimestampReader timestamps_;
     std::optional<JobRecord> job_;
+    std::string skipped_job_;    ///< whose steps may follow
+    bool ends_with_job_ = false; ///< the last row was a job's
     SkippedRows skipped_rows_;
     std::int64_t line_ = 0;
     std::string partial_row_; ///< a job's name may hold a line break

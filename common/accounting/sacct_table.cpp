@@ -6,9 +6,10 @@ namespace sfit {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<size_t>(Column::count)> column_names{
-    "JobID", "JobIDRaw", "User",       "JobName",   "Partition",      "State",     "ExitCode", "Submit",   "Start",
-    "End",   "Elapsed",  "ElapsedRaw", "Timelimit", "TimelimitRaw",   "ReqMem",    "ReqCPUS",  "ReqNodes", "ReqTRES",
-    "NCPUS", "NNodes",   "NTasks",     "MaxRSS",    "TRESUsageInTot", "AllocTRES", "TotalCPU", "NodeList", "SLUID"};
+    "JobID",    "JobIDRaw", "User",    "JobName",    "Partition", "State",        "ExitCode",       "Submit",
+    "Start",    "End",      "Elapsed", "ElapsedRaw", "Timelimit", "TimelimitRaw", "ReqMem",         "ReqCPUS",
+    "ReqNodes", "ReqTRES",  "NCPUS",   "NNodes",     "NTasks",    "MaxRSS",       "TRESUsageInTot", "AllocTRES",
+    "TotalCPU", "NodeList", "SLUID",   "Account",    "Comment",   "SubmitLine",   "TRESUsageInMax", "TRESUsageInAve"};
 
 std::optional<Column> column_named(const std::string& lowered) {
     if (lowered == "alloccpus") return Column::cpus;
@@ -22,7 +23,26 @@ bool is_rule(std::string_view line) {
     return contains(line, "---") && line.find_first_not_of("- ") == std::string_view::npos;
 }
 
+/// The usual ones, and then whatever stands beside JobID, the longest first.
+Words delimiters_in(std::string_view header, size_t id_at) {
+    constexpr size_t longest = 16;
+    Words delimiters{"\x1f", "|", "\t", ";", ","};
+    const size_t id_end = id_at + (lower_case(header.substr(id_at, 8)) == "jobidraw" ? 8 : 5);
+    for (size_t length = longest; length > 0; --length)
+        for (const std::string_view beside :
+             {header.substr(id_end, length), header.substr(id_at - std::min(id_at, length), std::min(id_at, length))})
+            if (beside.size() == length && (!trim(beside).empty() || !contains(header, "  ")))
+                delimiters.emplace_back(beside);
+    delimiters.emplace_back();
+    return delimiters;
+}
+
 } // namespace
+
+bool is_row_id(std::string_view text) {
+    const std::string_view job = take_until(text, '.');
+    return !job.empty() && is_digit(job[0]) && job.find_first_not_of("0123456789_+[]-,%:") == std::string_view::npos;
+}
 
 std::string_view name_of(Column column) { return column_names.at(static_cast<size_t>(column)); }
 
@@ -30,28 +50,37 @@ std::optional<SacctTable> SacctTable::from_header(std::string_view line) {
     const std::string lowered = lower_case(line);
     // A shell prompt above the table shows the command, with the same field names.
     if (!contains(lowered, "jobid") || contains(lowered, "sacct ")) return std::nullopt;
-    for (const char delimiter : {'\x1f', '|', '\t', ';', ',', '\0'}) {
+    std::optional<SacctTable> best;
+    std::ptrdiff_t most_known = 1;
+    for (const std::string& delimiter : delimiters_in(line, lowered.find("jobid"))) {
         SacctTable table;
-        table.delimiter_ = delimiter;
         table.header_ = line;
-        if (delimiter != 0) table.split_delimited(line);
-        table.name_columns(delimiter != 0 ? table.cells_ : split_words(line));
-        table.cells_.clear();
+        table.use_delimiter(delimiter);
         const auto known = std::ranges::count_if(table.positions_, [](int at) { return at >= 0; });
-        if (known >= 2 && (table.has(Column::id) || table.has(Column::raw_id))) return table;
+        if (known <= most_known || (!table.has(Column::id) && !table.has(Column::raw_id))) continue;
+        most_known = known;
+        best = std::move(table);
     }
-    return std::nullopt;
+    return best;
+}
+
+void SacctTable::use_delimiter(std::string_view delimiter) {
+    delimiter_ = delimiter;
+    if (!delimiter.empty()) split_delimited(header_);
+    name_columns(delimiter.empty() ? split_words(header_) : cells_);
+    cells_.clear();
 }
 
 void SacctTable::name_columns(const std::vector<std::string_view>& names) {
     positions_.fill(-1);
     width_ = names.size();
+    shapes_.clear();
     for (size_t i = 0; i < names.size(); ++i) {
         const std::string name = lower_case(trim(names[i]));
         if (const auto column = column_named(name); column && !has(*column))
             positions_.at(static_cast<size_t>(*column)) = static_cast<int>(i);
-        if (name == "submitline" || (free_text_ < 0 && (name == "jobname" || name == "comment")))
-            free_text_ = static_cast<int>(i);
+        const CellShape shape = shape_of_column(name);
+        shapes_.push_back(shape == CellShape::hosts && delimiter_ != "," ? CellShape::any : shape);
     }
 }
 
@@ -60,15 +89,18 @@ void SacctTable::split_delimited(std::string_view line) {
     cells_.clear();
     unquoted_.clear();
     unquoted_.reserve(line.size());
+    quote_is_open_ = false;
+    const bool is_short = delimiter_.size() == 1;
     for (size_t at = 0; at <= line.size();) {
-        size_t end = std::min(line.find(delimiter_, at), line.size());
+        size_t end = std::min(is_short ? line.find(delimiter_[0], at) : line.find(delimiter_, at), line.size());
         std::string_view cell = line.substr(at, end - at);
-        if (delimiter_ != '\x1f' && cell.starts_with('"')) {
+        if (cell.starts_with('"') && !is_verbatim()) {
             const size_t start = unquoted_.size();
             size_t i = at + 1;
             for (; i < line.size() && (line[i] != '"' || line.substr(i, 2) == "\"\""); i += line[i] == '"' ? 2U : 1U)
                 unquoted_ += line[i];
-            if (i < line.size() && (i + 1 == line.size() || line[i + 1] == delimiter_)) {
+            quote_is_open_ = quote_is_open_ || i >= line.size();
+            if (i < line.size() && (i + 1 == line.size() || line.substr(i + 1).starts_with(delimiter_))) {
                 cell = std::string_view(unquoted_).substr(start);
                 end = i + 1;
             } else {
@@ -76,7 +108,7 @@ void SacctTable::split_delimited(std::string_view line) {
             }
         }
         cells_.push_back(cell);
-        at = end + 1;
+        at = end + delimiter_.size();
     }
 }
 
@@ -104,7 +136,7 @@ SacctTable::Fit SacctTable::split_fixed(std::string_view line) {
 void SacctTable::rejoin(size_t first, size_t count) {
     const std::string_view last = cells_[first + count];
     for (size_t i = first; i < first + count; ++i)
-        if (cells_[i].data() + cells_[i].size() + 1 != cells_[i + 1].data()) return; // it was quoted
+        if (cells_[i].data() + cells_[i].size() + delimiter_.size() != cells_[i + 1].data()) return; // it was quoted
     cells_[first] = {cells_[first].data(), last.data() + last.size()};
     const auto next = cells_.begin() + static_cast<std::ptrdiff_t>(first) + 1;
     cells_.erase(next, next + static_cast<std::ptrdiff_t>(count));
@@ -115,27 +147,61 @@ void SacctTable::rejoin_tres_lists() {
     for (size_t i = 0; i + 1 < cells_.size() && cells_.size() > width_;) {
         const std::string_view key = cells_[i + 1].substr(0, cells_[i + 1].find('=') + 1);
         const size_t before = cells_.size();
-        if (static_cast<int>(i) != free_text_ && contains(cells_[i], "=") && !key.empty() &&
+        if (!is_free(shapes_[std::min(i, width_ - 1)]) && contains(cells_[i], "=") && !key.empty() &&
             !cells_[i].starts_with(key) && !contains(cells_[i], "," + std::string(key)))
             rejoin(i, 1);
         if (cells_.size() == before) ++i;
     }
 }
 
-SacctTable::Fit SacctTable::split_row(std::string_view line) {
-    if (trim(line).find_first_not_of(delimiter_) == std::string_view::npos) return Fit::not_a_row;
-    if (delimiter_ == 0) return split_fixed(line);
-    split_delimited(line);
-    if (delimiter_ == ',') rejoin_tres_lists();
+/// With one column of free text there is one reading, whatever the cells look like.
+SacctTable::Fit SacctTable::rejoin_free_text() {
+    const auto first = std::ranges::find_if(shapes_, is_free);
+    if (std::ranges::count_if(shapes_, is_free) == 1) {
+        rejoin(static_cast<size_t>(first - shapes_.begin()), cells_.size() - width_);
+    } else if (const auto readings = readings_of(cells_, shapes_); readings.size() > 1) {
+        return Fit::ambiguous;
+    } else if (!readings.empty()) {
+        for (size_t column = 0; column < width_; ++column) rejoin(column, readings[0][column] - 1);
+    }
+    return cells_.size() == width_ ? Fit::whole : Fit::too_long;
+}
 
-    if (cells_.size() > width_ && free_text_ >= 0) rejoin(static_cast<size_t>(free_text_), cells_.size() - width_);
-    return cells_.size() == width_ ? Fit::whole : cells_.size() < width_ ? Fit::too_short : Fit::too_long;
+SacctTable::Fit SacctTable::split_row(std::string_view line, bool is_last) {
+    cells_.clear();
+    if (trim(line).find_first_not_of(delimiter_) == std::string_view::npos) return Fit::not_a_row;
+    if (delimiter_.empty()) return split_fixed(line);
+    split_delimited(line);
+    if (quote_is_open_ && !is_last) return Fit::too_short;
+    if (delimiter_ == ",") rejoin_tres_lists();
+    return cells_.size() == width_ ? Fit::whole : cells_.size() < width_ ? Fit::too_short : rejoin_free_text();
+}
+
+bool SacctTable::ends_in_free_text() const {
+    return quote_is_open_ ||
+           std::any_of(shapes_.begin(), shapes_.begin() + std::min(std::ssize(cells_), std::ssize(shapes_)), is_free);
+}
+
+bool SacctTable::has_job_id() const {
+    const auto at = static_cast<size_t>(position(has(Column::id) ? Column::id : Column::raw_id));
+    return cells_.size() > std::max<size_t>(at, 1) && is_row_id(trim(cells_[at]));
+}
+
+std::optional<Column> SacctTable::last_free_column() const {
+    if (delimiter_.empty() || !is_free(shapes_.back())) return std::nullopt;
+    return static_cast<Column>(std::ranges::find(positions_, static_cast<int>(width_) - 1) - positions_.begin());
 }
 
 std::string_view SacctTable::cell(Column column) const {
     if (!has(column)) return {};
-    const std::string_view text = cells_[static_cast<size_t>(position(column))];
-    return column == Column::name && delimiter_ == '\x1f' ? text : trim(text);
+    std::string_view text = cells_[static_cast<size_t>(position(column))];
+    if (column == Column::name) return is_verbatim() ? text : trim(text);
+    text = trim(text);
+    // So pandas and R write a missing value.
+    const bool is_missing = text.size() <= 4 && !text.empty() &&
+                            shapes_[static_cast<size_t>(position(column))] == CellShape::figure &&
+                            (text == "NaN" || text == "nan" || text == "NaT" || text == "NA" || text == "<NA>");
+    return is_missing ? "" : text;
 }
 
 } // namespace sfit

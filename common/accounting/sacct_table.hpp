@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/accounting/free_text.hpp"
 #include "policy/base/text.hpp"
 
 #include <array>
@@ -35,9 +36,17 @@ enum class Column {
     total_cpu,
     node_list,
     sluid,
+    account,
+    comment,
+    submit_line,
+    largest_usage,
+    mean_usage,
     count
 };
 std::string_view name_of(Column column);
+
+/// Whether the text could be a job's or a step's id.
+bool is_row_id(std::string_view text);
 
 /// The layout of sacct's text, however it was asked for or saved since: any delimiter or none,
 /// quoted or not, the columns in any order.
@@ -46,9 +55,19 @@ public:
     /// Nothing unless the line is a header with a JobID.
     static std::optional<SacctTable> from_header(std::string_view line);
 
-    enum class Fit { whole, too_short, too_long, not_a_row };
-    /// The cells stay valid until the next call, and as long as `line` does.
-    Fit split_row(std::string_view line);
+    /// A row is ambiguous if its free text can be divided among the columns in more than one way.
+    enum class Fit { whole, too_short, too_long, ambiguous, not_a_row };
+    /// The cells stay valid until the next call, and as long as `line` does. Unless `is_last`, a row whose quote is
+    /// still open is too short.
+    Fit split_row(std::string_view line, bool is_last = false);
+
+    /// Of the row that was last split: whether a line break could stand where it ends, and whether it has an id.
+    bool ends_in_free_text() const;
+    bool has_job_id() const;
+    /// Nothing unless the last column holds free text; Column::count if sfit does not read it.
+    std::optional<Column> last_free_column() const;
+    /// Whether sacct wrote it for sfit, and so nothing but its rows is in it.
+    bool is_verbatim() const { return delimiter_ == "\x1f"; }
 
     bool has(Column column) const { return position(column) >= 0; }
     /// Empty if the table lacks the column.
@@ -62,11 +81,14 @@ private:
     Fit split_fixed(std::string_view line);
     void rejoin(size_t first, size_t count);
     void rejoin_tres_lists();
+    Fit rejoin_free_text();
+    void use_delimiter(std::string_view delimiter);
 
-    char delimiter_ = 0; ///< none in the fixed-width table
+    std::string delimiter_; ///< none in the fixed-width table
     size_t width_ = 0;
     std::array<int, static_cast<size_t>(Column::count)> positions_{};
-    int free_text_ = -1; ///< the column that may hold the delimiter itself
+    std::vector<CellShape> shapes_; ///< of each column
+    bool quote_is_open_ = false;
     std::string header_;
     std::vector<std::pair<size_t, size_t>> spans_;
     std::vector<std::string_view> cells_;

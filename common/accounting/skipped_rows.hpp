@@ -12,10 +12,11 @@ struct SkippedRows {
     std::int64_t steps_without_tasks = 0; ///< with a peak, but not the number of tasks that had one
     std::int64_t machine_cpus = 0;        ///< if the log states them
 
-    void skip(std::int64_t line, std::string_view problem) {
+    void skip(std::int64_t line, std::string_view problem) { skip(std::to_string(line) + ": " + std::string(problem)); }
+    void skip(std::string problem) {
         constexpr size_t most_problems = 5;
         ++skipped;
-        if (problems.size() < most_problems) problems.push_back(std::to_string(line) + ": " + std::string(problem));
+        if (problems.size() < most_problems) problems.push_back(std::move(problem));
     }
 };
 

@@ -38,6 +38,7 @@ Seconds TimestampReader::local_offset(Instant as_if_utc) {
 
 std::optional<Instant> TimestampReader::read(std::string_view text) {
     using namespace std::chrono;
+    if (text.ends_with(".0") && all_digits(text.substr(0, text.size() - 2))) text.remove_suffix(2);
     if (all_digits(text)) {
         // Seconds since 1970 have nine or ten digits; fewer are a spreadsheet's days, or a date without its dashes.
         const bool plausible = text == "0" || text.size() == 9 || text.size() == 10;

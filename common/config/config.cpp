@@ -10,14 +10,42 @@
 
 namespace sfit {
 
-void apply_config_text(Config& config, std::string_view toml, const std::string& file_name) {
+namespace {
+
+constexpr std::string_view targets_key = "cloud.target";
+
+Words keys_to_lock(const SettingValue& value) {
+    Words known = config_keys();
+    known.emplace_back(targets_key);
+    Words keys = as_list(value);
+    for (const std::string& key : keys)
+        if (!holds(known, key)) throw Error("{} is no setting{}", printable(key), suggestion(key, known));
+    return keys;
+}
+
+} // namespace
+
+void apply_config_text(Config& config, std::string_view toml, const std::string& file_name, bool is_sites) {
     std::map<int, std::vector<TomlEntry>> tables;
+    std::map<std::string, std::string> values;
+    Words locked;
     for_each_entry(toml, file_name, [&](const TomlEntry& entry) {
-        if (entry.key.starts_with(target_table)) return tables[entry.table_line].push_back(entry);
+        const std::string source = fmt::format("line {} of {}", entry.line, file_name);
+        if (entry.key == "locked" && !is_sites) throw Error("only the site's file can lock settings");
+        if (entry.key == "locked") return void(locked = keys_to_lock(entry.value));
+        if (entry.key.starts_with(target_table)) {
+            if (!is_overruled(config, targets_key, "given", source)) tables[entry.table_line].push_back(entry);
+            return;
+        }
+        values[entry.key] = comparable(entry.value);
         for (const Setting& setting : settings())
-            if (!setting.key.empty() && setting.key == entry.key) return setting.set(config, entry.value);
-        throw Error("unknown key{}", suggestion(entry.key, config_keys()));
+            if (!setting.key.empty() && setting.key == entry.key)
+                return apply_setting(config, setting, entry.value, source);
+        Words known = config_keys();
+        known.emplace_back("locked");
+        throw Error("unknown key{}", suggestion(entry.key, known));
     });
+    for (const std::string& key : locked) config.locks.try_emplace(key, Lock{file_name, values[key]});
     std::set<std::string> names;
     for (const auto& [line, entries] : tables) {
         TargetConfig target = read_target(entries, file_name);
@@ -34,7 +62,8 @@ Config load_config_files() {
     Config config;
     for (const std::string& folder : config_folders()) {
         const std::string path = folder + "/config.toml";
-        if (const auto text = read_file(path, largest_config)) apply_config_text(config, *text, path);
+        if (const auto text = read_file(path, largest_config))
+            apply_config_text(config, *text, path, folder != users_config_folder());
     }
     return config;
 }

@@ -3,10 +3,17 @@
 #include "common/config/target_config.hpp"
 #include "policy/base/text.hpp"
 #include "policy/recovery/script_hints.hpp"
+#include <map>
 
 namespace sfit {
 
 enum class Notes { terminal, always, never };
+
+/// A setting that users cannot change.
+struct Lock {
+    std::string file;  ///< that locks it
+    std::string value; ///< as that file has it, or empty where it has the default
+};
 
 struct Config {
     Mode mode = Mode::protect;
@@ -15,6 +22,7 @@ struct Config {
     double kill_budget = 0.01;
     bool hard_time_cuts = false;
     bool raises_managed_jobs = false;
+    bool marks_jobs = false;
     bool fail_first = false;
     int fail_first_nice = 100;
     Notes notes = Notes::terminal;
@@ -39,11 +47,15 @@ struct Config {
     Seconds sync_interval{120};
     int history_days = 90;
     int most_runs = 2'000'000;
+
+    std::map<std::string, Lock, std::less<>> locks; ///< by key
+    std::map<std::string, std::string> overruled;   ///< by key, a note on each that was given in spite of its lock
 };
 
 /// The site's file, then the user's. A mistake is an Error that names the file, the line and the key.
 Config load_config_files();
-void apply_config_text(Config& config, std::string_view toml, const std::string& file_name);
+/// Only a site's file may lock settings.
+void apply_config_text(Config& config, std::string_view toml, const std::string& file_name, bool is_sites = false);
 
 /// One word of a `#SFIT` line: retry, off, mode=fit, ...
 void apply_directive(Config& config, std::string_view word);

@@ -89,6 +89,7 @@ constexpr std::array all_settings = std::to_array<Setting>({
     {"kill_budget", "", nullptr, [](Config& c, Value v) { c.kill_budget = as_number(v, 0.0001, 0.5); }},
     {"hard_time_cuts", "", nullptr, [](Config& c, Value v) { c.hard_time_cuts = as_flag(v); }},
     {"workflow_managers", "", nullptr, [](Config& c, Value v) { c.raises_managed_jobs = as_raising(v); }},
+    {"mark_jobs", "", nullptr, [](Config& c, Value v) { c.marks_jobs = as_flag(v); }},
     {"fail_first", "fail_first", nullptr, [](Config& c, Value v) { c.fail_first = as_flag(v); }},
     {"fail_first_nice", "", nullptr, [](Config& c, Value v) { c.fail_first_nice = as_integer(v, 1, 1000000); }},
     {"caps.attempts", "attempts", nullptr, [](Config& c, Value v) { c.caps.attempts = as_integer(v, 1, 20); }},
@@ -122,6 +123,33 @@ constexpr std::array all_settings = std::to_array<Setting>({
 } // namespace
 
 std::span<const Setting> settings() { return all_settings; }
+
+std::string comparable(Value value) {
+    if (const auto* words = std::get_if<Words>(&value)) return join(*words, ",");
+    if (const double* number = std::get_if<double>(&value)) return fmt::format("{}", *number);
+    if (const bool* flag = std::get_if<bool>(&value)) return *flag ? "1" : "0";
+    const std::string text = lower_case(std::get<std::string>(value));
+    return holds(Words{"true", "yes", "on"}, text) ? "1" : holds(Words{"false", "no", "off"}, text) ? "0" : text;
+}
+
+bool is_overruled(Config& config, std::string_view key, const std::string& value, const std::string& source) {
+    const auto lock = config.locks.find(key);
+    if (lock == config.locks.end()) return false;
+    if (lock->second.value != value)
+        config.overruled[lock->first] = fmt::format("{} is ignored: your site's administrators have locked {} in {}",
+                                                    printable(source), key, lock->second.file);
+    return true;
+}
+
+void apply_setting(Config& config, const Setting& setting, Value value, const std::string& source) {
+    const std::string_view key = setting.directive == "gpus" ? "caps.gpus" : setting.key;
+    if (config.locks.empty()) return setting.set(config, value);
+    if (is_overruled(config, key, comparable(value), source)) return;
+    // Some words opt a job in to retries too.
+    const bool retried = config.retry;
+    setting.set(config, value);
+    if (config.retry != retried && is_overruled(config, "retry", "1", source)) config.retry = retried;
+}
 
 bool as_flag(Value value) {
     if (const bool* flag = std::get_if<bool>(&value)) return *flag;
@@ -200,7 +228,8 @@ void apply_directive(Config& config, std::string_view word) {
         names.emplace_back(setting.directive);
         if (name.empty() || setting.directive != name) continue;
         try {
-            return setting.set(config, has_value ? SettingValue(std::string(value)) : SettingValue(true));
+            return apply_setting(config, setting, has_value ? SettingValue(std::string(value)) : SettingValue(true),
+                                 fmt::format("#SFIT {}", word));
         } catch (const Error& error) {
             throw Error("{}: {}", printable(word), error.what());
         }
@@ -212,7 +241,7 @@ void apply_environment(Config& config) {
     for (const Setting& setting : all_settings) {
         const std::string value = setting.variable != nullptr ? variable_or_empty(setting.variable) : "";
         try {
-            if (!value.empty()) setting.set(config, value);
+            if (!value.empty()) apply_setting(config, setting, value, setting.variable);
         } catch (const Error& error) {
             throw Error("{}={}: {}", setting.variable, printable(value), error.what());
         }

@@ -20,6 +20,13 @@ struct Setting {
 
 std::span<const Setting> settings();
 
+/// Sets it, unless it is locked. `source` names the place of the attempt, for the note on that.
+void apply_setting(Config& config, const Setting& setting, const SettingValue& value, const std::string& source);
+/// Whether the key is locked. If so, and the value is not the site's anyway, this notes that it is overruled.
+bool is_overruled(Config& config, std::string_view key, const std::string& value, const std::string& source);
+/// Equal for two spellings of one value, as far as that can be told without its type.
+std::string comparable(const SettingValue& value);
+
 bool as_flag(const SettingValue& value);
 std::string as_text(const SettingValue& value);
 double as_number(const SettingValue& value, double least, double most);

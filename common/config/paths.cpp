@@ -41,9 +41,13 @@ std::string cluster_name_in(const std::string& path, int includes_left) {
 
 } // namespace
 
+std::string users_config_folder() { return user_folder("XDG_CONFIG_HOME", ".config"); }
+
 Words config_folders() {
+    static const std::string prefix = folder_of(folder_of(own_executable()));
     Words folders{"/etc/sfit"};
-    if (auto folder = user_folder("XDG_CONFIG_HOME", ".config"); !folder.empty()) folders.push_back(std::move(folder));
+    if (prefix != "/usr" && prefix != "/") folders.push_back(prefix + "/etc/sfit");
+    if (auto folder = users_config_folder(); !folder.empty()) folders.push_back(std::move(folder));
     return folders;
 }
 

@@ -4,8 +4,10 @@
 
 namespace sfit {
 
-/// The site's folder, then the user's.
+/// The site's folders, which are /etc/sfit and etc/sfit of the install, and then the user's.
 Words config_folders();
+/// Empty if there is no home.
+std::string users_config_folder();
 
 /// The folder of shipped data, found from the program's own place so that an install can move.
 std::string share_folder();

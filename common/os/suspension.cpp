@@ -2,6 +2,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
+#include "common/os/system.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>

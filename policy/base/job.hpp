@@ -50,6 +50,13 @@ struct Peak {
     Peak operator*(double factor) const { return {total * factor, least * factor, partial}; }
 };
 
+/// What accounting has of an attempt's GPUs.
+struct GpuUse {
+    int count = 0;
+    std::optional<double> busy; ///< the share of them, in its busiest step
+    Mebibytes memory;           ///< on all of them together
+};
+
 /// One ended attempt at a job, or at one task of an array.
 struct Run {
     std::string id; ///< Slurm's: 123, or 123_4
@@ -65,6 +72,9 @@ struct Run {
     int attempt = 1;
     int nodes = 1;
     int tasks = 1; ///< of its largest step
+    std::string account;
+    GpuUse gpus;
+    std::int64_t place = 0; ///< in the log that it was read from, which orders runs of the same second
 
     double elapsed_seconds() const { return static_cast<double>(elapsed.count()); }
 };

@@ -5,10 +5,22 @@
 namespace sfit {
 
 void Backfiller::enqueue(const Entry& entry) {
-    const auto place = entry.urgent && !waiting_.empty() ? std::find_if(waiting_.begin() + 1, waiting_.end(),
-                                                                        [](const Entry& e) { return !e.urgent; })
-                                                         : waiting_.end();
-    waiting_.insert(place, entry);
+    if (!first_) {
+        first_ = entry;
+        return;
+    }
+    const Turn turn{!entry.urgent, arrivals_++};
+    const auto kind = kinds_.try_emplace({entry.cpus, entry.limit}).first;
+    kind->second[turn] = entry.job;
+    turns_[turn] = kind;
+}
+
+Backfiller::Entry Backfiller::take(Kinds::iterator kind) {
+    const auto job = kind->second.extract(kind->second.begin());
+    const Entry entry{job.mapped(), kind->first.first, kind->first.second};
+    turns_.erase(job.key());
+    if (kind->second.empty()) kinds_.erase(kind);
+    return entry;
 }
 
 void Backfiller::release(size_t job) {
@@ -25,29 +37,37 @@ void Backfiller::start(const Entry& entry, Instant now, std::vector<size_t>& sta
 
 std::vector<size_t> Backfiller::schedule(Instant now) {
     std::vector<size_t> started;
-    auto first = waiting_.begin();
-    for (; first != waiting_.end() && first->cpus <= free_; ++first) start(*first, now, started);
-    waiting_.erase(waiting_.begin(), first);
-    if (waiting_.size() < 2 || free_ == 0) return started;
+    while (first_ && first_->cpus <= free_) {
+        start(*first_, now, started);
+        first_ = turns_.empty() ? std::nullopt : std::optional(take(turns_.begin()->second));
+    }
+    if (!first_ || kinds_.empty() || kinds_.begin()->first.first > free_) return started;
 
     Instant reservation = now;
-    std::int64_t spare = free_ - waiting_[0].cpus;
+    std::int64_t spare = free_ - first_->cpus;
     for (auto running = running_.begin(); running != running_.end() && (spare < 0 || running->first == reservation);
          ++running) {
         reservation = running->first;
         spare += running->second;
     }
-    auto kept = waiting_.begin() + 1;
-    for (auto entry = kept; entry != waiting_.end(); ++entry) {
-        const bool ends_in_time = now + entry->limit <= reservation;
-        if (entry->cpus > free_ || (!ends_in_time && entry->cpus > spare)) {
-            *kept++ = *entry;
-            continue;
-        }
-        if (!ends_in_time) spare -= entry->cpus;
-        start(*entry, now, started);
+    const auto ends_in_time = [&](Seconds limit) { return now + limit <= reservation; };
+    const auto may_pass = [&](const auto& kind) {
+        return kind.first <= free_ && (ends_in_time(kind.second) || kind.first <= spare);
+    };
+    std::map<Turn, Kinds::iterator> candidates;
+    for (auto kind = kinds_.begin(); kind != kinds_.end() && kind->first.first <= free_;) {
+        if (may_pass(kind->first)) candidates[kind->second.begin()->first] = kind;
+        // If this one cannot pass, no longer one of as many CPUs can.
+        kind = may_pass(kind->first) ? std::next(kind) : kinds_.upper_bound({kind->first.first, Seconds::max()});
     }
-    waiting_.erase(kept, waiting_.end());
+    while (!candidates.empty() && free_ > 0) {
+        const auto kind = candidates.extract(candidates.begin()).mapped();
+        if (!may_pass(kind->first)) continue;
+        if (kind->second.size() > 1) candidates[std::next(kind->second.begin())->first] = kind;
+        const Entry entry = take(kind);
+        if (!ends_in_time(entry.limit)) spare -= entry.cpus;
+        start(entry, now, started);
+    }
     return started;
 }
 

@@ -30,10 +30,20 @@ public:
 private:
     using Running = std::multimap<Instant, std::int64_t>; ///< CPUs, by when their limit comes
 
+    /// The order in which jobs wait: the urgent ones first, and then by arrival.
+    using Turn = std::pair<bool, std::uint64_t>;
+    /// Jobs with the same CPUs and limit can pass or not alike, so a long queue is judged by its few kinds.
+    using Kinds = std::map<std::pair<std::int64_t, Seconds>, std::map<Turn, size_t>>;
+
     void start(const Entry& entry, Instant now, std::vector<size_t>& started);
+    /// Removes the first of a kind from those that wait.
+    Entry take(Kinds::iterator kind);
 
     std::int64_t free_;
-    std::vector<Entry> waiting_;
+    std::optional<Entry> first_;
+    Kinds kinds_;                           ///< of the others
+    std::map<Turn, Kinds::iterator> turns_; ///< likewise
+    std::uint64_t arrivals_ = 0;
     Running running_;
     std::map<size_t, Running::iterator> places_;
 };

@@ -3,12 +3,20 @@
 #include "policy/history/similarity.hpp"
 
 #include <algorithm>
-#include <future>
-#include <map>
 #include <unordered_map>
 
 namespace sfit {
 namespace {
+
+bool is_same_submission(const Job& a, const Job& b) {
+    const auto members = [](const Job& job) {
+        const Identity& identity = job.identity;
+        return std::tie(job.submitted, identity.name, identity.application, identity.program, identity.invocation,
+                        identity.input_bytes, job.partition, job.cpus, job.array_size, job.request, job.unstated.time,
+                        job.unstated.memory);
+    };
+    return members(a) == members(b);
+}
 
 /// Does in memory what the wrapper and the agent do with their files.
 class SfitDecider final : public Decider {
@@ -17,12 +25,18 @@ public:
 
     Decisions submitted(size_t index, const Run& logged) override {
         User& user = users_[logged.user];
-        const std::uint32_t family = user.history.family_of(logged.job.identity);
-        int& cuts = user.cuts_in_flight[family];
-        const Sizing sizing = size_job(model_, user.history, logged.job, rules_for(logged.job, cuts));
-        cuts += sizing.cut ? 1 : 0;
-        in_flight_[index] = {sizing.outcome, family, sizing.cut};
-        return {{sizing.limits}, sizing.outcome.chances};
+        // An array's tasks are alike, and arrive together.
+        Repeat& repeat = user.last_submitted;
+        if (!repeat.job || !is_same_submission(*repeat.job, logged.job) ||
+            repeat.cuts != user.cuts_in_flight[repeat.first.family]) {
+            const std::uint32_t family = user.history.family_of(logged.job.identity);
+            const int cuts = user.cuts_in_flight[family];
+            const Sizing sizing = size_job(model_, user.history, logged.job, rules_for(logged.job, cuts));
+            repeat = {logged.job, cuts, sizing.limits, {sizing.outcome, family, sizing.cut}};
+        }
+        user.cuts_in_flight[repeat.first.family] += repeat.first.cut ? 1 : 0;
+        in_flight_[index] = repeat.first;
+        return {{repeat.limits}, repeat.first.outcome.chances};
     }
 
     Resources starting(size_t index, const Run& logged, const Resources& limits, Instant now) override {
@@ -40,6 +54,7 @@ public:
     void ended(size_t index, const Run& attempt) override {
         User& user = users_[attempt.user];
         user.history.add(attempt);
+        user.last_submitted.job.reset();
         if (attempt.attempt > 1) return;
         const auto job = in_flight_.extract(index);
         score_outcome(user.history, job.mapped().outcome, attempt);
@@ -60,14 +75,22 @@ public:
     }
 
 private:
-    struct User {
-        History history;
-        std::unordered_map<std::uint32_t, int> cuts_in_flight;
-    };
     struct FirstAttempt {
         OutcomeForecast outcome;
         std::uint32_t family = 0;
         bool cut = false;
+    };
+    /// A decision that holds for the same job again, until the history changes.
+    struct Repeat {
+        std::optional<Job> job;
+        int cuts = 0;
+        Resources limits;
+        FirstAttempt first;
+    };
+    struct User {
+        History history;
+        std::unordered_map<std::uint32_t, int> cuts_in_flight;
+        Repeat last_submitted;
     };
 
     SizingRules rules_for(const Job& job, int cuts_in_flight) const {
@@ -88,23 +111,6 @@ private:
     std::unordered_map<size_t, double> retry_core_hours_;
 };
 
-/// The indices of the runs, in at most `count` parts of about equal size. Each user's are all in one.
-std::vector<std::vector<size_t>> parts_by_user(const std::vector<Run>& runs, size_t count) {
-    std::map<std::string_view, std::vector<size_t>> by_user;
-    for (size_t index = 0; index < runs.size(); ++index) by_user[runs[index].user].push_back(index);
-    std::multimap<size_t, std::vector<size_t>, std::greater<>> largest_first;
-    for (auto& [user, indices] : by_user) largest_first.emplace(indices.size(), std::move(indices));
-
-    std::vector<std::vector<size_t>> parts(std::max<size_t>(1, std::min(count, by_user.size())));
-    for (const auto& [size, indices] : largest_first) {
-        auto& smallest =
-            *std::ranges::min_element(parts, [](const auto& a, const auto& b) { return a.size() < b.size(); });
-        smallest.insert(smallest.end(), indices.begin(), indices.end());
-    }
-    for (auto& part : parts) std::ranges::sort(part);
-    return parts;
-}
-
 } // namespace
 
 std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rules) {
@@ -112,24 +118,9 @@ std::unique_ptr<Decider> sfit_decider(const Model& model, const ReplayRules& rul
 }
 
 std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
-                              const std::function<void(double)>& progress, size_t threads) {
-    std::vector<Decisions> decisions(runs.size());
-    const auto replay_part = [&](const std::vector<size_t>& part, const std::function<void(double)>& report) {
-        std::vector<Run> own;
-        own.reserve(part.size());
-        for (const size_t index : part) own.push_back(runs[index]);
-        SfitDecider decider(model, rules);
-        auto decided = run_replay(decider, own, report);
-        for (size_t i = 0; i < part.size(); ++i) decisions[part[i]] = std::move(decided[i]);
-    };
-    const auto parts = parts_by_user(runs, threads);
-    std::vector<std::future<void>> others;
-    // With no launch policy named, a part that can get no thread waits for this one.
-    for (size_t i = 1; i < parts.size(); ++i)
-        others.push_back(std::async([&, i] { replay_part(parts[i], [](double /*done*/) {}); }));
-    replay_part(parts[0], progress);
-    for (auto& other : others) other.get();
-    return decisions;
+                              const std::function<void(double)>& progress) {
+    SfitDecider decider(model, rules);
+    return run_replay(decider, runs, progress);
 }
 
 } // namespace sfit

@@ -37,10 +37,10 @@ Trial try_limits(const Run& logged, const Resources& limits);
 void kill_attempt(Run& attempt, const Run& logged, const Trial& trial);
 
 /// Runs usable_runs() through the wrapper's and the agent's policy in a closed loop: each decision
-/// sees only what Slurm would have shown of the attempts that had ended. `progress` gets 0 to 1, on the
-/// caller's thread. Users share no history, so the number of `threads` changes no decision.
+/// sees only what Slurm would have shown of the attempts that had ended. `progress` gets 0 to 1.
+/// Users share no history, so each may as well be replayed alone.
 std::vector<Decisions> replay(const Model& model, const std::vector<Run>& runs, const ReplayRules& rules,
-                              const std::function<void(double)>& progress, size_t threads = 1);
+                              const std::function<void(double)>& progress);
 
 /// With `retry`, the rule that only raises is applied again as each job starts.
 std::vector<Decisions> replay(Baseline baseline, const std::vector<Run>& runs, bool retry = false);

@@ -9,43 +9,6 @@ namespace {
 
 Figure ratio(double part, double whole) { return whole != 0 ? Figure(part / whole) : std::nullopt; }
 
-size_t first_scored(const std::vector<Run>& runs) {
-    return static_cast<size_t>(warm_up_share * static_cast<double>(runs.size()));
-}
-
-/// What it takes to bring completed jobs to their end.
-struct Totals {
-    double jobs = 0;
-    PerResource<double> reserved;
-    double lost = 0;
-    double kills = 0;
-    double failed_retries = 0;
-    double unfinished = 0;
-
-    /// Where the attempts run out, the owner is taken to go on by doubling.
-    void add(const Run& run, const std::vector<Resources>& attempts) {
-        ++jobs;
-        Resources limits = attempts[0];
-        size_t failures = 0;
-        while (true) {
-            const Trial trial = try_limits(run, limits);
-            reserved.time += run.job.cpus * limits[Resource::time];
-            reserved.memory += run.job.request.memory && recorded_use(run, Resource::memory) > 0
-                                   ? limits.memory.count * trial.seconds
-                                   : 0;
-            if (!trial.ran_out) break;
-            lost += run.job.cpus * trial.seconds;
-            if (++failures < attempts.size())
-                limits = attempts[failures];
-            else
-                limits.set(*trial.ran_out, 2 * limits[*trial.ran_out]);
-        }
-        kills += failures > 0 ? 1 : 0;
-        failed_retries += failures > 0 ? static_cast<double>(failures - 1) : 0;
-        unfinished += failures >= attempts.size() ? 1 : 0;
-    }
-};
-
 using Judged = std::vector<std::pair<float, bool>>;
 
 Figure area_under_curve(Judged judged) {
@@ -77,65 +40,114 @@ Figure calibration_error(const Judged& judged) {
 
 } // namespace
 
-Score score_limits(const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
-    Totals ours;
-    Totals doubling;
-    Totals ours_fitting;
-    Totals requested;
-    Totals used;
-    double reserved_for_failures = 0;
-    double requested_for_failures = 0;
+void Totals::add(const Run& run, std::span<const Resources> attempts) {
+    ++jobs;
+    Resources limits = attempts[0];
+    size_t failures = 0;
+    while (true) {
+        const Trial trial = try_limits(run, limits);
+        reserved.time += run.job.cpus * limits[Resource::time];
+        reserved.memory +=
+            run.job.request.memory && recorded_use(run, Resource::memory) > 0 ? limits.memory.count * trial.seconds : 0;
+        if (!trial.ran_out) break;
+        lost += run.job.cpus * trial.seconds;
+        if (++failures < attempts.size())
+            limits = attempts[failures];
+        else
+            limits.set(*trial.ran_out, 2 * limits[*trial.ran_out]);
+    }
+    kills += failures > 0 ? 1 : 0;
+    failed_retries += failures > 0 ? static_cast<double>(failures - 1) : 0;
+    unfinished += failures >= attempts.size() ? 1 : 0;
+}
+
+void Totals::operator+=(const Totals& other) {
+    jobs += other.jobs;
+    for (const Resource resource : all_resources) reserved[resource] += other.reserved[resource];
+    lost += other.lost;
+    kills += other.kills;
+    failed_retries += other.failed_retries;
+    unfinished += other.unfinished;
+}
+
+void LimitSums::add(std::span<const Run> runs, std::span<const Decisions> decisions) {
     std::unordered_map<std::string_view, Totals> users;
-    for (size_t i = first_scored(runs); i < runs.size(); ++i) {
+    jobs_ += runs.size();
+    for (size_t i = 0; i < runs.size(); ++i) {
         const Run& run = runs[i];
         const auto& attempts = decisions[i].attempts;
         if (run.ending != Ending::completed) {
-            reserved_for_failures += run.job.cpus * attempts[0][Resource::time];
-            requested_for_failures += run.job.cpus * run.job.request[Resource::time];
+            reserved_for_failures_ += run.job.cpus * attempts[0][Resource::time];
+            requested_for_failures_ += run.job.cpus * run.job.request[Resource::time];
             continue;
         }
-        ours.add(run, attempts);
-        doubling.add(run, {run.job.request});
+        ours_.add(run, attempts);
+        doubling_.add(run, std::array{run.job.request});
         if (try_limits(run, run.job.request).ran_out) continue;
-        ours_fitting.add(run, attempts);
         users[run.user].add(run, attempts);
-        requested.add(run, {run.job.request});
-        used.add(run, {{run.elapsed, {recorded_use(run, Resource::memory)}}});
+        ours_fitting_.add(run, attempts);
+        requested_.add(run, std::array{run.job.request});
+        used_.add(run, std::array{Resources{run.elapsed, {recorded_use(run, Resource::memory)}}});
     }
-
-    Score score{.jobs = runs.size() - first_scored(runs),
-                .failures_prevented = ratio(doubling.kills - ours.kills, doubling.kills),
-                .new_kills = ratio(ours_fitting.kills, ours_fitting.jobs),
-                .lost_work = ratio(ours_fitting.lost, used.reserved.time),
-                .reserved_for_failures = ratio(reserved_for_failures, requested_for_failures),
-                .unfinished = ratio(ours.unfinished, ours.jobs),
-                .lost_against_doubling = ratio(ours.lost, doubling.lost),
-                .failed_retries_against_doubling = ratio(ours.failed_retries, doubling.failed_retries)};
     for (const auto& [name, user] : users)
-        if (user.jobs >= 100) score.worst_user_kills = std::max(score.worst_user_kills, ratio(user.kills, user.jobs));
+        if (user.jobs >= 100) worst_user_kills_ = std::max(worst_user_kills_, ratio(user.kills, user.jobs));
+}
+
+void LimitSums::operator+=(const LimitSums& other) {
+    jobs_ += other.jobs_;
+    for (const auto totals : {&LimitSums::ours_, &LimitSums::doubling_, &LimitSums::ours_fitting_,
+                              &LimitSums::requested_, &LimitSums::used_})
+        this->*totals += other.*totals;
+    reserved_for_failures_ += other.reserved_for_failures_;
+    requested_for_failures_ += other.requested_for_failures_;
+    worst_user_kills_ = std::max(worst_user_kills_, other.worst_user_kills_);
+}
+
+Score LimitSums::score() const {
+    Score score{.jobs = jobs_,
+                .failures_prevented = ratio(doubling_.kills - ours_.kills, doubling_.kills),
+                .new_kills = ratio(ours_fitting_.kills, ours_fitting_.jobs),
+                .worst_user_kills = worst_user_kills_,
+                .lost_work = ratio(ours_fitting_.lost, used_.reserved.time),
+                .reserved_for_failures = ratio(reserved_for_failures_, requested_for_failures_),
+                .unfinished = ratio(ours_.unfinished, ours_.jobs),
+                .lost_against_doubling = ratio(ours_.lost, doubling_.lost),
+                .failed_retries_against_doubling = ratio(ours_.failed_retries, doubling_.failed_retries)};
     for (const Resource resource : all_resources) {
-        score.slack_removed[resource] = ratio(requested.reserved[resource] - ours_fitting.reserved[resource],
-                                              requested.reserved[resource] - used.reserved[resource]);
-        score.reserved_against_doubling[resource] = ratio(ours.reserved[resource], doubling.reserved[resource]);
+        score.slack_removed[resource] = ratio(requested_.reserved[resource] - ours_fitting_.reserved[resource],
+                                              requested_.reserved[resource] - used_.reserved[resource]);
+        score.reserved_against_doubling[resource] = ratio(ours_.reserved[resource], doubling_.reserved[resource]);
     }
     return score;
 }
 
-OutcomeScore score_outcomes(const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
-    Judged any;
-    Judged timeouts;
-    Judged memory_kills;
-    for (size_t i = first_scored(runs); i < runs.size(); ++i) {
-        const auto outcome = outcome_as_requested(runs[i]);
-        if (!outcome) continue;
-        const auto judge = [&](JobOutcome kind) {
-            return std::pair(decisions[i].chances.at(static_cast<size_t>(kind)), *outcome == kind);
-        };
-        any.emplace_back(1 - judge(JobOutcome::completes).first, *outcome != JobOutcome::completes);
-        timeouts.push_back(judge(JobOutcome::timeout));
-        memory_kills.push_back(judge(JobOutcome::out_of_memory));
-    }
-    return {area_under_curve(any), area_under_curve(timeouts), area_under_curve(memory_kills), calibration_error(any)};
+Score score_limits(const std::vector<Run>& runs, const std::vector<Decisions>& decisions) {
+    LimitSums sums;
+    sums.add(std::span(runs).subspan(warm_up_of(runs.size())), std::span(decisions).subspan(warm_up_of(runs.size())));
+    return sums.score();
+}
+
+std::vector<JudgedOutcome> judged_outcomes(std::span<const Run> runs, std::span<const Decisions> decisions) {
+    std::vector<JudgedOutcome> outcomes;
+    for (size_t i = 0; i < runs.size(); ++i)
+        if (const auto outcome = outcome_as_requested(runs[i])) outcomes.push_back({decisions[i].chances, *outcome});
+    return outcomes;
+}
+
+OutcomeScore score_outcomes(const std::vector<JudgedOutcome>& outcomes) {
+    // The opposite of completing is any failure.
+    const auto judge = [&](JobOutcome kind, bool opposite) {
+        Judged judged;
+        judged.reserve(outcomes.size());
+        for (const auto& [chances, outcome] : outcomes) {
+            const float chance = chances.at(static_cast<size_t>(kind));
+            judged.emplace_back(opposite ? 1 - chance : chance, (outcome == kind) != opposite);
+        }
+        return judged;
+    };
+    return {area_under_curve(judge(JobOutcome::completes, true)), area_under_curve(judge(JobOutcome::timeout, false)),
+            area_under_curve(judge(JobOutcome::out_of_memory, false)),
+            calibration_error(judge(JobOutcome::completes, true))};
 }
 
 } // namespace sfit

@@ -15,6 +15,7 @@ std::vector<Run> whole_jobs(const std::vector<Run>& by_end) {
         run.job = attempts[0]->job;
         run.started = attempts[0]->started;
         run.attempt = 1;
+        run.place = attempts[0]->place;
     }
     return jobs;
 }
@@ -46,7 +47,8 @@ std::vector<Run> usable_runs(std::vector<Run> runs, bool soft_limits) {
         if (run.granted.time > Seconds(0)) run.elapsed = std::min(run.elapsed, run.granted.time);
         run.peak.total = {recorded_use(run, Resource::memory)};
     }
-    std::ranges::stable_sort(runs, [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; });
+    const auto is_earlier = [](const Run& a, const Run& b) { return a.job.submitted < b.job.submitted; };
+    if (!std::ranges::is_sorted(runs, is_earlier)) std::ranges::stable_sort(runs, is_earlier);
     return runs;
 }
 

@@ -52,6 +52,19 @@ bool misses_some_use(const JobRecord& record, Seconds sampling) {
     return elapsed_of(record) < 2 * sampling || 2 * unsampled > elapsed_of(record);
 }
 
+GpuUse gpu_use_of(const JobRecord& record) {
+    GpuUse use{record.gpus};
+    const auto count = [&](const Row& row) {
+        if (row.gpu_percent)
+            use.busy = std::max(use.busy.value_or(0), std::min(*row.gpu_percent / 100 / use.count, 1.0));
+        use.memory = std::max(use.memory, row.gpu_memory);
+    };
+    if (use.count == 0) return use;
+    count(record);
+    std::ranges::for_each(record.steps, count);
+    return use;
+}
+
 } // namespace
 
 const StepRecord* JobRecord::batch_step() const {
@@ -83,12 +96,14 @@ Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accou
     if (filled_limit && ending != Ending::out_of_memory && !accounting.soft_limits) peak.least = {};
     int tasks = std::max(record.tasks, 1);
     for (const StepRecord& step : record.steps) tasks = std::max(tasks, step.tasks);
-    return {.id = record.id,
+    const auto& [marked, retry_of] = record.mark;
+    return {.id = retry_of.empty() ? record.id : retry_of + record.id.substr(array_id(record.id).size()),
             .user = record.user,
             .job = {.identity = {.name = record.name},
                     .partition = record.partition,
                     .cpus = record.requested_cpus > 0 ? record.requested_cpus : record.cpus,
-                    .request = record.limits,
+                    .request = {marked.time > Seconds(0) ? marked.time : record.limits.time,
+                                marked.memory ? marked.memory : record.limits.memory},
                     .submitted = record.submitted},
             .granted = record.limits,
             .elapsed = elapsed,
@@ -97,8 +112,11 @@ Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accou
             .started = record.started,
             .ended = record.started + elapsed,
             .ending = ending,
+            .attempt = retry_of.empty() ? 1 : 2,
             .nodes = record.nodes,
-            .tasks = tasks};
+            .tasks = tasks,
+            .account = record.account,
+            .gpus = gpu_use_of(record)};
 }
 
 } // namespace sfit

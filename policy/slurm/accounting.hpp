@@ -1,6 +1,7 @@
 #pragma once
 
 #include "policy/base/job.hpp"
+#include "policy/slurm/change_mark.hpp"
 #include "policy/slurm/job_state.hpp"
 
 #include <vector>
@@ -25,6 +26,9 @@ struct Row {
     Mebibytes all_tasks;        ///< TRESUsageInTot
     std::optional<Seconds> sampled_cpu_time;
     std::string node_list;
+    int gpus = 0;
+    std::optional<double> gpu_percent; ///< summed over its GPUs
+    Mebibytes gpu_memory;
 };
 
 struct StepRecord : Row {
@@ -41,6 +45,8 @@ struct JobRecord : Row {
     std::string user;
     std::string name;
     std::string partition;
+    std::string account;
+    ChangeMark mark;
     Instant submitted;
     int requested_cpus = 0;
     int requested_nodes = 0;

@@ -70,6 +70,7 @@ struct JobUpdate {
     bool start_soon = false;
     bool clears_time_min = false;
     std::optional<std::string> excluded;
+    std::optional<std::string> comment;
 
     /// As scontrol's arguments.
     Words arguments() const;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 #include <span>
 
@@ -19,55 +20,6 @@ double quantile_of(std::vector<double> values, double share) {
     const auto rank = static_cast<std::ptrdiff_t>(std::ceil(share * static_cast<double>(values.size()))) - 1;
     std::nth_element(values.begin(), values.begin() + rank, values.end());
     return values[static_cast<size_t>(rank)];
-}
-
-/// Time is reserved on the job's cores; memory, for as long as it runs.
-double reserved_hours(const Run& run, Resource resource, double amount) {
-    return amount * (resource == Resource::time ? run.job.cpus : run.elapsed_seconds() / 1024) / 3600;
-}
-
-/// Unlike a forecast, a report shows what was recorded, however little it proves.
-bool is_recorded(const Run& run, Resource resource) {
-    return run.ending == Ending::completed && recorded_use(run, resource) > 0;
-}
-
-std::optional<double> busy_cores(const Run& run) {
-    if (!is_recorded(run, Resource::time) || run.cpu_time <= Seconds(0)) return std::nullopt;
-    return static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds();
-}
-
-void count_job(Tally& tally, const Attempts& attempts) {
-    const Run& first = *attempts.front();
-    const Run& last = *attempts.back();
-    const auto ran = [](const Run& run) { return reserved_hours(run, Resource::time, run.elapsed_seconds()); };
-    ++tally.jobs;
-    const auto telling = std::ranges::find_if(attempts, [](auto* run) { return run->ending != Ending::segment; });
-    ++tally.first_endings[telling != attempts.end() ? (*telling)->ending : Ending::interrupted];
-    const bool ran_out = std::ranges::any_of(attempts, [](auto* run) { return exhausted(run->ending).has_value(); });
-    tally.rescued += ran_out && last.ending == Ending::completed ? 1 : 0;
-    for (const Run* attempt : attempts) tally.core_hours += ran(*attempt);
-    const bool killed = killed_by_cut(first);
-    bool cut = false;
-    for (const Resource resource : all_resources) {
-        const double request = first.job.request[resource];
-        const double change =
-            first.attempt == 1 && first.granted[resource] > 0 && request > 0 ? first.granted[resource] - request : 0;
-        cut = cut || change < 0;
-        tally.saved[resource] +=
-            reserved_hours(first, resource, killed ? -first.granted[resource] : std::max(-change, 0.0));
-        tally.added[resource] += reserved_hours(first, resource, std::max(change, 0.0));
-        if (!is_recorded(last, resource) || request <= 0) continue;
-        tally.asked[resource] += reserved_hours(last, resource, request);
-        tally.used[resource] += reserved_hours(last, resource, recorded_use(last, resource));
-    }
-    tally.cut += cut ? 1 : 0;
-    tally.killed_by_cut += killed ? 1 : 0;
-    tally.lost_to_cuts += killed ? ran(first) : 0;
-    if (const auto busy = busy_cores(last)) {
-        tally.cpu_hours_asked += ran(last);
-        tally.cpu_hours_used += ran(last) * *busy / last.job.cpus;
-    }
-    tally.beyond_memory += peak_exceeds_limit(last) ? 1 : 0;
 }
 
 /// What the wrapper would give the family's next job, if it knew only the family's latest ones and cut time too.
@@ -149,7 +101,7 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs, const Mode
     FamilyUsage family{example.user, example.job.identity.name};
     std::vector<const Run*> last_attempts;
     for (const Attempts* attempts : jobs) {
-        count_job(family.tally, *attempts);
+        family.tally.add(*attempts);
         last_attempts.push_back(attempts->back());
         const std::string& name = attempts->front()->job.identity.name;
         if (name != example.job.identity.name) family.name = common_name(family.name, name);
@@ -173,9 +125,34 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs, const Mode
     return family;
 }
 
+const std::string& group_of(const Run& run, Grouping grouping) {
+    static const std::string none;
+    return grouping == Grouping::user        ? run.user
+           : grouping == Grouping::account   ? run.account
+           : grouping == Grouping::partition ? run.job.partition
+                                             : none;
+}
+
+void keep_longest(std::vector<IdleGpus>& idle) {
+    constexpr size_t most_named = 100;
+    std::ranges::stable_sort(idle, std::greater{}, &IdleGpus::hours);
+    idle.resize(std::min(idle.size(), most_named));
+    idle.shrink_to_fit();
+}
+
+/// Of the families, those that have most of it, if they have any.
+void add_worst(std::vector<size_t>& worst, std::vector<size_t> families, const std::function<double(size_t)>& amount) {
+    constexpr size_t most_kept = 3;
+    std::ranges::stable_sort(families, std::greater{}, amount);
+    for (size_t i = 0; i < std::min(families.size(), most_kept); ++i)
+        if (amount(families[i]) > 0) worst.push_back(families[i]);
+}
+
 } // namespace
 
-std::int64_t Tally::ended(Ending ending) const { return first_endings.contains(ending) ? first_endings.at(ending) : 0; }
+std::string_view name_of(Grouping grouping) { return grouping_names.at(static_cast<size_t>(grouping)); }
+
+bool UsageScope::includes(const Run& run) const { return !only || group_of(run, grouping) == *only; }
 
 double round_up_nicely(Resource resource, double amount) {
     const bool is_time = resource == Resource::time;
@@ -188,23 +165,72 @@ double round_up_nicely(Resource resource, double amount) {
     return unit * (unit == 3600 ? nice : std::ceil(nice));
 }
 
-UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model) {
-    UsageReport report{.from = Instant::max()};
+UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model, const UsageScope& scope) {
+    UsageReport report{.grouping = scope.grouping};
     const auto jobs = attempts_by_job(by_end);
-    for (const Run& run : by_end) {
-        report.from = std::min(report.from, run.job.submitted);
-        report.until = std::max(report.until, run.ended);
-    }
-    std::map<std::pair<std::string_view, std::uint64_t>, std::vector<const Attempts*>> families;
+    std::map<std::tuple<std::string_view, std::string_view, std::uint64_t>, std::vector<const Attempts*>> families;
     std::map<std::string_view, Families> users;
     for (const Attempts& attempts : jobs) {
-        count_job(report.total, attempts);
-        families[{attempts[0]->user, users[attempts[0]->user].key_of(attempts[0]->job.identity)}].push_back(&attempts);
+        const Run& first = *attempts[0];
+        const std::string& group = group_of(first, scope.grouping);
+        if (!scope.includes(first)) continue;
+        families[{first.user, group, users[first.user].key_of(first.job.identity)}].push_back(&attempts);
+        for (const Run* run : attempts) {
+            if (run->job.submitted != Instant{}) report.from = std::min(report.from, run->job.submitted);
+            if (run->job.submitted != Instant{}) report.until = std::max(report.until, run->ended);
+            if (left_gpus_idle(*run))
+                report.idle_gpus.push_back(
+                    {run->id, run->user, run->job.identity.name, run->gpus.count, gpu_hours_of(*run)});
+        }
     }
     report.users = std::ssize(users);
-    for (const auto& family : families) report.families.push_back(describe_family(family.second, model));
+    report.families.reserve(families.size());
+    for (const auto& [key, members] : families) {
+        FamilyUsage& family = report.families.emplace_back(describe_family(members, model));
+        family.group = std::get<1>(key);
+        report.total += family.tally;
+    }
+    keep_longest(report.idle_gpus);
     std::ranges::stable_sort(report.families, std::greater{}, [](const auto& f) { return f.tally.core_hours; });
     return report;
+}
+
+UsageReport merge_usage(std::vector<UsageReport> parts, Grouping grouping) {
+    UsageReport report{.grouping = grouping};
+    for (UsageReport& part : parts) {
+        report.from = std::min(report.from, part.from);
+        report.until = std::max(report.until, part.until);
+        report.users += part.users;
+        report.total += part.total;
+        std::ranges::move(part.families, std::back_inserter(report.families));
+        std::ranges::move(part.idle_gpus, std::back_inserter(report.idle_gpus));
+        part = {};
+    }
+    keep_longest(report.idle_gpus);
+    std::ranges::stable_sort(report.families, [](const FamilyUsage& a, const FamilyUsage& b) {
+        return std::tie(b.tally.core_hours, a.user) < std::tie(a.tally.core_hours, b.user);
+    });
+    std::map<std::string_view, std::vector<size_t>> by_group;
+    for (size_t i = 0; grouping != Grouping::none && i < report.families.size(); ++i)
+        by_group[report.families[i].group].push_back(i);
+    for (const auto& [name, families] : by_group) {
+        GroupUsage& group = report.groups.emplace_back(GroupUsage{std::string(name)});
+        for (const size_t family : families) group.tally += report.families[family].tally;
+        add_worst(group.most_lost, families, [&](size_t family) { return report.families[family].tally.lost(); });
+        add_worst(group.most_unused, families,
+                  [&](size_t family) { return report.families[family].tally.unused_memory; });
+    }
+    std::ranges::stable_sort(report.groups, std::greater{},
+                             [](const GroupUsage& g) { return std::pair(g.tally.lost(), g.tally.unused_memory); });
+    return report;
+}
+
+std::vector<size_t> GroupUsage::worst_families() const {
+    std::vector<size_t> worst;
+    for (size_t rank = 0; rank < std::max(most_lost.size(), most_unused.size()); ++rank)
+        for (const auto* list : {&most_lost, &most_unused})
+            if (rank < list->size() && !holds(worst, (*list)[rank])) worst.push_back((*list)[rank]);
+    return worst;
 }
 
 } // namespace sfit

@@ -1,33 +1,14 @@
 #pragma once
 
-#include "policy/base/job.hpp"
 #include "policy/base/text.hpp"
 #include "policy/forecast/need.hpp"
-
-#include <map>
+#include "policy/studies/tally.hpp"
 
 namespace sfit {
 
-/// What some jobs did. An array's task is a job, and a job's retries are part of it.
-struct Tally {
-    std::int64_t jobs = 0;
-    std::map<Ending, std::int64_t> first_endings;
-    std::int64_t rescued = 0; ///< ran out of something, and completed on a retry
-    std::int64_t cut = 0;
-    std::int64_t killed_by_cut = 0;
-
-    double core_hours = 0;      ///< of all attempts, as they ran
-    double lost_to_cuts = 0;    ///< of those
-    PerResource<double> saved;  ///< by cuts, less the attempts that they killed: core-hours and GiB-hours reserved
-    PerResource<double> added;  ///< by raises at submission
-    PerResource<double> asked;  ///< by the completed jobs whose use is known, in the same units
-    PerResource<double> used;   ///< by the same jobs
-    double cpu_hours_asked = 0; ///< by the completed jobs whose CPU time is known
-    double cpu_hours_used = 0;
-    std::int64_t beyond_memory = 0; ///< completed, though recorded as using more memory than they had
-
-    std::int64_t ended(Ending ending) const;
-};
+enum class Grouping { none, user, account, partition };
+constexpr std::array<std::string_view, 4> grouping_names{"", "user", "account", "partition"};
+std::string_view name_of(Grouping grouping);
 
 /// The median request, and the median and largest use of the completed jobs. Zero where it is not known.
 struct Usage {
@@ -42,18 +23,51 @@ struct FamilyUsage {
     Tally tally;
     PerResource<Usage> usage;
     Usage cpus;
-    Words suggestion; ///< sbatch options; none until three runs have shown a need
+    Words suggestion;  ///< sbatch options; none until three runs have shown a need
+    std::string group; ///< a family whose jobs are in several groups is one in each
+};
+
+struct GroupUsage {
+    std::string name;
+    Tally tally;
+    // The places in the report of a few of its families.
+    std::vector<size_t> most_lost;
+    std::vector<size_t> most_unused; ///< of memory
+
+    /// Those of both lists, in turn.
+    std::vector<size_t> worst_families() const;
+};
+
+struct IdleGpus {
+    std::string job_id;
+    std::string user;
+    std::string name;
+    int count = 0;
+    double hours = 0;
 };
 
 struct UsageReport {
-    Instant from;
-    Instant until;
+    Grouping grouping = Grouping::none;
+    Instant from = Instant::max();
+    Instant until; ///< zero if no job has a date
     std::int64_t users = 0;
     Tally total;
     std::vector<FamilyUsage> families; ///< most core-hours first
+    std::vector<GroupUsage> groups;    ///< most core-hours lost first
+    std::vector<IdleGpus> idle_gpus;   ///< the hundred with most GPU-hours
 };
 
-UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model);
+struct UsageScope {
+    Grouping grouping = Grouping::none;
+    std::optional<std::string> only; ///< the one group to report on
+
+    bool includes(const Run& run) const;
+};
+
+/// It has no groups yet.
+UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model, const UsageScope& scope = {});
+/// The parts must have no user in common.
+UsageReport merge_usage(std::vector<UsageReport> parts, Grouping grouping);
 
 /// The next of 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6 and 8 times a power of ten, in the unit that people would write.
 double round_up_nicely(Resource resource, double amount);

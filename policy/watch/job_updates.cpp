@@ -18,6 +18,7 @@ Words JobUpdate::arguments() const {
     if (time) words.push_back("TimeLimit=" + format_duration(*time));
     if (clears_time_min) words.emplace_back("TimeMin=0");
     if (excluded) words.push_back("ExcNodeList=" + *excluded);
+    if (comment) words.push_back("Comment=" + *comment);
     if (dependency) words.push_back("Dependency=" + *dependency);
     // An attempt that starts in the second in which the last one ended has its credential revoked.
     if (start_soon) words.emplace_back("StartTime=now+2");
@@ -68,6 +69,17 @@ JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, con
         lacking[resource] = !record.fixed[resource] && own[resource] > 0 && own[resource] < limits[resource] - 1e-3;
     lacking.memory = lacking.memory && record.memory_form != MemoryForm::per_gpu;
     return update_to(record, limits, lacking, job);
+}
+
+std::string comment_for(const SubmissionRecord& record, const Task& task, const std::string& comment) {
+    if (!record.marks_changes || (task.attempt == 1 && task.early_raise == Resources{})) return comment;
+    ChangeMark mark{.retry_of = task.attempt > 1 ? record.job_id : ""};
+    for (const Resource resource : all_resources)
+        if (task.limits[resource] != record.job.request[resource])
+            mark.request.set(resource, record.job.request[resource]);
+    const ChangeMark present = change_mark_in(comment);
+    return present.request == mark.request && present.retry_of == mark.retry_of ? comment
+                                                                                : with_change_mark(comment, mark);
 }
 
 JobUpdate update_for_retry(const SubmissionRecord& record, const Task& task, const QueuedJob& job) {

@@ -21,6 +21,9 @@ JobUpdate shortfall(const SubmissionRecord& record, const Resources& limits, con
 /// What the pending job of a task that is being requeued still lacks, or has too much of to start.
 JobUpdate update_for_retry(const SubmissionRecord& record, const Task& task, const QueuedJob& job);
 
+/// The comment that the task's present job should have, which is the same unless it is to be marked as changed.
+std::string comment_for(const SubmissionRecord& record, const Task& task, const std::string& comment);
+
 /// The job's limits without the wrapper's changes that are still in force.
 Resources limits_as_requested(const SubmissionRecord& record, const QueuedJob& job);
 

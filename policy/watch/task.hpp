@@ -87,6 +87,7 @@ struct Task {
     TaskPhase phase; ///< only enter() and reopen() change it
     int attempt = 1;
     int uncounted = 0; ///< the attempts that the cap leaves out: segments, and those before an `sfit retry`
+    int marked = 0;    ///< the attempt whose comment sfit has last tried to mark
     int asked_for = 0; ///< the attempt that the last `sfit retry` made
 
     // Slurm reuses ids, and sets Submit anew at each requeue, so these tell jobs and attempts apart.

@@ -54,12 +54,31 @@ def test_clone_builds_and_installs_under_a_prefix(user, tmp_path):
     assert f'ExecStart="{prefix}/bin/sfit" agent' in (prefix / "share/systemd/user/sfit-agent.service").read_text()
 
 
-def test_deb_names_its_libraries_and_its_module_file_puts_the_wrapper_before_sbatch(user):
+def test_rpm_installs_under_a_prefix_and_is_removed_whole(user):
+    prefix = user.folder / "opt"
+    rpm = ["rpm", "--dbpath", user.mkdir("rpmdb")]
+    user.write("sfit.rpm", package("*.rpm").read_bytes())
+    assert "lib" not in user.out(*rpm, "-qp", "--requires", "sfit.rpm").replace("rpmlib", "")
+    user.out(*rpm, "--install", "--prefix", prefix, "sfit.rpm")
+    use_install(user, prefix)
+    rescues_a_job(user, prefix)
+    user.out(*rpm, "--erase", "sfit")
+    assert not [path for path in prefix.rglob("*") if not path.is_dir()]
+
+
+def test_recipes_name_this_version(user):
+    version = user.out("sfit", "--version").split()[1]
+    for recipe in "conda/recipe.yaml", "spack/package.py":
+        assert set(re.findall(r"\d+\.\d+\.\d+", (REPOSITORY / "packaging" / recipe).read_text())) == {version}
+
+
+@pytest.mark.parametrize("modules", ["/usr/share/modules/init/bash", "/usr/share/lmod/lmod/init/bash"])
+def test_deb_names_its_libraries_and_its_module_file_puts_the_wrapper_before_sbatch(user, modules):
     root = user.mkdir("root")
     subprocess.run(["dpkg-deb", "--extract", package("*.deb"), root], check=True)
     assert "libcpp-httplib" in subprocess.check_output(["dpkg-deb", "--field", package("*.deb"), "Depends"], text=True)
     user.env["PATH"] = "/usr/bin:/bin"
-    script = f"""source /usr/share/modules/init/bash; module use {root}/usr/share/modulefiles; module load sfit
+    script = f"""source {modules}; module use {root}/usr/share/modulefiles; module load sfit
                  job=$(sbatch --parsable --hold --wrap true); echo $job; sfit why $job"""
     job, story = user.out("bash", "-c", script).split("\n", 1)
     user.jobs.append(job)

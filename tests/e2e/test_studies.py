@@ -11,9 +11,10 @@ import unicodedata
 
 import pytest
 
-from harness import hog
+from harness import REPOSITORY, hog
 
 HEADER = "JobID|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NCPUS|ReqMem|MaxRSS|TotalCPU|JobName"
+SAVED_LOGS = REPOSITORY / "tests/data/saved-logs"
 START = 1_700_000_000
 HOSTILE = ["=HYPERLINK(1)", "<script>alert('x')</script>", "\x1b[31mred", '数据分析 a,b "c"' * 6]
 
@@ -148,3 +149,98 @@ def test_simulate_takes_the_machines_size_from_the_log(user):
         json.loads(user.out("sfit", "simulate", log, "--json", "--cpus=20"))["users"]["all"]["mean_wait_seconds"] == 0
     )
     assert "1 wider than that are left out" in user.out("sfit", "simulate", log)
+
+
+@pytest.fixture
+def site_log(user):
+    """Ann's lab loses 40 core-hours to timeouts, Bob's holds 7G that it does not use, and Cy's GPUs sit idle."""
+    header = "JobID|User|Account|Partition|State|Submit|Start|ElapsedRaw|TimelimitRaw|NCPUS|ReqMem|MaxRSS|JobName"
+    header += "|AllocTRES|TRESUsageInTot"
+    kinds = [
+        ["ann", "physics", "long", "TIMEOUT", 7200, 120, 4, "1G", "", "relax", "", ""],
+        ["bob", HOSTILE[0], "short", "COMPLETED", 3600, 120, 1, "8G", "1G", "sort", "", ""],
+        ["cy", "physics", "gpu", "COMPLETED", 3600, 120, 1, "1G", "1G", "idle", "gres/gpu=2", "gres/gpuutil=0"],
+        ["cy", "physics", "gpu", "COMPLETED", 3600, 120, 1, "1G", "1G", "train", "gres/gpu=2"]
+        + ["gres/gpumem=30G,gres/gpuutil=160"],
+    ]
+    return write_log(
+        user, [[*kind[:4], *[START + 9000 * i] * 2, *kind[4:]] for i in range(5) for kind in kinds], header
+    )
+
+
+def test_report_ranks_groups_and_leads_to_their_worst_families(user, site_log):
+    report = json.loads(user.out("sfit", "report", site_log, "--by", "account", "--json"))
+    physics, other = report["groups"]
+    expected = {"account": "physics", "jobs": 15, "timeout": 5, "core_hours_lost_timeout": 40, "gpu_efficiency": 0.4}
+    assert physics.items() >= expected.items() and other["gib_hours_unused"] == 35
+    assert [(family["user"], family["family"]) for family in physics["worst_families"]] == [("ann", "relax")]
+    header = other["worst_families"][0]["suggested_header"]
+    assert header.startswith("#SBATCH --mem=") and "--mem=8G" not in header
+
+    rows = list(csv.DictReader(io.StringIO(user.out("sfit", "report", site_log, "--by", "account", "--csv"))))
+    assert [row["account"] for row in rows] == ["physics", "'" + HOSTILE[0]] and rows[1]["most_unused_header"] == header
+    table = user.in_terminal("sfit", "report", site_log, "--by", "user", env={"NO_COLOR": "1"})
+    assert re.search(r"\nann .*\n  most lost: relax.*\nbob .*\n  most unused: sort, for which #SBATCH", table), table
+    assert max(map(len, table.splitlines())) <= 80
+    only = user.out("sfit", "report", site_log, "--by", "partition", "--only", "gpu")
+    assert only.startswith("10 jobs") and "train" in only and "relax" not in only
+
+    user.out("sfit", "report", site_log, "--by", "user", "--html", "page.html")
+    assert re.search(r'<a href="#group1">bob</a>.*id="group1".*?sort<code>#SBATCH', user.read("page.html"), re.S)
+
+
+def test_report_names_idle_gpus_and_upper_bounds_from_a_log_and_from_the_history(user, site_log):
+    user.out("sfit", "import", site_log)
+    for source in [site_log], []:
+        report = json.loads(user.out("sfit", "report", *source, "--by=user", "--only=cy", "--json"))
+        assert [(job["name"], job["gpu_hours"]) for job in report["idle_gpu_jobs"]] == [("idle", 2)] * 5
+        assert {family["family"]: family["peak_gpu_memory_mb"] for family in report["families"]}["train"] == 30720
+    text = " ".join(user.out("sfit", "report", site_log, "--all-users").split())
+    assert "Jobs whose GPUs sat idle" in text and "For 15 jobs, the memory used may include page cache" in text
+    assert "10 of them filled their limit" in text
+    assert "page cache" not in user.out("sfit", "report", site_log, "--all-users", "--no-page-cache")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["delimiter-carets.sacct", "pandas-sorted.csv", "pandas-typed.csv", "unlimited.sacct"],
+)
+def test_saved_log_gives_the_same_use_in_each_form_from_a_file_or_a_pipe(user, name):
+    user.write("log", (SAVED_LOGS / name).read_text())
+    for command in "sfit report log --json", "gzip <log | sfit report - --json":
+        result = user.shell(command, check=True)
+        families = json.loads(result.stdout)["families"]
+        assert {family["family"]: round(family["used_memory_mb"]) for family in families} == {"t4": 98, "ranks": 310}
+        assert "skipped" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name, jobs", [("pipe-in-name-with-submitline.sacct", {"x|y"}), ("submitline-middle.sacct", {"t4", "multi", "two"})]
+)
+def test_free_text_in_a_saved_log_loses_no_job(user, name, jobs):
+    result = user.run("sfit", "report", "-", "--json", stdin=(SAVED_LOGS / name).read_text())
+    assert {family["family"] for family in json.loads(result.stdout)["families"]} == jobs
+    assert "skipped" not in result.stderr
+
+
+def test_report_has_the_right_headings_without_limits_and_no_date_without_dates(user):
+    unlimited = user.out("sfit", "report", "-", stdin=(SAVED_LOGS / "unlimited.sacct").read_text()).splitlines()
+    assert unlimited[2].split() == ["CORE", "MEMORY", "TIME", "CPUS"] and unlimited[3].count("ASKED") == 2
+    undated = (SAVED_LOGS / "no-dates.sacct").read_text()
+    assert user.out("sfit", "report", "-", stdin=undated).startswith("2 jobs\n")
+    assert json.loads(user.out("sfit", "report", "-", "--json", stdin=undated))["from"] is None
+    user.out("sfit", "report", "-", "--html", "page.html", stdin=undated)
+    assert "1970" not in user.read("page.html")
+
+
+def test_every_command_counts_a_requeued_job_once(user):
+    rows = ["7|me|COMPLETED|1700000100|1700000200|60|5|1|1G|9M||a", "8|me|FAILED|1700000900|1700000900|5|5|1|1G|9M||a"]
+    rows += ["7|me|REQUEUED|1700000000|1700000000|90|5|1|1G|9M||a"]
+    log = user.write("log", "\n".join([HEADER, *rows]))
+    assert json.loads(user.out("sfit", "report", log, "--json"))["total"]["jobs"] == 2
+    assert [json.loads(user.out("sfit", command, log, "--json"))["jobs"] for command in ("replay", "simulate")] == [
+        2,
+        2,
+    ]
+    assert "2 jobs, 2 new" in user.out("sfit", "import", log)
+    assert json.loads(user.out("sfit", "replay", "--json"))["jobs"] == 2

@@ -84,7 +84,8 @@ TEST_CASE("the example config and the manual have every key") {
     const std::string text = source_file("share/config.example.toml");
     for (std::string_view line : split(text, '\n'))
         (example += line.substr(line.starts_with("#") && !line.starts_with("# ") ? 1 : 0)) += '\n';
-    CHECK_NOTHROW(configured(example));
+    Config sites;
+    CHECK_NOTHROW(apply_config_text(sites, example, "c.toml", true));
     const std::string manual = source_file("man/sfit.toml.5.scd");
     Words keys = config_keys();
     for (std::string& key : target_keys()) keys.push_back(std::move(key));
@@ -95,6 +96,23 @@ TEST_CASE("the example config and the manual have every key") {
         const bool in_manual = contains(manual, "\n*" + leaf + "*") || contains(manual, ", *" + leaf + "*");
         CHECK((in_example && in_manual));
     }
+}
+
+TEST_CASE("a locked setting keeps the site's value, and each attempt on it is noted") {
+    Config config;
+    apply_config_text(config, "mode = 'protect'\nlocked = ['mode', 'retry', 'caps.gpus', 'cloud.target']\n",
+                      "site.toml", true);
+    apply_config_text(config, "mode = 'Protect'\n[caps]\nboost = 2\n", "own.toml");
+    CHECK((config.overruled.empty() && config.caps.boost == 2));
+    apply_config_text(config, "mode = 'fit'\n[[cloud.target]]\nname = 'far'\n", "own.toml");
+    for (const char* word : {"resume", "gpus=a100"}) apply_directive(config, word);
+    CHECK((config.mode == Mode::protect && !config.retry && config.caps.gpus.empty() && config.targets.empty()));
+    CHECK(config.overruled.size() == 4);
+    CHECK(config.overruled["mode"] ==
+          "line 1 of own.toml is ignored: your site's administrators have locked mode in site.toml");
+    CHECK_THROWS_WITH(apply_config_text(config, "locked = []", "own.toml"), ContainsSubstring("only the site's file"));
+    CHECK_THROWS_WITH(apply_config_text(config, "locked = ['boost']", "s.toml", true),
+                      ContainsSubstring("did you mean caps.boost?"));
 }
 
 } // namespace sfit::test

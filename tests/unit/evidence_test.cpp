@@ -96,7 +96,7 @@ TEST_CASE("one task's peak among an unknown number is no ground for a cut") {
     replace_file(folder.path + "/log", "JobID|State|Elapsed|Timelimit|ReqMem|NCPUS|MaxRSS\n"
                                        "7|COMPLETED|00:20:00|10:00:00|32G|8|\n"
                                        "7.batch|COMPLETED|00:20:00|||8|12M\n7.0|COMPLETED|00:20:00|||8|3500M\n");
-    CHECK(memory_after(read_runs(folder.path + "/log", false), Mode::fit) == Mebibytes{32768});
+    CHECK(memory_after(read_jobs(folder.path + "/log", false), Mode::fit) == Mebibytes{32768});
 }
 
 TEST_CASE("a completed job that shows more than it was granted needed no more, unless limits are soft") {

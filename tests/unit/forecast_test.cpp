@@ -1,6 +1,7 @@
 #include "policy/replay/scoring.hpp"
 #include "policy/replay/timeline.hpp"
 #include "policy/sizing/cost.hpp"
+#include "policy/studies/log_replay.hpp"
 #include "policy/training/fine_tuning.hpp"
 #include "policy/training/low_requests.hpp"
 #include "tests/unit/support.hpp"
@@ -31,23 +32,26 @@ std::vector<Run> invented_log(int count) {
     return runs;
 }
 
-std::vector<Decisions> replayed(const std::vector<Run>& runs, size_t threads = 1) {
-    return replay(
-        shipped_model(), runs, {.mode = Mode::fit, .retry = true}, [](double /*done*/) {}, threads);
+std::vector<Decisions> replayed(const std::vector<Run>& runs) {
+    return replay(shipped_model(), runs, {.mode = Mode::fit, .retry = true}, [](double /*done*/) {});
 }
 
 } // namespace
 
-TEST_CASE("a replay decides the same on any number of threads") {
+TEST_CASE("a log that is replayed user by user, on any number of threads, scores as it does whole") {
     auto runs = invented_log(300);
-    for (size_t i = 0; i < runs.size(); i += 5) runs[i].user = "c";
-    const auto alone = replayed(runs);
-    const size_t threads = GENERATE(0U, 2U, 8U);
-    const auto shared = replayed(runs, threads);
-    REQUIRE(shared.size() == runs.size());
-    for (size_t i = 0; i < runs.size(); ++i)
-        REQUIRE((shared[i].attempts == alone[i].attempts && shared[i].chances == alone[i].chances));
-    CHECK(replayed({}, threads).empty());
+    RunLog log;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        runs[i].id = std::to_string(i);
+        if (i % 5 == 0) runs[i].user = "c";
+        log.add(runs[i]);
+    }
+    const Score whole = score_limits(runs, replayed(runs));
+    const LogReplay how{.rules = {.mode = Mode::fit, .retry = true}, .threads = GENERATE(1U, 8U)};
+    const Score parts = replay_log(shipped_model(), log, how, [](double /*done*/) {}).sfit;
+    CHECK(parts.jobs == whole.jobs);
+    CHECK(parts.slack_removed.memory.value_or(0) == Approx(whole.slack_removed.memory.value_or(1)));
+    CHECK(replay_log(shipped_model(), {}, how, [](double /*done*/) {}).jobs == 0);
 }
 
 TEST_CASE("no decision in a replay changes with what had not yet ended") {

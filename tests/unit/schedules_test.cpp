@@ -257,7 +257,8 @@ private:
 } // namespace
 
 TEST_CASE("under schedules of faults and of the owner's actions every promise holds", "[schedules]") {
-    const auto seeds = parse_task_set(variable("SFIT_SCHEDULES").value_or("0-1999"));
+    // The single ones reach races that few schedules do.
+    const auto seeds = parse_task_set(variable("SFIT_SCHEDULES").value_or("0-1999,25299,41343,60114,73291"));
     REQUIRE(seeds);
     std::map<std::string, size_t> seen;
     int failures = 0;

@@ -1,5 +1,6 @@
 #include "agent/setup/checkup.hpp"
 #include "common/os/system.hpp"
+#include "policy/studies/run_log.hpp"
 #include "policy/studies/submit_features.hpp"
 #include "policy/studies/usage.hpp"
 #include "tests/unit/support.hpp"
@@ -98,6 +99,46 @@ TEST_CASE("a moment in the past is a date, the last time of day, or a span") {
     };
     CHECK((hours_ago("2d") == 48 && hours_ago("now-1week") == 168 && hours_ago("18:00") == 18 &&
            hours_ago("09:00") == 3));
+}
+
+TEST_CASE("a run comes out of a packed log as it went in") {
+    const Run first{
+        .id = "12_3",
+        .user = "ada",
+        .job = {{"name", 1, ~0ULL, 3, 0.5}, "short", 4, 9, {Minutes(5), {0.1}}, Instant(Seconds(77)), {true, false}},
+        .granted = {Minutes(6), {7}},
+        .elapsed = Seconds(8),
+        .peak = {{9.25}, {1}, true},
+        .cpu_time = Seconds(10),
+        .started = Instant(Seconds(78)),
+        .ended = Instant(Seconds(86)),
+        .ending = Ending::timeout,
+        .attempt = 2,
+        .nodes = 3,
+        .tasks = 6,
+        .account = "lab",
+        .gpus = {2, 0.0, {512}}};
+    const auto members = [](const Run& run) {
+        const auto& [name, application, program, invocation, input] = run.job.identity;
+        return std::tuple(run.id, run.user, name, application, program, invocation, input, run.job.partition,
+                          run.job.cpus, run.job.array_size, run.job.request, run.job.submitted, run.job.unstated.time,
+                          run.granted, run.elapsed, run.peak, run.cpu_time, run.started, run.ended, run.ending,
+                          run.attempt, run.nodes, run.tasks, run.account, run.gpus.count, run.gpus.busy,
+                          run.gpus.memory);
+    };
+    const Run second{.id = "1", .user = "ada"};
+    RunLog log;
+    for (const Run& run : {first, second, first}) log.add(run);
+    const auto runs = log.runs_of(0);
+    CHECK((runs.size() == 2 && members(runs.at(0)) == members(first) && members(runs.at(1)) == members(second)));
+}
+
+TEST_CASE("a mark keeps the comment's own text, and takes the place of an earlier mark") {
+    const std::string marked = with_change_mark("grant 7 [x]", {{Minutes(5), {2048}}});
+    CHECK(marked == "grant 7 [x] [sfit-was mem=2G time=5]");
+    CHECK(with_change_mark(marked, {{.memory = {100}}, "12"}) == "grant 7 [x] [sfit-was mem=100M job=12]");
+    CHECK(change_mark_in(marked).request == Resources{Minutes(5), {2048}});
+    CHECK(change_mark_in("mem=1G time=5]").request == Resources{});
 }
 
 } // namespace sfit::test

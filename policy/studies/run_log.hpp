@@ -1,0 +1,67 @@
+#pragma once
+
+#include "policy/slurm/accounting.hpp"
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <unordered_map>
+
+namespace sfit {
+
+/// Numbers the attempts of requeued jobs, in whatever order a log has them.
+class Restarts {
+public:
+    void note(const JobRecord& attempt);
+    /// Right only once all of the log has been noted.
+    int number_of(const std::string& id, Instant submitted) const;
+
+private:
+    /// By id, when each attempt that may have been followed by another was submitted, and when it ended.
+    std::unordered_map<std::string, std::map<Instant, Instant>> earlier_;
+};
+
+/// The runs of many users, packed into about a fifth of the room that they take as values. No study needs more than
+/// one user's at a time.
+class RunLog {
+public:
+    /// Its place is the next.
+    void add(const Run& run);
+
+    std::int64_t size() const { return size_; }
+    size_t user_count() const { return users_.size(); }
+    const std::string& user_name(size_t user) const { return users_[user].name; }
+    std::int64_t size_of(size_t user) const { return users_[user].count; }
+
+    /// In the log's order, each attempt once and with its number.
+    std::vector<Run> runs_of(size_t user) const;
+    /// One run for each of the user's jobs, in order of submission.
+    std::vector<Run> jobs_of(size_t user) const;
+
+    Restarts restarts;
+    std::int64_t machine_cpus = 0; ///< if the log states them
+
+private:
+    struct User {
+        std::string name;
+        std::int64_t count = 0;
+        Run last; ///< each is stored as it differs from the one before
+        std::deque<unsigned char> bytes;
+    };
+
+    std::deque<User> users_;
+    std::unordered_map<std::string, size_t> user_numbers_;
+    std::int64_t size_ = 0;
+};
+
+/// Every user's jobs, in order of submission. A length_error past ten million.
+std::vector<Run> all_jobs(const RunLog& log);
+
+/// Gets how far it has come, from 0 to 1.
+using ProgressReport = std::function<void(double)>;
+
+/// Does the work for each user's number, on so many threads, the largest users first. `progress` is called on this one.
+void for_each_user(const RunLog& log, size_t threads, const ProgressReport& progress,
+                   const std::function<void(size_t, const ProgressReport&)>& work);
+
+} // namespace sfit
