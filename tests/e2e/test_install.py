@@ -72,13 +72,23 @@ def test_recipes_name_this_version(user):
         assert set(re.findall(r"\d+\.\d+\.\d+", (REPOSITORY / "packaging" / recipe).read_text())) == {version}
 
 
-@pytest.mark.parametrize("modules", ["/usr/share/modules/init/bash", "/usr/share/lmod/lmod/init/bash"])
-def test_deb_names_its_libraries_and_its_module_file_puts_the_wrapper_before_sbatch(user, modules):
+def start_environment_modules(_):
+    return "source /usr/share/modules/init/bash"
+
+
+def start_lmod(user):
+    root = user.mkdir("lmod")
+    subprocess.run(["dpkg-deb", "--extract", max((REPOSITORY / "build").glob("lmod_*.deb")), root], check=True)
+    return f'module() {{ eval "$({root}/usr/share/lmod/lmod/libexec/lmod bash "$@")"; }}'
+
+
+@pytest.mark.parametrize("start_modules", [start_environment_modules, start_lmod])
+def test_deb_names_its_libraries_and_its_module_file_puts_the_wrapper_before_sbatch(user, start_modules):
     root = user.mkdir("root")
     subprocess.run(["dpkg-deb", "--extract", package("*.deb"), root], check=True)
     assert "libcpp-httplib" in subprocess.check_output(["dpkg-deb", "--field", package("*.deb"), "Depends"], text=True)
     user.env["PATH"] = "/usr/bin:/bin"
-    script = f"""source {modules}; module use {root}/usr/share/modulefiles; module load sfit
+    script = f"""{start_modules(user)}; module use {root}/usr/share/modulefiles; module load sfit
                  job=$(sbatch --parsable --hold --wrap true); echo $job; sfit why $job"""
     job, story = user.out("bash", "-c", script).split("\n", 1)
     user.jobs.append(job)
