@@ -13,7 +13,7 @@ from harness import REPOSITORY, ROOT, hog, wait_for
 def install_with(user, settings):
     """A copy of the install, with a site's file of its own. Returns that file."""
     prefix = user.folder / "site"
-    shutil.copytree(ROOT / "sfit", prefix)
+    shutil.copytree(ROOT / "sfit", prefix, symlinks=True)
     (prefix / "etc/sfit").mkdir(parents=True)
     user.env["PATH"] = f"{prefix}/bin:{user.env['PATH']}"
     return user.write("site/etc/sfit/config.toml", settings)

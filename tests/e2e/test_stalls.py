@@ -1,5 +1,6 @@
 """Nothing slow, silent or unreadable keeps a rescue waiting, and every loop ends with a reason."""
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -109,7 +110,7 @@ def test_odd_bytes_in_other_jobs_stop_nothing_and_an_unreadable_row_is_counted(u
 def test_agents_trouble_is_told_by_each_command(user):
     job = user.submit("-H", greedy(user), env=NO_AGENT)
     user.shim("squeue", "echo 'no such luck' >&2; exit 1")
-    wait_for(lambda: "no such luck" in user.run("sfit", "status").stderr, "status to tell of it")
+    wait_for(lambda: re.search("in trouble.*no such luck", user.run("sfit", "status").stderr), "status to tell of it")
     assert "no such luck" in user.run("sfit", "why", job).stderr
     assert "no such luck" in user.run("sfit", "doctor").stdout
     os.remove(user.folder / "shims/squeue")

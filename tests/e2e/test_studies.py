@@ -198,7 +198,8 @@ def test_report_names_idle_gpus_and_upper_bounds_from_a_log_and_from_the_history
     text = " ".join(user.out("sfit", "report", site_log, "--all-users").split())
     assert "Jobs whose GPUs sat idle" in text and "For 15 jobs, the memory used may include page cache" in text
     assert "10 of them filled their limit" in text
-    assert "page cache" not in user.out("sfit", "report", site_log, "--all-users", "--no-page-cache")
+    # Mapped files can fill a limit under any accounting.
+    assert "For 10 jobs, the memory" in user.out("sfit", "report", site_log, "--all-users", "--no-page-cache")
 
 
 @pytest.mark.parametrize(
