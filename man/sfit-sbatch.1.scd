@@ -12,7 +12,7 @@ sfit-sbatch - submit a Slurm job with its memory and time limits corrected
 
 *sfit-sbatch* takes the arguments of *sbatch*(1) and has none of its own. It
 forecasts the job's need from your past jobs, adds options that correct its
-limits, and runs the real sbatch. The script is never edited.
+limits, and runs the real sbatch. Your script's file is never edited.
 
 *sfit setup* puts it before sbatch: as a link named *sbatch* early on PATH,
 which scripts see too, or as an alias. It runs the next sbatch on PATH, which may
@@ -91,6 +91,35 @@ if it already exists.
 The search takes 64 paths for each task, 1,000 entries of a folder and 1,000 tasks of an
 array. If it takes more than 200 ms, the size is unknown. Generated scripts that differ only
 in a sample's name or path count as one script.
+
+# MEASURING
+
+Many clusters count _page cache_, the files that a job has read or written, as its memory. A job
+that reads much then seems to need all of any limit. With *#SFIT measure*, or *measure* in *sfit.toml*(5),
+a _probe_ runs beside the job and samples its _true use_: the memory that cannot be reclaimed.
+Fit mode then cuts a job that only fills its limit with cache, a retry takes account of how memory
+grew, and *sfit why* and *sfit report* show it.
+
+The probe, *sfit-probe*, samples all of the job's steps on its first node once a second. It reads the
+job's cgroup, of version 1 or 2; without one it adds up the job's processes. A job on several nodes may be
+raised by what the probe sees, but is never cut by it. The node needs _/bin/bash_, and must see sfit's
+programs and be able to write to its state folder. If the probe is missing there, hangs or
+cannot write, the job runs as usual and is not measured.
+
+Slurm gets your script with one line added after the header. On the node that line starts the probe,
+turns Slurm's copy back into your script, and runs it. So the script has its own interpreter, text,
+line numbers, arguments, variables, signals and exit status, and *wait* does not wait for the probe. These differ:
+
+- *scontrol write batch_script*, *sacct --batch-script* and a submit filter see the added line, and a first
+  line that names bash. With *--wrap*, the probe's command stands before yours.
+- The *Command* of *scontrol show job*, and the *SubmitLine* of *sacct*(1), name a file under _/proc_ in
+  place of your script.
+- *ps*(1) lists the probe. The job's variables come in another order, and bash may warn of a locale that the node lacks.
+- Where Slurm's copy cannot be written, the script is read from _/dev/fd/9_, which is then its *$0*.
+
+A job is not measured, and a note says so, if it runs in a container, if its interpreter is not on the login
+node, or if it asks Slurm for its own script or command line. A workflow manager's jobs are not measured. If
+your site refuses the changed script, your own is submitted.
 
 # A JOB THAT HAS JUST ENDED
 
@@ -220,6 +249,9 @@ To turn a line off without a note, write *##SFIT*.
 
 *SFIT_RETRY*
 	*1* opts the job in, *0* out. The job does not inherit this variable.
+
+*SFIT_MEASURE*
+	*1* has the job measured, and *0* does not.
 
 *SFIT_CLOUD*, *SFIT_INPUT*, *SFIT_OUTPUT*, *SFIT_DEADLINE*
 	For migration; see *sfit.toml*(5). The job does not inherit the first.

@@ -98,8 +98,10 @@ Slurm does not measure MIG devices, so their jobs may be named wrongly.
 jobs, and the cluster's accounting as far as you may see it. What sfit has done for them is known
 only under *mark_jobs*; see *sfit.toml*(5). A completed job is taken to
 have needed no more than its limit, unless *--soft-limits* says that the log's site did
-not enforce it. Where a figure for memory may include page cache, the report says that it is only an
-upper bound. Of a _LOG_ that is so unless you give *--no-page-cache*.
+not enforce it. A figure for memory that may include page cache is only an upper bound, and is marked with *<*.
+Of a _LOG_ that is so unless you give *--no-page-cache*. A family that has jobs with *#SFIT measure* shows
+their true use instead, and the page plots the memory of the latest ones over their runs. The JSON and the CSV count
+both kinds, as *memory_upper_bounds* and *memory_true_uses*.
 
 ## sfit features [LOG] [--rows FILE] [--json]
 
@@ -133,7 +135,7 @@ keep busy.
 In the JSON, *stated* and *adjusted* each have *time_minutes* (0 for unlimited),
 *mem_per_node_mb*, *mem_per_cpu_mb*, *cpus_per_task*, *job_name* and *array*, null where
 unstated. *added_options* is what sbatch would also get. *stand_aside* is null, or
-has a *reason* and a *detail*. *forecast* has the figures. *no_retry* gives, for
+has a *reason* and a *detail*. *forecast* has the figures, and *measure* says whether the job would be measured. *no_retry* gives, for
 *memory* and *time*, why running out would bring no retry.
 
 ## sfit sync
@@ -220,6 +222,13 @@ been submitted through sfit.
 The answer comes first: how the job ended, or why it waits and whether it can ever start, and what to do.
 For a failure, the last lines of its log follow, with the last few that speak of an error. A log that
 another job may have written since is not shown.
+
+For a job with *#SFIT measure*, each attempt's memory is drawn as one line of blocks, of which a full one
+stands for the limit. A running job's line may be up to ten minutes old. Of an array, one task is drawn.
+
+```
+  attempt 1: ▁▁▂▃▄▅▆▇█ 98M of 100M in 9 s
+```
 
 Then comes what sfit did: what changed at submission and whether it was put back, how each attempt ended
 and on what evidence, and why the agent stopped. Tasks to which the same thing happened share a line, which

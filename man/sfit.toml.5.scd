@@ -27,6 +27,9 @@ nested 16 deep, and a key may have 200 bytes.
 *retry* = false (*#SFIT retry*, *#SFIT retry=no*, *SFIT_RETRY*)
 	Opt in to retries.
 
+*measure* = false (*#SFIT measure*, *#SFIT measure=no*, *SFIT_MEASURE*)
+	Measure each job's memory from inside, without page cache; see *sfit-sbatch*(1).
+
 *kill_budget* = 0.01
 	In fit mode, the share of jobs, and of work, that cuts may kill.
 

@@ -1,4 +1,4 @@
-sfit_library(sfit_wrapper)
+sfit_library(sfit_wrapper EXCEPT probe/main.cpp)
 target_link_libraries(sfit_wrapper PUBLIC sfit_common)
 
 set(managers_file ${PROJECT_SOURCE_DIR}/share/managers.toml)
@@ -8,11 +8,15 @@ file(CONFIGURE OUTPUT managers.toml.inc CONTENT "R\"toml(@managers@)toml\"\n" @O
 target_include_directories(sfit_wrapper PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(sfit-sbatch main.cpp)
-target_link_libraries(sfit-sbatch PRIVATE sfit_wrapper)
-# Loading shared libraries would be much of what the wrapper costs.
+add_executable(sfit-probe probe/main.cpp)
+add_dependencies(sfit-sbatch sfit-probe)
+# Loading shared libraries would be much of what the wrapper costs, and a compute node may lack them.
 include(CheckLinkerFlag)
 check_linker_flag(CXX -static CAN_LINK_STATICALLY)
-if(CAN_LINK_STATICALLY AND ZLIB_LIBRARY MATCHES "[.]a$" AND NOT sanitizers)
-  target_link_options(sfit-sbatch PRIVATE -static)
-endif()
-install(TARGETS sfit-sbatch DESTINATION bin)
+foreach(program sfit-sbatch sfit-probe)
+  target_link_libraries(${program} PRIVATE sfit_wrapper)
+  if(CAN_LINK_STATICALLY AND ZLIB_LIBRARY MATCHES "[.]a$" AND NOT sanitizers)
+    target_link_options(${program} PRIVATE -static)
+  endif()
+  install(TARGETS ${program} DESTINATION bin)
+endforeach()

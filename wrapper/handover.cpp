@@ -35,12 +35,12 @@ bool have_agent(const StatePaths& paths) {
 
 } // namespace
 
-SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Config& config) {
+SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Plan& plan) {
     const CommandLine& line = submission.command_line;
     const mode_t mask = umask(0);
     umask(mask);
     Words kept = sbatch.environment;
-    Words withheld = secret_variables(config.targets);
+    Words withheld = secret_variables(plan.config.targets);
     std::erase_if(withheld, [&](const std::string& name) {
         return std::erase_if(kept, [&](const std::string& entry) { return entry.starts_with(name + "="); }) == 0;
     });
@@ -53,7 +53,8 @@ SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, co
             .environment = std::move(kept),
             .withheld = std::move(withheld),
             .comment = submission.get("comment"),
-            .umask = static_cast<int>(mask)};
+            .umask = static_cast<int>(mask),
+            .probe = plan.probe};
 }
 
 Lacking hand_over(const StatePaths& paths, const Config& config, const SubmissionRecord& record,

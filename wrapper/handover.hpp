@@ -5,7 +5,7 @@
 
 namespace sfit {
 
-SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Config& config);
+SavedJob saved_job_of(const Submission& submission, const RealSbatch& sbatch, const Plan& plan);
 
 /// What a watched job still lacks once its record is written.
 enum class Lacking { nothing, sentinel, agent };

@@ -2,6 +2,7 @@
 #include "common/os/system.hpp"
 #include "wrapper/job_finder.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/probe_launch.hpp"
 #include "wrapper/recorder.hpp"
 #include "wrapper/sbatch_process.hpp"
 #include "wrapper/script_source.hpp"
@@ -99,12 +100,14 @@ private:
 
     /// Returns only if nothing was submitted and the user's own command is still to be run.
     void submit() {
-        const bool adjusted = !plan_.added_options.empty();
-        auto result = attempt(submission_->command_line.with_options(plan_.added_options), adjusted);
-        if (result && adjusted && was_refused(*result)) {
+        Words changes = plan_.added_options;
+        if (!plan_.probe.empty()) changes.emplace_back("(the script with the probe)");
+        const ProbedCall call(*submission_, plan_.added_options, plan_.probe);
+        plan_.record.measured = call.has_probe();
+        auto result = attempt(call.arguments(), !changes.empty());
+        if (result && !changes.empty() && was_refused(*result)) {
             drop_adjustments(plan_, reason::refused,
-                             "Slurm refused " + printable(join(plan_.added_options, " ")) +
-                                 ", so the job went in unchanged");
+                             "Slurm refused " + printable(join(changes, " ")) + ", so the job went in unchanged");
             result = attempt(arguments_, false);
         }
         if (result) finish(*result);

@@ -9,6 +9,7 @@
 #include "wrapper/dependencies.hpp"
 #include "wrapper/identity.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/probe_launch.hpp"
 #include "wrapper/script_habits.hpp"
 #include "wrapper/sure_failures.hpp"
 
@@ -77,6 +78,7 @@ void add_obstacle(SubmissionRecord& record, Obstacle obstacle) {
 void leave_unchanged(SubmissionRecord& record) {
     record.granted = record.job.request;
     record.cut = false;
+    record.measured = false;
     record.gpu = {};
     record.time_min = Seconds(0);
     record.if_never_satisfied = IfNeverSatisfied::leave;
@@ -282,6 +284,15 @@ void arrange_retry(Plan& plan, const Submission& submission) {
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
 }
 
+void arrange_probe(Plan& plan, const Submission& submission) {
+    if (!plan.config.measure) return;
+    const std::string probe = probe_command(*plan.paths);
+    const std::string obstacle = contains(probe, "\n") ? "the name of sfit's folder has a line break" : obstacle_to_probe(submission);
+    if (!obstacle.empty()) return plan.warnings.push_back("it is not measured: " + obstacle);
+    plan.probe = probe;
+    plan.record.measured = true;
+}
+
 /// Under --quiet the agent finds a watched job by its comment.
 void mark_comment(Plan& plan, const Submission& submission) {
     SubmissionRecord& record = plan.record;
@@ -345,6 +356,7 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     if (plan.managed) return;
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
+    arrange_probe(plan, submission);
     note_repeated_retries(plan);
     const ChildOptions child = options_for_child(submission, *plan.paths);
     plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());
@@ -407,6 +419,7 @@ Plan plan_to_stand_aside(Plan plan, StandAside aside, const Submission* submissi
               .obstacles = record.obstacles};
     add_obstacle(record, {Obstacle::stood_aside, aside.detail});
     plan.added_options.clear();
+    plan.probe.clear();
     plan.aside = std::move(aside);
     return plan;
 }
@@ -417,6 +430,7 @@ void drop_adjustments(Plan& plan, std::string_view why, std::string explanation)
     plan.record.aside_reason = why;
     plan.record.explanation = {std::move(explanation)};
     plan.added_options.clear();
+    plan.probe.clear();
 }
 
 void note_submitted(Plan& plan, const std::string& job_id, const std::string& cluster) {

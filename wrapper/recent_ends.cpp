@@ -4,6 +4,7 @@
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
+#include "common/state/measurements.hpp"
 #include "common/state/spool.hpp"
 #include "common/state/unended.hpp"
 #include "policy/watch/recorded_run.hpp"
@@ -59,11 +60,13 @@ LastLook with_answers(LastLook look, const std::vector<UnendedJob>& jobs, const 
         of_job.push_back(std::move(attempt));
     }
     for (const UnendedJob& job : jobs) {
-        const auto& own = attempts[job.job_id];
+        auto& own = attempts[job.job_id];
         if (own.empty() && look.taken - job.submitted > longest_unrecorded) look.over.push_back(job.token);
         if (std::ranges::none_of(own, is_final, &JobRecord::state)) continue;
         const auto record = record_of(paths, job);
         if (!record) continue;
+        for (JobRecord& attempt : own)
+            if (record->measured && is_final(attempt.state)) add_measurement(attempt, paths);
         const SubmissionEnds ends = ends_of(*record, own, site);
         std::erase_if(look.runs, [&](const Run& run) { return array_id(run.id) == job.job_id; });
         look.runs.insert(look.runs.end(), ends.runs.begin(), ends.runs.end());

@@ -88,7 +88,7 @@ void Recorder::start_writing(const Submission* submission, const RealSbatch& sba
     if (!plan_.paths) return;
     try {
         auto saved = plan_.record.watched && submission != nullptr
-                         ? std::optional(saved_job_of(*submission, sbatch, plan_.config))
+                         ? std::optional(saved_job_of(*submission, sbatch, plan_))
                          : std::nullopt;
         writing_.emplace([paths = *plan_.paths, config = plan_.config, record = plan_.record,
                           saved = std::move(saved)] { return hand_over(paths, config, record, saved); });

@@ -21,8 +21,8 @@ void examine(Findings& findings, const char* subject, const char* remedy, const 
     }
 }
 
-Findings examine_cluster() {
-    Findings findings = examine_slurm(ask_slurm({"scontrol", "show", "config"}));
+Findings examine_cluster(const Config& config) {
+    Findings findings = examine_slurm(ask_slurm({"scontrol", "show", "config"}), config.measure);
     for (Finding& finding : findings) {
         if (finding.subject != "accounting" || finding.level != Finding::ok) continue;
         if (const CommandResult result = run_slurm({"sacct", "--allocations", "--starttime=now-60", "--format=JobID"});
@@ -55,7 +55,7 @@ Findings examine_all(Config& config) {
     } else {
         findings.push_back({"sbatch", Finding::ok, sbatch[0]});
         examine(findings, "controller", "see whether `sinfo` works, and tell your administrator if not",
-                examine_cluster);
+                [&] { return examine_cluster(config); });
     }
     if (!config.mail.empty())
         findings.push_back(

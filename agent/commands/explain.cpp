@@ -71,6 +71,7 @@ Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
             {"adjusted", submission ? fields_json(*submission, plan.time, plan.memory) : Json()},
             {"mode", name_of(plan.config.mode)},
             {"retry", plan.record.watched},
+            {"measure", plan.record.measured},
             {"no_retry", denial_json(plan.record)},
             {"stand_aside", plan.aside ? Json{{"reason", plan.aside->reason}, {"detail", plan.aside->detail}} : Json()},
             {"added_options", plan.added_options},
@@ -112,7 +113,9 @@ void print_resource(const Plan& plan, Resource resource) {
     fmt::print("  forecast {}; nine times in ten, {} to {}\n", amount(forecast.quantile(0.5)),
                amount(forecast.quantile(0.05)), amount(forecast.quantile(0.95)));
     const bool at_most = forecast.rests_on_upper_bounds(resource);
-    if (at_most) fmt::print("  its past runs show only upper bounds, so the need may be far lower\n");
+    if (at_most && std::ranges::none_of(forecast.anchors, [](const Anchor& anchor) { return anchor.past->sampled; }))
+        fmt::print("  its past runs show only upper bounds, so the need may be far lower{}\n",
+                   plan.record.measured ? "" : "; `#SFIT measure` finds it");
     fmt::print("  risk of running out: {}{:.1f}% as requested", at_most ? "at most " : "",
                100 * forecast.chance_above(request));
     if (choice.advised != request)
@@ -132,8 +135,8 @@ void print_plan(const Plan& plan) {
     if (plan.aside)
         return fmt::print("sfit would leave the job alone: {}\n{}", plan.aside->detail,
                           plan.record.opted_in ? "The job opts in to retries, and would get none.\n" : "");
-    fmt::print("job {}, in {} mode, {}\n", printable(plan.record.job.identity.name), name_of(plan.config.mode),
-               plan.record.watched ? "retried if it runs out" : "not retried");
+    fmt::print("job {}, in {} mode, {}{}\n", printable(plan.record.job.identity.name), name_of(plan.config.mode),
+               plan.record.watched ? "retried if it runs out" : "not retried", plan.record.measured ? ", measured" : "");
     for (const std::string& clause : notes_of(plan)) fmt::print("  {}\n", clause);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
     if (has_forecast(plan)) {
@@ -145,9 +148,9 @@ void print_plan(const Plan& plan) {
     }
     if (const auto& use = plan.sizing.cpu_use)
         fmt::print("cores busy: {:.1f} of {}\n", use->busy_cores, plan.record.job.cpus);
-    fmt::print("\nsbatch would get {}\n", plan.added_options.empty()
-                                              ? "your command unchanged"
-                                              : "also: " + printable(join(plan.added_options, " ")));
+    fmt::print("\nsbatch would get {}{}\n",
+               plan.added_options.empty() ? "your command unchanged" : "also: " + printable(join(plan.added_options, " ")),
+               plan.record.measured ? ", and a line in the script that starts the probe" : "");
 }
 
 } // namespace

@@ -50,7 +50,8 @@ public:
         Plan plan = plan_for(submission, variables, job_id);
         SubmissionRecord record = known_ ? as_known(plan.record) : as_slurm_shows(plan.record, job_id);
         check_against_slurm(submission, record, plan.record);
-        if (job_.doubt.empty()) save(submission, plan.config);
+        record.measured = record.measured || plan.record.measured;
+        if (job_.doubt.empty()) save(submission, plan);
         return record;
     }
 
@@ -192,13 +193,13 @@ private:
         if (job_.quotes_lost && submission.has("chdir")) options_.push_back("--chdir=" + record.directory);
     }
 
-    void save(const Submission& submission, const Config& config) {
+    void save(const Submission& submission, const Plan& plan) {
         const std::string configured = variable_or_empty("SFIT_SBATCH");
-        RealSbatch sbatch = find_real_sbatch(configured.empty() ? config.sbatch : configured);
+        RealSbatch sbatch = find_real_sbatch(configured.empty() ? plan.config.sbatch : configured);
         if (sbatch.path.empty()) return doubt("sbatch is not on PATH");
         std::erase_if(sbatch.environment,
                       [](const std::string& entry) { return entry.starts_with("SBATCH_ARRAY_INX="); });
-        job_.saved = saved_job_of(submission, sbatch, config);
+        job_.saved = saved_job_of(submission, sbatch, plan);
         job_.saved->options.insert(job_.saved->options.end(), options_.begin(), options_.end());
     }
 

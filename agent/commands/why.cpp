@@ -1,6 +1,7 @@
 #include "agent/commands/commands.hpp"
 #include "agent/output/console.hpp"
 #include "agent/output/table.hpp"
+#include "agent/status/memory_curve.hpp"
 #include "agent/status/survey.hpp"
 #include "agent/status/timeline.hpp"
 #include "agent/status/verdict.hpp"
@@ -72,6 +73,7 @@ void print_answer(Survey& survey, RecentJob& job, std::optional<int> number, boo
     if (std::ranges::any_of(job.tasks, [](const RecentTask& task) { return task.task != nullptr && task.is_live(); }))
         print_wrapped("It is being watched.");
     const auto failed = std::ranges::find(job.tasks, Standing::failed, &RecentTask::standing);
+    if (survey.store) print_memory_curves(*survey.store, job, job.leading_task());
     if (failed != job.tasks.end()) print_log(survey, job, *failed);
 }
 

@@ -4,6 +4,7 @@
 #include "agent/store/watch_table.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
+#include "common/state/measurements.hpp"
 #include "common/state/spool.hpp"
 #include "common/state/unended.hpp"
 #include "policy/slurm/dependency.hpp"
@@ -112,7 +113,9 @@ Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, con
     const std::string id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
     const int earlier = earlier_attempts(store, record.token, id, attempt.submitted);
     const auto first = earlier > 0 ? first_run(store, record.token, id) : std::nullopt;
-    return submitted_run(attempt, ending, record, site, {asked, earlier + 1, first});
+    JobRecord measured = attempt;
+    if (record.measured) add_measurement(measured, store.paths());
+    return submitted_run(measured, ending, record, site, {asked, earlier + 1, first});
 }
 
 RunIntake::RunIntake(Store& store, Site site)

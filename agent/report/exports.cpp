@@ -40,7 +40,8 @@ Json waste_json(const Tally& tally) {
             {"gpu_hours", rounded(tally.gpu_hours)},
             {"gpu_efficiency", share_json(tally.gpu_hours_busy, tally.gpu_hours_measured)},
             {"gpu_hours_idle", rounded(tally.gpu_hours_idle)},
-            {"peak_gpu_memory_mb", known(tally.gpu_memory)}};
+            {"peak_gpu_memory_mb", known(tally.gpu_memory)},
+            {"memory_true_uses", tally.true_uses}};
 }
 
 Json header_json(const FamilyUsage& family) {

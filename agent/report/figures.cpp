@@ -146,11 +146,13 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
 
 Words report_caveats(const Tally& total) {
     Words caveats;
+    if (total.true_uses > 0)
+        caveats.push_back(fmt::format("For {}, the memory used is true use, measured from inside without page cache.",
+                                      counted(total.true_uses, "job")));
     if (total.upper_bounds > 0)
         caveats.push_back(fmt::format(
             "For {}, the memory used may include page cache, the files that a job has read or written, and so is only "
-            "an upper "
-            "bound: more may be unused.{}",
+            "an upper bound, marked <: more may be unused.{} `#SFIT measure` finds a job's true use.",
             counted(total.upper_bounds, "job"),
             total.filled_limit > 0 ? fmt::format(" {} of them filled their limit, which says nothing of their need.",
                                                  format_count(total.filled_limit))
@@ -252,10 +254,11 @@ ReportTable family_table(const UsageReport& report, const std::vector<size_t>& p
         for (const Resource resource : {Resource::memory, Resource::time}) {
             const Usage& usage = family.usage[resource];
             const Cell share = efficiency(tally.used[resource], tally.asked[resource]);
-            row.cells.insert(row.cells.end(), {amount_cell(resource, usage.requested),
-                                               {amount_cell(resource, usage.typical).text, share.tone},
-                                               amount_cell(resource, usage.peak),
-                                               share});
+            const auto used = [&](double amount) {
+                const bool is_upper_bound = resource == Resource::memory && amount > 0 && family.has_upper_bounds;
+                return (is_upper_bound ? "<" : "") + amount_cell(resource, amount).text;
+            };
+            row.cells.insert(row.cells.end(), {amount_cell(resource, usage.requested), {used(usage.typical), share.tone}, {used(usage.peak)}, share});
         }
         row.cells.push_back({format_quantity(family.cpus.requested)});
         row.cells.push_back({family.cpus.typical > 0 ? fmt::format("{:.1f}", family.cpus.typical) : "-",

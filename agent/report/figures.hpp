@@ -39,6 +39,8 @@ std::vector<size_t> first_families(const UsageReport& report, size_t count);
 std::string group_label(const GroupUsage& group);
 
 std::string plot_use(const std::vector<Run>& runs, Resource resource);
+/// The run must have a curve.
+std::string plot_memory_curve(const Run& run);
 std::string plot_failures(const OutcomesByMinute& outcomes);
 std::string plot_calibration(const std::vector<CalibrationBand>& bands);
 

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <span>
 
 namespace sfit {
@@ -22,7 +23,7 @@ body { font: 15px/1.45 system-ui, sans-serif; background: var(--page); color: va
 h1 { font-size: 24px; margin: 0 } h2 { font-size: 17px; margin: 0 0 2px } p { color: var(--faint); margin: 2px 0 10px }
 .cards, .plots { display: grid; gap: 10px; margin: 12px 0; grid-template-columns: repeat(auto-fit, minmax(155px, 1fr)) }
 .plots { grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
-.of-3 { grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)) }
+.plots.of-1 { max-width: 620px } .of-3 { grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)) }
 .cards > div, figure { background: var(--card); border-radius: 8px; padding: 10px 14px; margin: 0 }
 .cards b { display: block; font-size: 26px } .cards small { color: var(--faint); font-size: 12px; line-height: 1.3; display: block }
 svg { width: 100%; max-height: 330px; display: block } svg text { font-size: 11px; fill: var(--faint) }
@@ -145,6 +146,26 @@ std::string plots_html(const PlotData& plots) {
     return grid.html();
 }
 
+/// The latest measured run of each name, and its latest kill for memory.
+std::string curves_html(const std::vector<Run>& runs) {
+    constexpr size_t most_plots = 12;
+    std::vector<const Run*> measured;
+    for (const Run& run : runs)
+        if (!run.peak.curve.empty()) measured.push_back(&run);
+    if (measured.empty()) return {};
+    std::ranges::stable_sort(measured, std::greater{}, &Run::ended);
+    PlotGrid grid;
+    std::set<std::tuple<std::string_view, std::string_view, bool>> shown;
+    for (const Run* run : measured)
+        if (shown.size() < most_plots &&
+            shown.emplace(run->user, run->job.identity.name, run->ending == Ending::out_of_memory).second)
+            grid.add(escaped(run->job.identity.name),
+                     fmt::format("Job {} {}.{}", escaped(run->id), phrase_for(run->ending),
+                                 run->nodes > 1 ? " Its first node stands for each of its nodes." : ""),
+                     plot_memory_curve(*run), "");
+    return "<h2>Memory over the run</h2><p>The latest measured jobs. The dashes are the limit.</p>" + grid.html();
+}
+
 } // namespace
 
 std::vector<CalibrationBand> calibration_of(const std::vector<JudgedOutcome>& outcomes) {
@@ -169,8 +190,8 @@ std::string report_page(const UsageReport& report, const PlotData& plots, double
         html += fmt::format(R"(<div>{}<b class="{}">{}</b><small>{}</small></div>)", line.label,
                             class_of(line.figure.tone), escaped(line.figure.text), escaped(line.detail));
     html += "</div>\n";
-    for (const std::string& caveat : report_caveats(report.total)) html += "<p>" + caveat + "</p>\n";
-    html += groups_html(report) + plots_html(plots);
+    for (const std::string& caveat : report_caveats(report.total)) html += "<p>" + escaped(caveat) + "</p>\n";
+    html += groups_html(report) + plots_html(plots) + curves_html(plots.runs);
     if (const ReportTable idle = idle_gpu_table(report, report.idle_gpus.size()); !idle.rows.empty())
         html += "<h2>Jobs whose GPUs sat idle</h2><p>Most GPU-hours first.</p>" + folded_table(idle, idle.rows.size());
     html += "<h2>Job families</h2><p>Most core-hours first. Asked and used are medians, and use is that "

@@ -127,6 +127,27 @@ std::string plot_use(const std::vector<Run>& runs, Resource resource) {
     return canvas.finish();
 }
 
+std::string plot_memory_curve(const Run& run) {
+    constexpr int ticks = 4;
+    const std::vector<float>& curve = run.peak.curve;
+    const double limit = run.granted.memory.count;
+    const double top = std::max({limit, static_cast<double>(std::ranges::max(curve)), 1.0});
+    Axis across{"time since its start"};
+    Axis up{"memory without page cache"};
+    for (int tick = 0; tick <= ticks; ++tick) {
+        const double place = 1.0 * tick / ticks;
+        across.ticks.emplace_back(place, tick == 0 ? "0" : format_span(place * run.elapsed_seconds()));
+        up.ticks.emplace_back(place, tick == 0 ? "0" : format_amount(Resource::memory, place * top));
+    }
+    Canvas canvas(across, up);
+    const auto width = 1 / static_cast<double>(curve.size());
+    for (size_t i = 0; i < curve.size(); ++i)
+        canvas.box(run.ending == Ending::out_of_memory ? "memory" : "completed", width * static_cast<double>(i), 0,
+                   width * static_cast<double>(i + 1), curve[i] / top, format_amount(Resource::memory, curve[i]));
+    if (limit > 0) canvas.line("diagonal", 0, limit / top, 1, limit / top);
+    return canvas.finish();
+}
+
 std::string plot_failures(const OutcomesByMinute& outcomes) {
     using std::chrono::days;
     constexpr std::array styles{"", "memory", "timeout", "other"};

@@ -4,6 +4,7 @@
 #include "agent/store/run_table.hpp"
 #include "common/os/error.hpp"
 #include "common/state/spool.hpp"
+#include "policy/recovery/memory_climb.hpp"
 #include "policy/watch/bad_nodes.hpp"
 #include "policy/watch/eligibility.hpp"
 #include "policy/watch/rerun_rules.hpp"
@@ -89,6 +90,7 @@ Likeness likeness_of(const EndedAttempt& failure) {
             {run.granted[Resource::time], run.granted[Resource::memory], run.job.request[Resource::time],
              run.job.request[Resource::memory], 1.0 * run.job.cpus, task.retry_core_hours,
              std::floor(std::log(std::max(need, 1.0)) / std::log(1.05)),
+             std::floor(4 * projected_memory(run).count / std::max(need, 1.0)),
              resource == Resource::time ? std::floor(10 * busy) : 0}};
 }
 
@@ -157,8 +159,9 @@ void Failures::choose_retry(const EndedAttempt& failure) {
     if (decision.reason) return give_up(jobs, failure, describe(decision.reason) + *targets_said, !targets.empty());
     const TaskPhase phase = plan_retry(failure, decision.chosen, routed);
     jobs.transition(failure.ref, phase,
-                    fmt::format("attempt {} gets {}", failure.ref.task->attempt,
-                                describe_option(record, failure.run, decision.chosen)));
+                    fmt::format("attempt {} gets {}{}", failure.ref.task->attempt,
+                                describe_option(record, failure.run, decision.chosen),
+                                decision.projected ? ", since its memory was still climbing" : ""));
 }
 
 void Failures::decide_by_hand(const EndedAttempt& failure, const Resources& limits) {

@@ -15,7 +15,7 @@ struct Finding {
 using Findings = std::vector<Finding>;
 
 /// From the text of `scontrol show config`.
-Findings examine_slurm(std::string_view slurm_config);
+Findings examine_slurm(std::string_view slurm_config, bool measures = false);
 
 /// Changes nothing.
 Findings examine_state(const Config& config);

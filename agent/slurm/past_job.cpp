@@ -2,6 +2,7 @@
 
 #include "common/os/slurm_command.hpp"
 #include "common/os/system.hpp"
+#include "wrapper/probe_launch.hpp"
 
 #include <unistd.h>
 
@@ -30,14 +31,14 @@ std::vector<Words> ask_allocations(const Words& fields, const Words& selection) 
 
 std::optional<std::string> batch_script_of(const std::string& id) {
     if (auto text = try_slurm({"scontrol", "write", "batch_script", id, "-"}); text && text->starts_with("#!"))
-        return text;
+        return script_without_probe(*text);
     const std::string text = try_slurm({"sacct", "--batch-script", "--jobs=" + id}).value_or("");
     // Two lines of heading come first, and a line break is added.
     std::string_view script = text;
     take_until(script, '\n');
     take_until(script, '\n');
     if (script.ends_with("\n\n")) script.remove_suffix(1);
-    return script.starts_with("#!") ? std::optional(std::string(script)) : std::nullopt;
+    return script.starts_with("#!") ? std::optional(script_without_probe(std::string(script))) : std::nullopt;
 }
 
 std::optional<RecordedCall> recorded_call_of(const std::string& id) {

@@ -10,6 +10,7 @@
 #include "common/state/spool.hpp"
 #include "policy/slurm/sbatch_reply.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "wrapper/probe_launch.hpp"
 
 #include <unistd.h>
 
@@ -157,11 +158,12 @@ Reply SlurmCluster::submit(const SavedJob& job, const Words& overrides) {
     for (const std::string& name : job.withheld)
         if (const auto secret = variable(name.c_str())) command.environment->push_back(name + "=" + *secret);
     Words& words = command.arguments;
-    words.insert(words.end(), job.options.begin(), job.options.end());
+    const Words options = job.script || job.probe.empty() ? job.options : wrap_with_probe(job.options, job.probe);
+    words.insert(words.end(), options.begin(), options.end());
     words.insert(words.end(), overrides.begin(), overrides.end());
     const std::string script = path_in(scratch_, ".script-" + random_token());
     if (job.script) {
-        replace_file(script, *job.script);
+        replace_file(script, job.probe.empty() ? *job.script : script_with_probe(*job.script, job.probe));
         words.push_back(script);
         words.insert(words.end(), job.script_arguments.begin(), job.script_arguments.end());
     }

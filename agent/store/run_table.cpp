@@ -9,6 +9,12 @@ Resources read_resources(Query& row) { return {Seconds(row.integer()), {row.real
 
 std::uint64_t read_fingerprint(Query& row) { return static_cast<std::uint64_t>(row.integer()); }
 
+std::string curve_text(const std::vector<float>& curve) {
+    Words points;
+    for (const float point : curve) points.push_back(fmt::format("{:.1f}", point));
+    return join(points, " ");
+}
+
 Run read_run(Query& row) {
     Run run;
     run.id = row.text();
@@ -37,6 +43,10 @@ Run read_run(Query& row) {
     run.gpus.count = static_cast<int>(row.integer());
     if (const double busy = row.real(); busy >= 0) run.gpus.busy = busy;
     run.gpus.memory = {row.real()};
+    run.peak.sampled = {row.real()};
+    const std::string curve = row.text();
+    for (const std::string_view point : split_words(curve))
+        run.peak.curve.push_back(static_cast<float>(parse_number(point).value_or(0)));
     return run;
 }
 
@@ -48,14 +58,14 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     const Identity& identity = job.identity;
     const auto insert = [&] {
         return database.execute("INSERT OR IGNORE INTO runs VALUES "
-                                "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                                "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                                 run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt,
                                 identity.name, identity.application, identity.program, identity.invocation,
                                 identity.input_bytes, job.partition, job.cpus, job.request.time, job.request.memory,
                                 run.granted.time, run.granted.memory, run.elapsed, run.peak.total, run.peak.partial,
                                 run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks, run.peak.least,
                                 job.unstated.time, job.unstated.memory, run.account, run.gpus.count,
-                                run.gpus.busy.value_or(-1), run.gpus.memory) > 0;
+                                run.gpus.busy.value_or(-1), run.gpus.memory, run.peak.sampled, curve_text(run.peak.curve)) > 0;
     };
     if (insert()) return true;
     const int outdated = database.execute(
@@ -67,11 +77,12 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     // The run stays, since its ending may rest on its log; but its memory may now be known better.
     const bool step_failed = run.ending == Ending::out_of_memory || run.ending == Ending::failed;
     return database.execute("UPDATE runs SET used_mebibytes = ?4, least_mebibytes = ?5, undersampled = ?6, "
+                            "sampled_mebibytes = ?9, memory_curve = ?10, "
                             "ending = iif(?7 AND ending IN ('completed', 'cancelled', 'interrupted'), ?8, ending) "
                             "WHERE id = ?1 AND submitted = ?2 AND started = ?3 AND (?4 > 0 OR ?7) "
-                            "AND (least_mebibytes IS NULL OR least_mebibytes < ?5)",
+                            "AND (least_mebibytes IS NULL OR least_mebibytes < ?5) AND (?10 != '' OR memory_curve = '')",
                             run.id, job.submitted, run.started, run.peak.total, run.peak.least, run.peak.partial,
-                            step_failed, name_of(run.ending)) > 0;
+                            step_failed, name_of(run.ending), run.peak.sampled, curve_text(run.peak.curve)) > 0;
 }
 
 int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted) {

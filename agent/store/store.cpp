@@ -60,6 +60,8 @@ constexpr std::array migrations{R"(
     ALTER TABLE runs ADD COLUMN gpus INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE runs ADD COLUMN gpu_busy REAL NOT NULL DEFAULT -1;
     ALTER TABLE runs ADD COLUMN gpu_mebibytes REAL NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN sampled_mebibytes REAL NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN memory_curve TEXT NOT NULL DEFAULT '';
 )"};
 
 constexpr int current_format = static_cast<int>(migrations.size());

@@ -18,6 +18,7 @@ struct Lock {
 struct Config {
     Mode mode = Mode::protect;
     bool retry = false;
+    bool measure = false;
     bool disable = false;
     double kill_budget = 0.01;
     bool hard_time_cuts = false;

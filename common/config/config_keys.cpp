@@ -77,6 +77,7 @@ Seconds as_seconds(Value value, int least, int most) { return Seconds(as_integer
 constexpr std::array all_settings = std::to_array<Setting>({
     {"mode", "mode", "SFIT_MODE", [](Config& c, Value v) { c.mode = as_mode(v); }},
     {"retry", "retry", "SFIT_RETRY", [](Config& c, Value v) { c.retry = as_flag(v); }},
+    {"measure", "measure", "SFIT_MEASURE", [](Config& c, Value v) { c.measure = as_flag(v); }},
     {"", "resume", nullptr, [](Config& c, Value v) { c.resumes = as_flag(v); c.retry = c.retry || c.resumes; }},
     {"", "progress", nullptr, [](Config& c, Value v) { c.resume.progress = as_text(v); }},
     {"", "total_time", nullptr, [](Config& c, Value v) { c.resume.total_time = as_duration(v); }},

@@ -40,6 +40,7 @@ struct StatePaths {
     std::string trouble() const { return folder + "/trouble"; }
     std::string cuts() const { return folder + "/cuts"; }
     std::string gpus() const { return folder + "/gpus"; }
+    std::string measured() const { return folder + "/measured"; }
     std::string trips() const { return folder + "/trips"; }
     std::string writer_lease() const { return folder + "/writer"; }
     std::string agent_lease() const { return folder + "/agent"; }

@@ -36,12 +36,12 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("opted_in", x.opted_in); f("obstacles", x.obstacles); f("time_min", x.time_min);
     f("call", x.call); f("resume", x.resume); f("node_choice", x.node_choice); f("gpu", x.gpu);
     f("gpu_key", x.gpu_key); f("bad_nodes", x.bad_nodes); f("rule", x.rule);
-    f("marks_changes", x.marks_changes);
+    f("marks_changes", x.marks_changes); f("measured", x.measured);
 }
 void fields(SavedJob& x, auto&& f) {
     f("sbatch", x.sbatch); f("options", x.options); f("script", x.script); f("script_arguments", x.script_arguments);
     f("directory", x.directory); f("environment", x.environment); f("comment", x.comment); f("umask", x.umask);
-    f("withheld", x.withheld);
+    f("withheld", x.withheld); f("probe", x.probe);
 }
 // clang-format on
 

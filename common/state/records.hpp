@@ -15,6 +15,7 @@ struct SavedJob {
     Words withheld; ///< the names of variables that hold a target's secret, and so are not kept
     std::string comment;
     int umask = 022;
+    std::string probe; ///< the command that starts it, if the job is measured
 };
 
 /// The stored forms. Decoding throws an Error on damage, and ignores members that it does not know.

@@ -21,12 +21,14 @@ void fields(ObservedNeed& x, auto&& f) {
 void fields(PastJob& x, auto&& f) {
     f("id", x.id); f("job", x.job); f("observed", x.observed); f("ended", x.ended); f("ending", x.ending);
     f("killed_by_cut", x.killed_by_cut); f("busy_cores", x.busy_cores); f("partition", x.partition);
+    f("sampled", x.sampled);
 }
 void fields(Snapshot& x, auto&& f) { f("model", x.model); f("history", x.history); f("site", x.site); }
 void fields(Run& x, auto&& f) {
     f("id", x.id); f("job", x.job); f("granted", x.granted); f("elapsed", x.elapsed); f("total", x.peak.total);
     f("least", x.peak.least); f("partial", x.peak.partial); f("cpu_time", x.cpu_time); f("started", x.started);
     f("ended", x.ended); f("ending", x.ending); f("attempt", x.attempt); f("nodes", x.nodes); f("tasks", x.tasks);
+    f("sampled", x.peak.sampled);
 }
 void fields(LastLook& x, auto&& f) { f("taken", x.taken); f("rest", x.rest); f("over", x.over); f("runs", x.runs); }
 // clang-format on
@@ -34,7 +36,7 @@ void fields(LastLook& x, auto&& f) { f("taken", x.taken); f("rest", x.rest); f("
 namespace {
 
 // Raise the number whenever the layout of anything in a Snapshot or a LastLook changes.
-constexpr std::string_view format_mark = "sfit snapshot 7\n";
+constexpr std::string_view format_mark = "sfit snapshot 8\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::uint32_t checksum(std::string_view bytes) {

@@ -11,6 +11,12 @@ Evidence time_evidence(const Run& run) {
     return {.lower = elapsed, .killed = run.ending == Ending::timeout};
 }
 
+double most_memory_needed(const Run& run) {
+    const Peak& peak = run.peak;
+    const bool sufficed = run.ending == Ending::completed && run.granted.memory;
+    return std::max(peak.least, sufficed ? std::min(peak.total, run.granted.memory) : peak.total).count;
+}
+
 Evidence memory_evidence(const Run& run) {
     const Peak& peak = run.peak;
     const double granted = run.granted.memory.count;
@@ -21,7 +27,7 @@ Evidence memory_evidence(const Run& run) {
     } else if (run.ending == Ending::completed) {
         evidence.measured = peak.total && !peak.partial;
         if (evidence.measured)
-            evidence.upper = recorded_use(run, Resource::memory);
+            evidence.upper = most_memory_needed(run);
         else if (granted > 0)
             evidence.upper = std::max(granted, evidence.lower);
     }
@@ -36,12 +42,10 @@ Evidence evidence_of(const Run& run, Resource resource) {
 
 double recorded_use(const Run& run, Resource resource) {
     if (resource == Resource::time) return run.elapsed_seconds();
-    const Peak& peak = run.peak;
-    const bool sufficed = run.ending == Ending::completed && run.granted.memory;
-    return std::max(peak.least, sufficed ? std::min(peak.total, run.granted.memory) : peak.total).count;
+    return run.peak.sampled ? run.peak.sampled.count : most_memory_needed(run);
 }
 
-bool peak_exceeds_limit(const Run& run) { return run.peak.total.count > 1.05 * recorded_use(run, Resource::memory); }
+bool peak_exceeds_limit(const Run& run) { return !run.peak.sampled && run.peak.total.count > 1.05 * most_memory_needed(run); }
 
 std::optional<JobOutcome> outcome_as_requested(const Run& run) {
     if (killed_by_cut(run)) return std::nullopt;

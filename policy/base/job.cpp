@@ -27,6 +27,12 @@ std::optional<Resource> exhausted(Ending ending) {
     return std::nullopt;
 }
 
+Peak Peak::operator*(double factor) const {
+    Peak scaled{total * factor, least * factor, partial, sampled * factor, curve};
+    for (float& point : scaled.curve) point *= static_cast<float>(factor);
+    return scaled;
+}
+
 std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end) {
     std::vector<Attempts> jobs;
     std::unordered_map<std::string_view, size_t> places;

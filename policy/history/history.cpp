@@ -16,6 +16,7 @@ constexpr size_t compacted_size = 1500;
 constexpr size_t always_kept = 300;
 constexpr int kept_per_family = 24;
 
+constexpr int sampled_wanted = 3;
 constexpr int latest_wanted = 8;
 constexpr int namesakes_wanted = 6;
 constexpr int family_wanted = 11;
@@ -164,6 +165,9 @@ void History::add(const Run& run) {
     if (run.ending == Ending::completed && run.elapsed >= shortest_for_cpu_use)
         past.busy_cores = std::max(past.busy_cores, static_cast<double>(run.cpu_time.count()) / run.elapsed_seconds());
 
+    const bool newly_sampled = !past.sampled && run.ending == Ending::completed && run.peak.sampled;
+    past.sampled = past.sampled || newly_sampled;
+
     key.ended = past.ended = run.ended;
     key.ending = ending_as_requested(past);
     key.time_share =
@@ -172,7 +176,17 @@ void History::add(const Run& run) {
     key.killed_by_cut = past.killed_by_cut ? 1 : 0;
     jobs_.push_back(std::move(past));
     job_keys_.push_back(key);
+    if (newly_sampled) forget_upper_bounds(key.family);
     if (jobs_.size() >= compacted_size + always_kept) compact();
+}
+
+void History::forget_upper_bounds(std::uint32_t family) {
+    std::vector<PastJob*> members;
+    for (size_t at = 0; at < jobs_.size(); ++at)
+        if (job_keys_[at].family == family) members.push_back(&jobs_[at]);
+    if (std::ranges::count_if(members, &PastJob::sampled) < sampled_wanted) return;
+    for (PastJob* past : members)
+        if (Evidence& need = past->observed.memory.need; !past->sampled && need.lower <= 0) need = {};
 }
 
 PerResource<RepeatNeeds> History::repeat_needs(const JobKey& own) const {

@@ -37,6 +37,7 @@ struct PastJob {
     bool killed_by_cut = false;
     double busy_cores = 0; ///< on average, if a run completed and lasted long enough to tell
     std::string partition; ///< of its latest run, if that was not its first's
+    bool sampled = false;  ///< a run completed, and the probe saw its true use
 };
 
 /// The little of a past job that scans of the whole history read, packed so that they are fast.
@@ -121,6 +122,9 @@ public:
 private:
     /// Of the job's repeats, unless one has fitted into its request since.
     const PastJob* latest_memory_kill(const Job& job, const JobKey& own) const;
+    /// Once the probe has seen the true use of enough of a family's jobs, the mere upper bounds of its earlier ones
+    /// would only hold cuts back.
+    void forget_upper_bounds(std::uint32_t family);
     double time_outlasted_by_repeats(const JobKey& own) const;
     PerResource<RepeatNeeds> repeat_needs(const JobKey& own) const;
 

@@ -1,5 +1,7 @@
 #include "policy/recovery/retry_choice.hpp"
 
+#include "policy/recovery/memory_climb.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -234,6 +236,22 @@ Decision choose_among(std::vector<RetryOption> options, const RetryProblem& prob
     return decision;
 }
 
+/// Raises a retry's memory to where the failed run was climbing, as far as the caps and its partition allow.
+void follow_climb(Decision& decision, const std::vector<Candidate>& candidates, const RetryProblem& problem) {
+    const Mebibytes projected = projected_memory(problem.failed);
+    RetryOption& chosen = decision.chosen;
+    if (chosen.limits.memory <= problem.failed.granted.memory) return;
+    for (const Candidate& candidate : candidates) {
+        const RetryOption& option = candidate.option;
+        if (chosen.limits.memory >= projected) break;
+        if (option.partition != chosen.partition || option.limits.memory <= chosen.limits.memory ||
+            problem.retry_core_hours + charged_core_hours(problem.failed, option) > problem.caps.core_hours)
+            continue;
+        chosen = option;
+        decision.projected = projected;
+    }
+}
+
 } // namespace
 
 double Caps::most_for(Resource resource, const Resources& request, int nodes) const {
@@ -290,7 +308,7 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
         // sfit always makes good its own cut, whatever it has learned of the family.
         if (killed_by_cut(failed))
             candidate.option.expected_cost = std::min(candidate.option.expected_cost, 0.99 * stop_cost);
-        options.push_back(std::move(candidate.option));
+        options.push_back(candidate.option);
     }
     StopReason reason{StopReason::at_ceiling, {}, candidates.empty() ? 0 : candidates.back().covers, *resource};
     if (!candidates.empty())
@@ -300,6 +318,7 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
             std::min(request * problem.caps.boost, problem.partitions[0].bounds[*resource].ceiling))
         reason = {StopReason::size_cap, {}, problem.caps.most[*resource], *resource};
     Decision decision = choose_among(std::move(options), problem, stop_cost, reason);
+    if (!killed_by_cut(failed) && !shortfall.has_measured_need()) follow_climb(decision, candidates, problem);
     decision.reach = candidates.empty() ? 0 : (1 - candidates.back().fails) / shortfall.curable();
     return decision;
 }

@@ -57,6 +57,7 @@ struct Decision {
     std::vector<RetryOption> weighed; ///< the best of each kind, cheapest first
     StopReason reason;                ///< for stopping
     double reach = 1;                 ///< the chance that the most which is allowed would be enough, if anything would
+    Mebibytes projected;              ///< by the failed run's climb, if that has raised the choice
 };
 
 /// Value iteration over the attempts that are left. docs/recovery.md gives the costs.

@@ -52,6 +52,17 @@ bool misses_some_use(const JobRecord& record, Seconds sampling) {
     return elapsed_of(record) < 2 * sampling || 2 * unsampled > elapsed_of(record);
 }
 
+double requested_share(const JobRecord& record) {
+    return record.allocated_memory && record.limits.memory ? record.limits.memory / record.allocated_memory : 1;
+}
+
+/// The probe sees one node, and all that was allocated there.
+Peak measured_peak(const JobRecord& record, const Measurement& measurement, const Peak& accounted) {
+    const double scale = std::max(record.nodes, 1) * requested_share(record);
+    const bool whole = record.nodes <= 1 && measurement.lasts_until(record.started + elapsed_of(record));
+    return with_measurement(accounted * (1 / scale), measurement, record.limits.memory / scale, whole) * scale;
+}
+
 GpuUse gpu_use_of(const JobRecord& record) {
     GpuUse use{record.gpus};
     const auto count = [&](const Row& row) {
@@ -77,7 +88,7 @@ Peak peak_of(const JobRecord& record, const MemoryAccounting& accounting) {
     for (const StepRecord& step : record.steps) peak.least = std::max(peak.least, step.largest_task * record.nodes);
     // Slurm leaves the job row's MaxRSS empty; logs that fill it in give the whole job's.
     if (!peak.total) peak.total = peak.least = record.largest_task;
-    if (record.allocated_memory && record.limits.memory) peak = peak * (record.limits.memory / record.allocated_memory);
+    peak = peak * requested_share(record);
     if (accounting.page_cache && !accounting.soft_limits) peak.least = {};
     return peak;
 }
@@ -85,7 +96,7 @@ Peak peak_of(const JobRecord& record, const MemoryAccounting& accounting) {
 Seconds cpu_time_of(const JobRecord& record) {
     Seconds sampled{0};
     for (const StepRecord& step : record.steps) sampled += step.sampled_cpu_time.value_or(Seconds(0));
-    return std::max(record.cpu_time, sampled);
+    return std::max({record.cpu_time, sampled, record.measurement ? record.measurement->most.cpu_time : Seconds(0)});
 }
 
 Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accounting) {
@@ -94,6 +105,7 @@ Run run_of(const JobRecord& record, Ending ending, const MemoryAccounting& accou
     // Under any accounting, mapped files can fill a limit and be given up again, and shared pages count twice.
     const bool filled_limit = record.limits.memory && peak.least >= record.limits.memory * 0.97;
     if (filled_limit && ending != Ending::out_of_memory && !accounting.soft_limits) peak.least = {};
+    if (record.measurement) peak = measured_peak(record, *record.measurement, peak);
     int tasks = std::max(record.tasks, 1);
     for (const StepRecord& step : record.steps) tasks = std::max(tasks, step.tasks);
     const auto& [marked, retry_of] = record.mark;

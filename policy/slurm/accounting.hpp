@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/base/job.hpp"
+#include "policy/base/measurement.hpp"
 #include "policy/slurm/change_mark.hpp"
 #include "policy/slurm/job_state.hpp"
 
@@ -57,6 +57,7 @@ struct JobRecord : Row {
     // From Slurm 25.11 these can stand in the names of its logs.
     std::optional<int> restarts;
     std::string sluid;
+    std::optional<Measurement> measurement; ///< the probe's, which accounting does not have
 
     const StepRecord* batch_step() const;
 };

@@ -34,6 +34,7 @@ void packed_members(auto& run, const Run& last, auto&& visit) {
     visit(run.job.identity.invocation, last.job.identity.invocation);
     visit(run.job.identity.input_bytes, last.job.identity.input_bytes);
     visit(run.job.unstated.time, last.job.unstated.time); visit(run.job.unstated.memory, last.job.unstated.memory);
+    visit(run.peak.sampled.count, last.peak.sampled.count); visit(run.peak.curve, last.peak.curve);
     // clang-format on
 }
 
@@ -88,6 +89,9 @@ void pack(Bytes& bytes, const Run& run, const Run& last) {
             put_number(bytes, static_cast<std::uint64_t>(rest - own.begin()));
             put_number(bytes, static_cast<std::uint64_t>(own.end() - rest));
             bytes.insert(bytes.end(), rest, own.end());
+        } else if constexpr (std::is_same_v<Value, std::vector<float>>) {
+            put_number(bytes, own.size());
+            for (const float point : own) put_number(bytes, std::bit_cast<std::uint32_t>(point));
         } else {
             put_number(bytes, bits_of(own) ^ bits_of(before));
         }
@@ -102,6 +106,9 @@ void unpack(Bytes::const_iterator& at, Run& run) {
         if constexpr (std::is_same_v<Value, std::string>) {
             own.resize(take_number(at));
             for (std::uint64_t added = take_number(at); added > 0; --added) own += static_cast<char>(*at++);
+        } else if constexpr (std::is_same_v<Value, std::vector<float>>) {
+            own.resize(take_number(at));
+            for (float& point : own) point = std::bit_cast<float>(static_cast<std::uint32_t>(take_number(at)));
         } else {
             own = value_of<Value>(bits_of(own) ^ take_number(at));
         }

@@ -28,8 +28,11 @@ void count_memory(Tally& tally, const Run& run) {
     if (!is_recorded(run, Resource::memory)) return;
     const double used = recorded_use(run, Resource::memory);
     tally.unused_memory += reserved_hours(run, Resource::memory, std::max(run.granted.memory.count - used, 0.0));
-    tally.upper_bounds += run.peak.least ? 0 : 1;
-    tally.filled_limit += !run.peak.least && run.granted.memory && used >= full * run.granted.memory.count ? 1 : 0;
+    // On several nodes the probe adds a lower bound, and the figure is still accounting's.
+    const bool is_upper_bound = !run.peak.sampled && (!run.peak.least || (!run.peak.curve.empty() && evidence_of(run, Resource::memory).is_wide()));
+    tally.true_uses += run.peak.sampled ? 1 : 0;
+    tally.upper_bounds += is_upper_bound ? 1 : 0;
+    tally.filled_limit += is_upper_bound && run.granted.memory && used >= full * run.granted.memory.count ? 1 : 0;
 }
 
 } // namespace
@@ -95,7 +98,7 @@ void Tally::add(const Attempts& attempts) {
 void Tally::operator+=(const Tally& other) {
     for (const auto count :
          {&Tally::jobs, &Tally::rescued, &Tally::raised, &Tally::prevented, &Tally::cut, &Tally::killed_by_cut,
-          &Tally::beyond_memory, &Tally::upper_bounds, &Tally::filled_limit, &Tally::idle_gpu_runs})
+          &Tally::beyond_memory, &Tally::true_uses, &Tally::upper_bounds, &Tally::filled_limit, &Tally::idle_gpu_runs})
         this->*count += other.*count;
     for (const auto hours : {&Tally::core_hours, &Tally::retry_core_hours, &Tally::lost_to_cuts, &Tally::unused_memory,
                              &Tally::cpu_hours_asked, &Tally::cpu_hours_used, &Tally::gpu_hours,

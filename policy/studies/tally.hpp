@@ -29,6 +29,7 @@ struct Tally {
     double cpu_hours_asked = 0;                              ///< by the completed jobs whose CPU time is known
     double cpu_hours_used = 0;
     std::int64_t beyond_memory = 0; ///< completed, though recorded as using more memory than they had
+    std::int64_t true_uses = 0;     ///< completed, with a figure for memory that is the probe's
     std::int64_t upper_bounds = 0;  ///< completed, with a figure for memory that may hold page cache
     std::int64_t filled_limit = 0;  ///< of those, the ones whose figure is their limit
 

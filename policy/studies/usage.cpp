@@ -115,10 +115,14 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs, const Mode
         }
         return Usage{quantile_of(requests, 0.5), quantile_of(uses, 0.5), quantile_of(uses, 1)};
     };
+    const auto counts = [&](const Run& run, Resource resource) {
+        return is_recorded(run, resource) && (resource == Resource::time || family.tally.true_uses == 0 || run.peak.sampled);
+    };
+    family.has_upper_bounds = family.tally.upper_bounds > 0 && family.tally.true_uses == 0;
     for (const Resource resource : all_resources)
         family.usage[resource] =
             usage([&](const Run& run) { return run.job.request[resource]; },
-                  [&](const Run& run) { return is_recorded(run, resource) ? recorded_use(run, resource) : 0; });
+                  [&](const Run& run) { return counts(run, resource) ? recorded_use(run, resource) : 0; });
     family.cpus =
         usage([](const Run& run) { return run.job.cpus; }, [](const Run& run) { return busy_cores(run).value_or(0); });
     if (jobs.size() > 1) family.suggestion = suggest_header(last_attempts, next_sizing(jobs, model));

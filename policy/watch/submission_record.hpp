@@ -61,6 +61,7 @@ struct SubmissionRecord {
     bool appends_to_log = false;
     bool scales_with_cpus = false; ///< one task, whose script asks Slurm how many CPUs it has
     bool marks_changes = false;    ///< in the comment of each of its jobs that sfit changes
+    bool measured = false;         ///< its jobs start the probe
     bool expedited = false;        ///< --requeue=expedite, under which a requeued job may start at once
 
     std::optional<SbatchCall> call;

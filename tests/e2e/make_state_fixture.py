@@ -11,7 +11,7 @@ from harness import Account, hog, wait_for
 
 user = Account()
 user.teach()
-jobs = [user.submit(user.script(hog(150), "--mem=100M -t 2 -a 0-1 -J rescued", retry=True))]
+jobs = [user.submit(user.script(hog(150), "--mem=100M -t 2 -a 0-1 -J rescued", sfit="retry measure"))]
 jobs += [user.submit(user.script("exit 1", "-J broken", retry=True))]
 if "migrate" in user.out("sfit", "--help"):
     target = 'name = "burst"\nkind = "partition"\npartition = "bigmem"\nprice_per_core_hour = 1'

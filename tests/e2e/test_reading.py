@@ -33,13 +33,23 @@ def stated(user, case):
     return json.loads(run_case(user, case, "sfit", "explain", "--json", "--").stdout)["stated"]
 
 
+def as_slurm_sees(user, job):
+    """Without what differs between any two jobs, or is the script's path."""
+    own = "JobId|ArrayJobId|Command|(Submit|Eligible|Accrue|LastSched)(Time|Eval)|Scheduler|AllocNode:Sid"
+    return {key: value.replace(job, "N") for key, value in user.show(job).items() if not re.fullmatch(own, key)}
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_recorded_case_is_answered_as_by_sbatch(user, case):
-    expected, _ = submit_case(user, case, "sbatch")
+    expected, plain = submit_case(user, case, "sbatch")
     assert (expected[0] == 0) == case["accepted"]
     assert submit_case(user, case, WRAPPER)[0] == expected
     # Opting in adds an option, which takes the wrapper down its other path.
     assert submit_case(user, case, WRAPPER, {"SFIT_RETRY": "1", "SLURM_JOB_ID": "1"})[0] == expected
+    answer, measured = submit_case(user, case, WRAPPER, {"SFIT_MEASURE": "1", "SLURM_JOB_ID": "1"})
+    assert answer == expected
+    if plain:
+        assert as_slurm_sees(user, measured) == as_slurm_sees(user, plain)
     if case["accepted"]:
         assert stated(user, case) == {field: case[field] for field in FIELDS}
 

@@ -88,6 +88,11 @@ TEST_CASE("the doctor names each setting of Slurm that hinders sfit, with its re
     CHECK(troubles("JobAcctGatherType = jobacct_gather/none") == "memory sampling");
     CHECK(troubles("JobAcctGatherFrequency = task=0") == "memory sampling");
     CHECK(troubles("SLURM_VERSION = 24.11.5") == "page cache");
+    const auto remedy = [](bool measures) {
+        const Findings findings = examine_slurm("JobAcctGatherType = jobacct_gather/cgroup\nSLURM_VERSION = 24.11.5", measures);
+        return std::ranges::find(findings, "page cache", &Finding::subject)->remedy;
+    };
+    CHECK((contains(remedy(false), "measure = true") && remedy(true).empty()));
     CHECK(troubles("SLURM_VERSION = 25.11.1\nJobAcctGatherParams = no_file_cache").empty());
     CHECK(troubles("MinJobAge = 10 sec") == "MinJobAge");
 }

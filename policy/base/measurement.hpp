@@ -1,0 +1,41 @@
+// What the probe sees of a job from inside, on its first node.
+#pragma once
+
+#include "policy/base/job.hpp"
+
+namespace sfit {
+
+/// The use of all of the job's processes at one moment.
+struct Sample {
+    Mebibytes memory;        ///< what cannot be reclaimed, with what has been swapped out
+    Mebibytes least;         ///< the part of that which is surely resident, and counted once
+    Mebibytes cache;         ///< what can be reclaimed
+    Mebibytes working_cache; ///< the part of that which is mapped, or has been read more than once
+    Mebibytes kernel_peak;   ///< the kernel's own record so far, which misses no spike but counts the cache
+    Seconds cpu_time{0};
+};
+
+/// A summary of one attempt's samples, of bounded size.
+struct Measurement {
+    static constexpr size_t most_points = 64;
+
+    Instant started;
+    Seconds elapsed{0};       ///< until the last sample
+    Sample most;              ///< each member at its highest
+    Seconds step{1};          ///< of the curve
+    std::vector<float> curve; ///< the highest `memory` within each step, in mebibytes
+
+    /// Samples must arrive in order.
+    void add(Seconds since_start, const Sample& sample);
+
+    /// Whether it has come far enough from what was last written to be written again.
+    bool is_news(const Measurement& written) const;
+    /// Whether the probe was still at work when the attempt ended, as far as its writes can tell.
+    bool lasts_until(Instant end) const;
+};
+
+/// Accounting's peak on one node, narrowed by a measurement. Unless that is `whole`, of all of the job's nodes and all
+/// of its time, it adds only a lower bound. A `limit` of zero is none.
+Peak with_measurement(Peak accounted, const Measurement& measurement, Mebibytes limit, bool whole);
+
+} // namespace sfit
