@@ -7,6 +7,8 @@
 #include "policy/slurm/task_set.hpp"
 #include "wrapper/notes.hpp"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 namespace sfit {
