@@ -287,7 +287,8 @@ void arrange_retry(Plan& plan, const Submission& submission) {
 void arrange_probe(Plan& plan, const Submission& submission) {
     if (!plan.config.measure) return;
     const std::string probe = probe_command(*plan.paths);
-    const std::string obstacle = contains(probe, "\n") ? "the name of sfit's folder has a line break" : obstacle_to_probe(submission);
+    const std::string obstacle =
+        contains(probe, "\n") ? "the name of sfit's folder has a line break" : obstacle_to_probe(submission);
     if (!obstacle.empty()) return plan.warnings.push_back("it is not measured: " + obstacle);
     plan.probe = probe;
     plan.record.measured = true;

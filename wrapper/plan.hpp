@@ -19,7 +19,7 @@ struct Plan {
     std::optional<StatePaths> paths;
 
     Words added_options;
-    std::string probe; ///< the command that starts it, if the job is to be measured
+    std::string probe;           ///< the command that starts it, if the job is to be measured
     std::optional<Seconds> time; ///< as it will be submitted, whoever stated it
     std::optional<MemoryLimit> memory;
     SubmissionRecord record;

@@ -136,7 +136,8 @@ void print_plan(const Plan& plan) {
         return fmt::print("sfit would leave the job alone: {}\n{}", plan.aside->detail,
                           plan.record.opted_in ? "The job opts in to retries, and would get none.\n" : "");
     fmt::print("job {}, in {} mode, {}{}\n", printable(plan.record.job.identity.name), name_of(plan.config.mode),
-               plan.record.watched ? "retried if it runs out" : "not retried", plan.record.measured ? ", measured" : "");
+               plan.record.watched ? "retried if it runs out" : "not retried",
+               plan.record.measured ? ", measured" : "");
     for (const std::string& clause : notes_of(plan)) fmt::print("  {}\n", clause);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
     if (has_forecast(plan)) {
@@ -149,7 +150,8 @@ void print_plan(const Plan& plan) {
     if (const auto& use = plan.sizing.cpu_use)
         fmt::print("cores busy: {:.1f} of {}\n", use->busy_cores, plan.record.job.cpus);
     fmt::print("\nsbatch would get {}{}\n",
-               plan.added_options.empty() ? "your command unchanged" : "also: " + printable(join(plan.added_options, " ")),
+               plan.added_options.empty() ? "your command unchanged"
+                                          : "also: " + printable(join(plan.added_options, " ")),
                plan.record.measured ? ", and a line in the script that starts the probe" : "");
 }
 

@@ -258,7 +258,9 @@ ReportTable family_table(const UsageReport& report, const std::vector<size_t>& p
                 const bool is_upper_bound = resource == Resource::memory && amount > 0 && family.has_upper_bounds;
                 return (is_upper_bound ? "<" : "") + amount_cell(resource, amount).text;
             };
-            row.cells.insert(row.cells.end(), {amount_cell(resource, usage.requested), {used(usage.typical), share.tone}, {used(usage.peak)}, share});
+            row.cells.insert(
+                row.cells.end(),
+                {amount_cell(resource, usage.requested), {used(usage.typical), share.tone}, {used(usage.peak)}, share});
         }
         row.cells.push_back({format_quantity(family.cpus.requested)});
         row.cells.push_back({family.cpus.typical > 0 ? fmt::format("{:.1f}", family.cpus.typical) : "-",

@@ -25,10 +25,12 @@ Finding examine_sampling(std::string_view config, const Site& site) {
 Finding examine_page_cache(std::string_view config, const Site& site, bool measures) {
     if (!contains(config_value(config, "JobAcctGatherType"), "cgroup") || !site.memory.page_cache)
         return {"page cache", Finding::ok, "it is not counted as a job's memory"};
-    if (measures) return {"page cache", Finding::ok, "it counts as a job's memory, but your jobs are measured without it"};
+    if (measures)
+        return {"page cache", Finding::ok, "it counts as a job's memory, but your jobs are measured without it"};
     return {"page cache", Finding::warning,
             "it counts as a job's memory, so only kills show a need for more, and jobs that read much are cut less",
-            "set measure = true, or put `#SFIT measure` in a script, so that sfit measures true use from inside the job; or ask your administrator for JobAcctGatherParams=no_file_cache (Slurm 25.11.1 or later)"};
+            "set measure = true, or put `#SFIT measure` in a script, so that sfit measures true use from inside the "
+            "job; or ask your administrator for JobAcctGatherParams=no_file_cache (Slurm 25.11.1 or later)"};
 }
 
 Finding examine_job_age(const Site& site) {

@@ -37,7 +37,8 @@ std::string curve_blocks(const std::vector<float>& curve, Mebibytes top) {
     std::string line;
     for (size_t first = 0; first < curve.size(); first += per_block) {
         double most = 0;
-        for (size_t i = first; i < std::min(first + per_block, curve.size()); ++i) most = std::max<double>(most, curve[i]);
+        for (size_t i = first; i < std::min(first + per_block, curve.size()); ++i)
+            most = std::max<double>(most, curve[i]);
         const double height = std::floor(blocks.size() * most / std::max(top.count, 1.0));
         line += blocks.at(static_cast<size_t>(std::clamp(height, 0.0, blocks.size() - 1.0)));
     }
@@ -67,12 +68,11 @@ void print_memory_curves(Store& store, const RecentJob& job, const RecentTask& t
     for (const Run& run : runs) {
         const Mebibytes peak{std::ranges::max(run.peak.curve)};
         const auto amount = [&](Mebibytes size) { return format_limit(Resource::memory, size.count, record); };
-        print_wrapped(fmt::format("  {}{} {}{} in {}",
-                                  runs.back().attempt > 1 ? fmt::format("attempt {}: ", run.attempt) : "",
-                                  curve_blocks(run.peak.curve, std::max(peak, run.granted.memory)), amount(peak),
-                                  run.granted.memory ? " of " + amount(run.granted.memory) : "",
-                                  format_time(run.elapsed)),
-                      4);
+        print_wrapped(
+            fmt::format("  {}{} {}{} in {}", runs.back().attempt > 1 ? fmt::format("attempt {}: ", run.attempt) : "",
+                        curve_blocks(run.peak.curve, std::max(peak, run.granted.memory)), amount(peak),
+                        run.granted.memory ? " of " + amount(run.granted.memory) : "", format_time(run.elapsed)),
+            4);
     }
 }
 

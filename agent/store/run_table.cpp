@@ -57,15 +57,15 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     const Job& job = run.job;
     const Identity& identity = job.identity;
     const auto insert = [&] {
-        return database.execute("INSERT OR IGNORE INTO runs VALUES "
-                                "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                                run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt,
-                                identity.name, identity.application, identity.program, identity.invocation,
-                                identity.input_bytes, job.partition, job.cpus, job.request.time, job.request.memory,
-                                run.granted.time, run.granted.memory, run.elapsed, run.peak.total, run.peak.partial,
-                                run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks, run.peak.least,
-                                job.unstated.time, job.unstated.memory, run.account, run.gpus.count,
-                                run.gpus.busy.value_or(-1), run.gpus.memory, run.peak.sampled, curve_text(run.peak.curve)) > 0;
+        return database.execute(
+                   "INSERT OR IGNORE INTO runs VALUES "
+                   "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                   run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt, identity.name,
+                   identity.application, identity.program, identity.invocation, identity.input_bytes, job.partition,
+                   job.cpus, job.request.time, job.request.memory, run.granted.time, run.granted.memory, run.elapsed,
+                   run.peak.total, run.peak.partial, run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks,
+                   run.peak.least, job.unstated.time, job.unstated.memory, run.account, run.gpus.count,
+                   run.gpus.busy.value_or(-1), run.gpus.memory, run.peak.sampled, curve_text(run.peak.curve)) > 0;
     };
     if (insert()) return true;
     const int outdated = database.execute(
@@ -76,13 +76,14 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     if (outdated > 0) return insert();
     // The run stays, since its ending may rest on its log; but its memory may now be known better.
     const bool step_failed = run.ending == Ending::out_of_memory || run.ending == Ending::failed;
-    return database.execute("UPDATE runs SET used_mebibytes = ?4, least_mebibytes = ?5, undersampled = ?6, "
-                            "sampled_mebibytes = ?9, memory_curve = ?10, "
-                            "ending = iif(?7 AND ending IN ('completed', 'cancelled', 'interrupted'), ?8, ending) "
-                            "WHERE id = ?1 AND submitted = ?2 AND started = ?3 AND (?4 > 0 OR ?7) "
-                            "AND (least_mebibytes IS NULL OR least_mebibytes < ?5) AND (?10 != '' OR memory_curve = '')",
-                            run.id, job.submitted, run.started, run.peak.total, run.peak.least, run.peak.partial,
-                            step_failed, name_of(run.ending), run.peak.sampled, curve_text(run.peak.curve)) > 0;
+    return database.execute(
+               "UPDATE runs SET used_mebibytes = ?4, least_mebibytes = ?5, undersampled = ?6, "
+               "sampled_mebibytes = ?9, memory_curve = ?10, "
+               "ending = iif(?7 AND ending IN ('completed', 'cancelled', 'interrupted'), ?8, ending) "
+               "WHERE id = ?1 AND submitted = ?2 AND started = ?3 AND (?4 > 0 OR ?7) "
+               "AND (least_mebibytes IS NULL OR least_mebibytes < ?5) AND (?10 != '' OR memory_curve = '')",
+               run.id, job.submitted, run.started, run.peak.total, run.peak.least, run.peak.partial, step_failed,
+               name_of(run.ending), run.peak.sampled, curve_text(run.peak.curve)) > 0;
 }
 
 int earlier_attempts(Store& store, const std::string& token, const std::string& id, Instant submitted) {

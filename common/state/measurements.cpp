@@ -55,7 +55,8 @@ std::vector<Measurement> parse_measurements(std::string_view text) {
 std::vector<Measurement> read_measurements(const StatePaths& paths, const std::string& raw_id) {
     try {
         return parse_measurements(
-            read_private_file(path_in(paths.measured(), raw_id), measurement_lines * measurement_line_size).value_or(""));
+            read_private_file(path_in(paths.measured(), raw_id), measurement_lines * measurement_line_size)
+                .value_or(""));
     } catch (const Error&) {
         return {};
     }

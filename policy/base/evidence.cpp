@@ -45,7 +45,9 @@ double recorded_use(const Run& run, Resource resource) {
     return run.peak.sampled ? run.peak.sampled.count : most_memory_needed(run);
 }
 
-bool peak_exceeds_limit(const Run& run) { return !run.peak.sampled && run.peak.total.count > 1.05 * most_memory_needed(run); }
+bool peak_exceeds_limit(const Run& run) {
+    return !run.peak.sampled && run.peak.total.count > 1.05 * most_memory_needed(run);
+}
 
 std::optional<JobOutcome> outcome_as_requested(const Run& run) {
     if (killed_by_cut(run)) return std::nullopt;

@@ -42,10 +42,10 @@ std::optional<Resource> exhausted(Ending ending);
 /// What accounting and the probe recorded of an attempt's memory, as the size of a request that would just hold it.
 /// Decisions read it only through evidence_of().
 struct Peak {
-    Mebibytes total;      ///< of all the peaks that may have coincided, with any page cache
-    Mebibytes least;      ///< what was surely needed at once; zero where the figures may be page cache
-    bool partial = false; ///< some use may be missing from the total
-    Mebibytes sampled;    ///< its true use, if the probe saw all of the run; `total` is then that and a margin
+    Mebibytes total;          ///< of all the peaks that may have coincided, with any page cache
+    Mebibytes least;          ///< what was surely needed at once; zero where the figures may be page cache
+    bool partial = false;     ///< some use may be missing from the total
+    Mebibytes sampled;        ///< its true use, if the probe saw all of the run; `total` is then that and a margin
     std::vector<float> curve; ///< the probe's, over equal parts of the run, in mebibytes
 
     bool operator==(const Peak&) const = default;

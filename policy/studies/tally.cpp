@@ -29,7 +29,9 @@ void count_memory(Tally& tally, const Run& run) {
     const double used = recorded_use(run, Resource::memory);
     tally.unused_memory += reserved_hours(run, Resource::memory, std::max(run.granted.memory.count - used, 0.0));
     // On several nodes the probe adds a lower bound, and the figure is still accounting's.
-    const bool is_upper_bound = !run.peak.sampled && (!run.peak.least || (!run.peak.curve.empty() && evidence_of(run, Resource::memory).is_wide()));
+    const bool is_upper_bound =
+        !run.peak.sampled &&
+        (!run.peak.least || (!run.peak.curve.empty() && evidence_of(run, Resource::memory).is_wide()));
     tally.true_uses += run.peak.sampled ? 1 : 0;
     tally.upper_bounds += is_upper_bound ? 1 : 0;
     tally.filled_limit += is_upper_bound && run.granted.memory && used >= full * run.granted.memory.count ? 1 : 0;

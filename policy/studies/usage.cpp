@@ -116,7 +116,8 @@ FamilyUsage describe_family(const std::vector<const Attempts*>& jobs, const Mode
         return Usage{quantile_of(requests, 0.5), quantile_of(uses, 0.5), quantile_of(uses, 1)};
     };
     const auto counts = [&](const Run& run, Resource resource) {
-        return is_recorded(run, resource) && (resource == Resource::time || family.tally.true_uses == 0 || run.peak.sampled);
+        return is_recorded(run, resource) &&
+               (resource == Resource::time || family.tally.true_uses == 0 || run.peak.sampled);
     };
     family.has_upper_bounds = family.tally.upper_bounds > 0 && family.tally.true_uses == 0;
     for (const Resource resource : all_resources)

@@ -23,8 +23,8 @@ struct FamilyUsage {
     Tally tally;
     PerResource<Usage> usage;
     Usage cpus;
-    Words suggestion;  ///< sbatch options; none until three runs have shown a need
-    std::string group; ///< a family whose jobs are in several groups is one in each
+    Words suggestion;              ///< sbatch options; none until three runs have shown a need
+    std::string group;             ///< a family whose jobs are in several groups is one in each
     bool has_upper_bounds = false; ///< among its figures for memory, which are those of its measured jobs if it has any
 };
 

@@ -155,17 +155,27 @@ TEST_CASE("the probe reads the job's cgroup in either version") {
     std::string membership;
     SECTION("2") {
         membership = "0::/slurm/s5K1/step_batch/user/task_0\n";
-        write("/slurm/s5K1/memory.stat", {{"anon ", 20}, {"file ", 170}, {"shmem ", 10}, {"file_mapped ", 14},
-                                          {"anon_thp ", 4}, {"inactive_file ", 130}, {"active_file ", 30}});
+        write("/slurm/s5K1/memory.stat", {{"anon ", 20},
+                                          {"file ", 170},
+                                          {"shmem ", 10},
+                                          {"file_mapped ", 14},
+                                          {"anon_thp ", 4},
+                                          {"inactive_file ", 130},
+                                          {"active_file ", 30}});
         write("/slurm/s5K1/memory.swap.current", {{"", 5}});
         write("/slurm/s5K1/memory.peak", {{"", 200}});
         replace_file(mount.path + "/slurm/s5K1/cpu.stat", "usage_usec 7000000\nuser_usec 1\n");
     }
     SECTION("1") {
         membership = "5:cpu,cpuacct:/slurm/job_7/step_batch/task_0\n4:memory:/slurm/job_7/step_batch/task_0\n0::/x\n";
-        write("/memory/slurm/job_7/memory.stat",
-              {{"rss ", 0}, {"total_cache ", 170}, {"total_rss_huge ", 4}, {"total_rss ", 20}, {"total_shmem ", 10},
-               {"total_swap ", 5}, {"total_mapped_file ", 40}, {"total_active_file ", 8}});
+        write("/memory/slurm/job_7/memory.stat", {{"rss ", 0},
+                                                  {"total_cache ", 170},
+                                                  {"total_rss_huge ", 4},
+                                                  {"total_rss ", 20},
+                                                  {"total_shmem ", 10},
+                                                  {"total_swap ", 5},
+                                                  {"total_mapped_file ", 40},
+                                                  {"total_active_file ", 8}});
         write("/memory/slurm/job_7/memory.max_usage_in_bytes", {{"", 200}});
         replace_file(mount.path + "/cpu,cpuacct/slurm/job_7/cpuacct.usage", "7000000000\n");
     }
@@ -178,8 +188,9 @@ TEST_CASE("the probe reads the job's cgroup in either version") {
 }
 
 TEST_CASE("the user's script can be had back from Slurm's copy") {
-    const std::string script = GENERATE(as<std::string>(), "#!/bin/bash -p\ntrue #sfit-probe x\n", "#!/bin/sh\n\t# a\n\nrun",
-                                        "#! /usr/bin/env -S python3 -u {}\n#SBATCH -t 1\nprint('\xff')\n#SBATCH -c 2\n");
+    const std::string script =
+        GENERATE(as<std::string>(), "#!/bin/bash -p\ntrue #sfit-probe x\n", "#!/bin/sh\n\t# a\n\nrun",
+                 "#! /usr/bin/env -S python3 -u {}\n#SBATCH -t 1\nprint('\xff')\n#SBATCH -c 2\n");
     CHECK(script_without_probe(script_with_probe(script, "start")) == script);
     CHECK(script_without_probe(script) == script);
 }

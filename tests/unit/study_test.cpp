@@ -89,7 +89,8 @@ TEST_CASE("the doctor names each setting of Slurm that hinders sfit, with its re
     CHECK(troubles("JobAcctGatherFrequency = task=0") == "memory sampling");
     CHECK(troubles("SLURM_VERSION = 24.11.5") == "page cache");
     const auto remedy = [](bool measures) {
-        const Findings findings = examine_slurm("JobAcctGatherType = jobacct_gather/cgroup\nSLURM_VERSION = 24.11.5", measures);
+        const Findings findings =
+            examine_slurm("JobAcctGatherType = jobacct_gather/cgroup\nSLURM_VERSION = 24.11.5", measures);
         return std::ranges::find(findings, "page cache", &Finding::subject)->remedy;
     };
     CHECK((contains(remedy(false), "measure = true") && remedy(true).empty()));

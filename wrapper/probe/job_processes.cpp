@@ -14,8 +14,8 @@ std::vector<std::int64_t> own_processes() {
     std::vector<std::int64_t> ids;
     const uid_t user = geteuid();
     for (const std::string& name : list_folder("/proc"))
-        if (struct stat status{}; all_digits(name) && stat(("/proc/" + name).c_str(), &status) == 0 &&
-                                  status.st_uid == user)
+        if (struct stat status{};
+            all_digits(name) && stat(("/proc/" + name).c_str(), &status) == 0 && status.st_uid == user)
             ids.push_back(parse_integer(name).value_or(0));
     std::erase(ids, getpid());
     std::ranges::sort(ids);

@@ -121,7 +121,8 @@ int main(int argc, char** argv) {
             sfit::measure(argv[1], static_cast<int>(script));
             return 0;
         }
-        sfit::write_all(STDERR_FILENO, "sfit-probe: a job with `#SFIT measure` starts this program; see sfit-sbatch(1)\n");
+        sfit::write_all(STDERR_FILENO,
+                        "sfit-probe: a job with `#SFIT measure` starts this program; see sfit-sbatch(1)\n");
     } catch (const std::exception& error) {
         sfit::write_all(STDERR_FILENO, error.what());
     }
