@@ -104,7 +104,7 @@ private:
         if (!plan_.probe.empty()) changes.emplace_back("(the script with the probe)");
         const ProbedCall call(*submission_, plan_.added_options, plan_.probe);
         plan_.record.measured = call.has_probe();
-        auto result = attempt(call.arguments(), !changes.empty());
+        auto result = attempt(call.arguments(), !changes.empty(), call.input());
         if (result && !changes.empty() && was_refused(*result)) {
             drop_adjustments(plan_, reason::refused,
                              "Slurm refused " + printable(join(changes, " ")) + ", so the job went in unchanged");
@@ -115,10 +115,10 @@ private:
         plan_ = plan_to_stand_aside(std::move(plan_), failure, submission_.get());
     }
 
-    std::optional<SbatchResult> attempt(const Words& arguments, bool hold) {
+    std::optional<SbatchResult> attempt(const Words& arguments, bool hold, int input = STDIN_FILENO) {
         if (!std::exchange(rewound_, true)) source_.rewind();
         JobFinder finder(plan_, submission_.get(), arguments_);
-        auto result = runner_.run(sbatch_, arguments, hold, [&](std::string_view lines) {
+        auto result = runner_.run(sbatch_, arguments, input, hold, [&](std::string_view lines) {
             if (!job_) announce(finder.read(lines));
             return job_ || finder.may_be_waiting();
         });
@@ -185,7 +185,8 @@ private:
             recorder_.record_aside();
         if (!rewound_) source_.rewind();
         if (work_was_abandoned)
-            if (const auto result = runner_.run(sbatch_, arguments_, false, [](auto /*lines*/) { return true; }))
+            if (const auto result =
+                    runner_.run(sbatch_, arguments_, STDIN_FILENO, false, [](auto /*lines*/) { return true; }))
                 runner_.finish(*result);
         runner_.become(sbatch_, arguments_);
     }

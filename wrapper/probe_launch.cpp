@@ -25,7 +25,8 @@ constexpr std::string_view read_variables =
     "_=*|BASH[_O=]*|PWD=*|OLDPWD=*|SHLVL=*|SHELLOPTS=*|PS[0-4]=*|IFS=*|OPTIND=*|OPTERR=*|OPTARG=*|PPID=*|LINENO=*|"
     "RANDOM=*|SECONDS=*) _sfit_kept+=(\"$_sfit\");; esac; done 2>/dev/null </proc/$$/environ; ";
 constexpr std::string_view restore_script =
-    R"(if (/bin/chmod u+w "$0" && printf %s "${{_sfit_text[@]}}" >"$0" && /bin/chmod u-w "$0") 2>/dev/null; )"
+    R"(if (_sfit=u+w; [[ -w $0 ]] || _sfit=u-w; )"
+    R"(/bin/chmod u+w "$0" && printf %s "${{_sfit_text[@]}}" >"$0" && /bin/chmod $_sfit "$0") 2>/dev/null; )"
     R"sh(then set -- "$0" "$@"; else exec 9<<<"$(printf %s "${{_sfit_text[@]}}")"; set -- {} /dev/fd/9 "$@"; fi; )sh";
 constexpr std::string_view become_script =
     R"(exec /usr/bin/env -u _ -u PWD -u OLDPWD -u SHLVL "${_sfit_kept[@]}" "$@")";
@@ -127,16 +128,17 @@ ProbedCall::ProbedCall(const Submission& submission, Words options, const std::s
         return;
     }
     script_ = Descriptor(memfd_create("script", MFD_CLOEXEC));
-    // Unlike /dev/fd, this path serves where a site's own wrapper closes descriptors.
-    const std::string path = fmt::format("/proc/{}/fd/{}", getpid(), script_.get());
     has_probe_ = script_ && write_all(script_.get(), script_with_probe(submission.script, probe));
     if (!has_probe_) return;
+    if (line.operands.empty()) {
+        input_ = script_.get();
+        lseek(input_, 0, SEEK_SET);
+        return;
+    }
     if (!submission.has("job-name")) options.push_back("--job-name=" + submission.job_name());
     arguments_ = line.with_options(options);
-    if (line.operands.empty())
-        arguments_.push_back(path);
-    else
-        *(arguments_.end() - std::ssize(line.operands)) = path;
+    // Unlike /dev/fd, this path serves where a site's own wrapper closes descriptors.
+    *(arguments_.end() - std::ssize(line.operands)) = fmt::format("/proc/{}/fd/{}", getpid(), script_.get());
 }
 
 } // namespace sfit

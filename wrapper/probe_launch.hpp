@@ -6,6 +6,8 @@
 #include "common/os/files.hpp"
 #include "wrapper/submission.hpp"
 
+#include <unistd.h>
+
 namespace sfit {
 
 /// Why the job cannot have the probe without noticing; empty if it can.
@@ -28,11 +30,14 @@ public:
     ProbedCall(const Submission& submission, Words options, const std::string& probe);
 
     const Words& arguments() const { return arguments_; }
+    /// The descriptor that sbatch is to have as its standard input.
+    int input() const { return input_; }
     bool has_probe() const { return has_probe_; }
 
 private:
     Descriptor script_;
     Words arguments_;
+    int input_ = STDIN_FILENO;
     bool has_probe_ = false;
 };
 

@@ -155,7 +155,7 @@ void SbatchRunner::become(const RealSbatch& sbatch, const Words& arguments) {
     Launch(sbatch, arguments).exec();
 }
 
-std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Words& arguments, bool hold,
+std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Words& arguments, int input, bool hold,
                                               const Listener& listener) {
     sigset_t watched = watched_signals();
     const Descriptor signals(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -173,6 +173,7 @@ std::optional<SbatchResult> SbatchRunner::run(const RealSbatch& sbatch, const Wo
     if (child < 0) return std::nullopt;
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); // the one signal that cannot be passed on
+        dup2(input, STDIN_FILENO);
         dup2(output.writer(), STDOUT_FILENO);
         if (joined || hold) dup2((joined ? output : errors).writer(), STDERR_FILENO);
         restore_signals();

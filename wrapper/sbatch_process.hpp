@@ -30,8 +30,9 @@ public:
     using Listener = std::function<bool(std::string_view lines)>;
 
     /// Passes output through and signals on. With `hold`, what comes before a job is kept back for a moment, so
-    /// that a refusal can be hidden. Nothing is returned if sbatch could not be started.
-    std::optional<SbatchResult> run(const RealSbatch& sbatch, const Words& arguments, bool hold,
+    /// that a refusal can be hidden. `input` is sbatch's standard input. Nothing is returned if it could not be
+    /// started.
+    std::optional<SbatchResult> run(const RealSbatch& sbatch, const Words& arguments, int input, bool hold,
                                     const Listener& listener);
 
     /// Shows what was held back, and lets the user's signals end the wrapper again.

@@ -30,10 +30,16 @@ void add_everyones_runs(RunLog& log, Instant from) {
                                        run.started.time_since_epoch().count(), run.id.substr(array_id(run.id).size()),
                                        run.job.identity.name));
     };
-    std::set<std::uint64_t> known;
-    for (size_t user = 0; user < log.user_count(); ++user)
-        for (const Run& run : log.runs_of(user))
-            if (run.attempt > 1 || run.job.identity.invocation != 0) known.insert(key_of(run));
+    const auto for_each_stored = [&](const auto& visit) {
+        for (size_t user = 0; user < log.user_count(); ++user) std::ranges::for_each(log.runs_of(user), visit);
+    };
+    // Of a run that sfit submitted, the history knows more than accounting. Of any other, it lacks the mark.
+    std::set<std::uint64_t> submitted;
+    std::set<std::uint64_t> only_stored;
+    for_each_stored([&](const Run& run) {
+        (run.attempt > 1 || run.job.identity.invocation != 0 ? submitted : only_stored).insert(key_of(run));
+    });
+    RunLog merged;
     SlurmCluster cluster("");
     const MemoryAccounting accounting = parse_site({ask_slurm({"scontrol", "show", "config"})}).memory;
     Progress progress("reading accounting");
@@ -43,11 +49,18 @@ void add_everyones_runs(RunLog& log, Instant from) {
              cluster.ask_in_windows("--allusers", start, std::min<Instant>(until, start + window))) {
             const auto ending = is_helper_job(record.name) ? std::nullopt : recorded_ending(record, accounting);
             if (!ending) continue;
-            log.restarts.note(record);
-            if (const Run run = run_of(record, *ending, accounting); !known.contains(key_of(run))) log.add(run);
+            merged.restarts.note(record);
+            const Run run = run_of(record, *ending, accounting);
+            if (submitted.contains(key_of(run))) continue;
+            only_stored.erase(key_of(run));
+            merged.add(run);
         }
         progress.show(static_cast<double>((start - from).count()) / static_cast<double>((until - from).count()));
     }
+    for_each_stored([&](const Run& run) {
+        if (submitted.contains(key_of(run)) || only_stored.contains(key_of(run))) merged.add(run);
+    });
+    log = std::move(merged);
 }
 
 RunLog log_to_study(const std::string& path, const Config& config, bool soft_limits) {

@@ -8,7 +8,7 @@ namespace sfit {
 /// Every attempt in the history that is the user's own, or anyone's.
 RunLog stored_runs(const Config& config, bool everyone);
 
-/// From the cluster's accounting, as far as the site shows it, but not those that the log has already. Shows progress.
+/// From the cluster's accounting, as far as the site shows it; a run that is in both counts once. Shows progress.
 void add_everyones_runs(RunLog& log, Instant from);
 
 /// A saved log or, for an empty path, the user's history. An Error if it has no run.

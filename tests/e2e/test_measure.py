@@ -67,7 +67,9 @@ def run_to_end(user, line, env):
     result = user.shell(start + line.replace("sbatch", "sbatch --wait", 1), env=NO_AGENT | env)
     job = re.search(r"job (\d+)", result.stdout)[1]
     logs = [path.read_text() for path in sorted(user.folder.glob(f"slurm-{job}[._]*"))]
-    return result.returncode, result.stderr, [re.sub(r"(?m)^(\[1\] +)\d+$", r"\1", log) for log in logs]
+    # tcsh prints a background process's id, and Slurm may complain of a script that has just ended.
+    noise = r"(?m)^(\[1\] +\d+|slurmstepd.*No such process)\n"
+    return result.returncode, result.stderr, [re.sub(noise, "", log) for log in logs]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -35,8 +35,9 @@ def stated(user, case):
 
 def as_slurm_sees(user, job):
     """Without what differs between any two jobs, or is the script's path."""
-    own = "JobId|ArrayJobId|Command|(Submit|Eligible|Accrue|LastSched)(Time|Eval)|Scheduler|AllocNode:Sid"
-    return {key: value.replace(job, "N") for key, value in user.show(job).items() if not re.fullmatch(own, key)}
+    own = ".*JobId(Set)?|Command|(Submit|Eligible|Accrue|LastSched)(Time|Eval)|Scheduler|AllocNode:Sid"
+    fields = {key: value for key, value in user.show(job).items() if not re.fullmatch(own, key)}
+    return fields | {log: re.sub(rf"(?<=[-_]){job}(?=[_.])", "N", fields[log]) for log in ("StdOut", "StdErr")}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

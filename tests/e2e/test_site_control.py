@@ -54,7 +54,7 @@ def test_marks_tell_a_pilots_results_without_any_home_and_the_guides_commands_ru
     unchanged = site.submit("--comment=mine", "--wrap=true", program="sfit-sbatch")
     site.name = "shared"
     site.script(hog(150), "--mem=100M -t 5 -o shared.log -a 0-1", retry=True, file="other.sh")
-    array = site.submit("other.sh", program="sfit-sbatch")
+    array = site.submit("other.sh", program="sfit-sbatch", env={"SFIT_MODE": "advise"})  # or it would be raised
     moved = site.outcome(array)["current_id"]
     site.outcome(raised)
     assert moved != f"{array}_0"

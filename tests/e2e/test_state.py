@@ -155,7 +155,8 @@ def test_state_of_each_format_opens_whole(user, fixture):
         assert ours.items() >= theirs.items()
     for job, story in expected["why"].items():
         told = user.out("sfit", "why", "--verbose", job, env=NO_AGENT | {"TZ": "UTC"})
-        events = [line for line in story.splitlines() if re.match(r"[\d ]", line) and "asking for" not in line]
+        # The command that is advised depends on what this cluster has under the job's id.
+        events = [line for line in story.splitlines() if re.match(r"(?!  sfit |.*asking for)[\d ]", line)]
         assert "submitted, asking for" in told and [line for line in told.splitlines() if line in events] == events
     assert runs_in(user) == expected["runs"] and not (user.state / "damaged").exists()
     user.out("sfit", "import", "-", stdin=LOG, env=NO_AGENT)

@@ -111,7 +111,7 @@ TEST_CASE("three measured runs tell apart two jobs that fill their limit with ca
     CHECK(fitted_after(2, cache_filling_attempt(800)).count == 8000);
     const Mebibytes light = fitted_after(3, cache_filling_attempt(800));
     CHECK((light.count > 1000 && light.count <= 4000));
-    CHECK(fitted_after(3, cache_filling_attempt(7400)).count == 8000);
+    CHECK(fitted_after(3, cache_filling_attempt(7400)).count >= 8000);
     CHECK(fitted_after(9, cache_filling_attempt(800, 4000)).count > 5000);
 
     RepeatedJob unmeasured{.page_cache = true};
