@@ -92,7 +92,7 @@ the JSON has *groups*.
 
 GPU use is shown where accounting has *gres/gpuutil* and *gres/gpumem*, which takes Slurm 23.02 and NVML or
 RSMI. A job's GPUs sat _idle_ if it ran for five minutes or more and they were under 1% busy in each step.
-Slurm does not measure MIG devices, so their jobs may be named wrongly.
+An array's idle tasks share one row. Slurm does not measure MIG devices, so their jobs may be named wrongly.
 
 *--since* takes a date, or a span such as *30d*. *--all-users* adds other users' imported
 jobs, and the cluster's accounting as far as you may see it. What sfit has done for them is known

@@ -143,11 +143,8 @@ void print_report_json(const UsageReport& report, double kill_budget) {
         return json;
     });
     print_list("idle_gpu_jobs", report.idle_gpus, [](const IdleGpus& idle) {
-        return Json{{"job_id", idle.job_id},
-                    {"user", idle.user},
-                    {"name", idle.name},
-                    {"gpus", idle.count},
-                    {"gpu_hours", rounded(idle.hours)}};
+        return Json{{"job_id", idle.job_id}, {"user", idle.user},  {"name", idle.name},
+                    {"runs", idle.runs},     {"gpus", idle.count}, {"gpu_hours", rounded(idle.hours)}};
     });
     fmt::print("\n}}\n");
 }

@@ -12,6 +12,9 @@ namespace sfit {
 namespace {
 
 std::string format_count(std::int64_t count) { return format_quantity(static_cast<double>(count)); }
+std::string format_count(std::int64_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
 
 Cell efficiency(double used, double asked) {
     const double share = asked > 0 ? used / asked : -1;
@@ -66,7 +69,7 @@ std::string note_on_worst(const UsageReport& report, const GroupUsage& group) {
         const char* fault = !group.most_lost.empty() && place == group.most_lost[0] ? "most lost" : "most unused";
         lines.push_back(printable(fmt::format(
             "{}: {}{}{}{}", fault, report.grouping == Grouping::user || family.user.empty() ? "" : family.user + "'s ",
-            name_of_family(family), family.suggestion.empty() ? "" : ", for which ", header_of(family))));
+            name_of_family(family), family.suggestion.empty() ? "" : "; try ", header_of(family))));
     }
     return join(lines, "\n");
 }
@@ -76,7 +79,7 @@ void add_gpu_headline(std::vector<Headline>& lines, const Tally& total) {
     std::string detail =
         total.gpu_hours_measured > 0
             ? fmt::format("of the {} GPU-hours whose use is recorded; {} left theirs idle, for {} GPU-hours",
-                          format_quantity(total.gpu_hours_measured), counted(total.idle_gpu_runs, "run"),
+                          format_quantity(total.gpu_hours_measured), format_count(total.idle_gpu_runs, "run"),
                           format_quantity(total.gpu_hours_idle))
             : fmt::format("not recorded, for {} GPU-hours", format_quantity(total.gpu_hours));
     lines.push_back({"GPUs busy", efficiency(total.gpu_hours_busy, total.gpu_hours_measured), std::move(detail)});
@@ -88,8 +91,8 @@ std::string report_scope(const UsageReport& report) {
     const std::string from = format_instant(std::min(report.from, report.until)).substr(0, 10);
     const std::string until = format_instant(report.until).substr(0, 10);
     const std::string dates = from == until ? ", on " + from : fmt::format(", from {} to {}", from, until);
-    return fmt::format("{} job{}{}{}", format_count(report.total.jobs), report.total.jobs == 1 ? "" : "s",
-                       report.users > 1 ? fmt::format(" of {} users", report.users) : "",
+    return fmt::format("{}{}{}", format_count(report.total.jobs, "job"),
+                       report.users > 1 ? " of " + format_count(report.users, "user") : "",
                        report.until == Instant{} ? "" : dates);
 }
 
@@ -133,13 +136,13 @@ std::vector<Headline> report_headlines(const Tally& total, double kill_budget) {
     lines.push_back({"Core-hours saved",
                      {format_quantity(total.saved.time)},
                      fmt::format("of reservations, and {} GiB-hours, by {}; raises added {} and {}",
-                                 format_quantity(total.saved.memory), counted(total.cut, "cut"),
+                                 format_quantity(total.saved.memory), format_count(total.cut, "cut"),
                                  format_quantity(total.added.time), format_quantity(total.added.memory))});
     const auto kills = static_cast<double>(total.killed_by_cut);
     lines.push_back(
         {"Killed by a cut",
          {format_share(kills, jobs, 1), kills > kill_budget * jobs ? Tone::bad : Tone::good},
-         fmt::format("{}, losing {} of the work; the budget is {:g}%", counted(total.killed_by_cut, "job"),
+         fmt::format("{}, losing {} of the work; the budget is {:g}%", format_count(total.killed_by_cut, "job"),
                      format_share(total.lost_to_cuts, std::max(total.core_hours, 1e-9), 1), 100 * kill_budget)});
     return lines;
 }
@@ -148,22 +151,22 @@ Words report_caveats(const Tally& total) {
     Words caveats;
     if (total.true_uses > 0)
         caveats.push_back(fmt::format("For {}, the memory used is true use, measured from inside without page cache.",
-                                      counted(total.true_uses, "job")));
+                                      format_count(total.true_uses, "job")));
     if (total.upper_bounds > 0)
         caveats.push_back(fmt::format(
             "For {}, the memory used may include page cache, the files that a job has read or written, and so is only "
-            "an upper bound, marked <: more may be unused.{} `#SFIT measure` finds a job's true use.",
-            counted(total.upper_bounds, "job"),
+            "an upper bound. Such figures start with <.{} A job with the line #SFIT measure records its true use.",
+            format_count(total.upper_bounds, "job"),
             total.filled_limit > 0 ? fmt::format(" {} of them filled their limit, which says nothing of their need.",
                                                  format_count(total.filled_limit))
                                    : ""));
     if (total.beyond_memory > 0)
         caveats.push_back(fmt::format("{} completed with more memory recorded than was granted. Such a figure is "
                                       "only an upper bound, so the limit stands for it.",
-                                      counted(total.beyond_memory, "job")));
+                                      format_count(total.beyond_memory, "job")));
     if (const std::int64_t unknown = total.ended(Ending::unknown); unknown > 0)
         caveats.push_back(
-            fmt::format("The log does not say how {} ended, so their use is left out.", counted(unknown, "job")));
+            fmt::format("The log does not say how {} ended, so their use is left out.", format_count(unknown, "job")));
     return caveats;
 }
 
@@ -208,11 +211,13 @@ ReportTable group_table(const UsageReport& report, size_t count) {
 }
 
 ReportTable idle_gpu_table(const UsageReport& report, size_t count) {
-    ReportTable table{{{{"JOB"}, false}, {{"USER"}, false}, {{"NAME"}, false}, {{"GPUS"}}, {{"GPU-HOURS"}}}};
+    ReportTable table{
+        {{{"JOB"}, false}, {{"USER"}, false}, {{"NAME"}, false}, {{"RUNS"}}, {{"GPUS"}}, {{"GPU-HOURS"}}}};
     for (const IdleGpus& idle : std::span(report.idle_gpus).first(std::min(count, report.idle_gpus.size())))
         table.rows.push_back({{{idle.job_id},
                                {report.users > 1 ? idle.user : "-"},
                                {idle.name},
+                               {format_count(idle.runs)},
                                {std::to_string(idle.count)},
                                {format_quantity(idle.hours)}}});
     return without_empty_columns(std::move(table));

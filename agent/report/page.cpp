@@ -35,7 +35,7 @@ circle.memory, circle.timeout { fill-opacity: .15; stroke: currentColor; stroke-
 .table { overflow-x: auto } table { border-collapse: collapse; width: 100%; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { text-align: right; padding: 4px 6px; border-bottom: 1px solid var(--rule); white-space: nowrap }
 th { color: var(--faint); font-size: 11px; vertical-align: bottom } summary { cursor: pointer; margin: 10px 0 }
-.text { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 3.5em; unicode-bidi: isolate }
+.text { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 24em; unicode-bidi: isolate }
 code { font-size: 12px; color: var(--faint); display: block; white-space: nowrap }
 a { color: var(--completed) } .group { display: none } .group:target { display: block; margin: 16px 0 }
 body > h2 { margin-top: 18px } h2 { overflow-wrap: anywhere }

@@ -175,6 +175,7 @@ UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model, 
     const auto jobs = attempts_by_job(by_end);
     std::map<std::tuple<std::string_view, std::string_view, std::uint64_t>, std::vector<const Attempts*>> families;
     std::map<std::string_view, Families> users;
+    std::map<std::pair<std::string_view, std::string_view>, size_t> idle_places;
     for (const Attempts& attempts : jobs) {
         const Run& first = *attempts[0];
         const std::string& group = group_of(first, scope.grouping);
@@ -183,9 +184,14 @@ UsageReport summarise_usage(const std::vector<Run>& by_end, const Model& model, 
         for (const Run* run : attempts) {
             if (run->job.submitted != Instant{}) report.from = std::min(report.from, run->job.submitted);
             if (run->job.submitted != Instant{}) report.until = std::max(report.until, run->ended);
-            if (left_gpus_idle(*run))
-                report.idle_gpus.push_back(
-                    {run->id, run->user, run->job.identity.name, run->gpus.count, gpu_hours_of(*run)});
+            if (!left_gpus_idle(*run)) continue;
+            const std::string_view id = array_id(run->id);
+            const auto [place, is_new] = idle_places.try_emplace({id, run->job.identity.name}, report.idle_gpus.size());
+            if (is_new)
+                report.idle_gpus.push_back({std::string(id), run->user, run->job.identity.name, run->gpus.count});
+            IdleGpus& idle = report.idle_gpus[place->second];
+            ++idle.runs;
+            idle.hours += gpu_hours_of(*run);
         }
     }
     report.users = std::ssize(users);

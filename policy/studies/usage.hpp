@@ -39,11 +39,13 @@ struct GroupUsage {
     std::vector<size_t> worst_families() const;
 };
 
+/// A job's runs that left their GPUs idle; an array's together.
 struct IdleGpus {
     std::string job_id;
     std::string user;
     std::string name;
-    int count = 0;
+    int count = 0; ///< for each run
+    std::int64_t runs = 0;
     double hours = 0;
 };
 

@@ -180,7 +180,7 @@ def test_report_ranks_groups_and_leads_to_their_worst_families(user, site_log):
     rows = list(csv.DictReader(io.StringIO(user.out("sfit", "report", site_log, "--by", "account", "--csv"))))
     assert [row["account"] for row in rows] == ["physics", "'" + HOSTILE[0]] and rows[1]["most_unused_header"] == header
     table = user.in_terminal("sfit", "report", site_log, "--by", "user", env={"NO_COLOR": "1"})
-    assert re.search(r"\nann .*\n  most lost: relax.*\nbob .*\n  most unused: sort, for which #SBATCH", table), table
+    assert re.search(r"\nann .*\n  most lost: relax.*\nbob .*\n  most unused: sort; try #SBATCH", table), table
     assert max(map(len, table.splitlines())) <= 80
     only = user.out("sfit", "report", site_log, "--by", "partition", "--only", "gpu")
     assert only.startswith("10 jobs") and "train" in only and "relax" not in only
@@ -245,3 +245,11 @@ def test_every_command_counts_a_requeued_job_once(user):
     ]
     assert "2 jobs, 2 new" in user.out("sfit", "import", log)
     assert json.loads(user.out("sfit", "replay", "--json"))["jobs"] == 2
+
+
+def test_idle_gpus_of_an_array_take_one_row(user):
+    log = "JobID|JobName|State|ElapsedRaw|AllocTRES|TRESUsageInTot\n" + "".join(
+        f"7_{task}|fold|COMPLETED|3600|gres/gpu=2|gres/gpuutil={use}\n" for task, use in enumerate([0, 0, 0, 90])
+    )
+    (row,) = json.loads(user.out("sfit", "report", user.write("array.log", log), "--json"))["idle_gpu_jobs"]
+    assert (row["job_id"], row["runs"], row["gpus"], row["gpu_hours"]) == ("7", 3, 2, 6)
