@@ -35,7 +35,7 @@ std::vector<Obstacle> obstacles_in(const Submission& submission, bool resumes) {
     const auto terms = parse_dependency(submission.get("dependency")).terms;
     const auto facts = std::to_array<std::pair<Obstacle::Kind, bool>>({
         {Obstacle::singleton, std::ranges::count(terms, "singleton", &Dependency::Term::type) > 0},
-        {Obstacle::resubmits_itself, resubmits_itself(submission, !resumes)},
+        {Obstacle::resubmits_itself, submits_itself(submission, !resumes)},
         {Obstacle::waits, submission.has("wait")},
         {Obstacle::no_requeue, submission.has("no-requeue")},
         {Obstacle::unlimited_time, submission.time == Seconds(0)},

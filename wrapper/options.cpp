@@ -58,7 +58,7 @@ std::vector<OptionSpec> options_up_to_2605() {
 }
 
 /// Only those that bear on a decision, in the order in which sbatch applies them.
-constexpr auto variables = std::to_array<std::pair<std::string_view, OptionSpec>>({
+constexpr auto option_variables = std::to_array<std::pair<std::string_view, OptionSpec>>({
     {"SBATCH_IGNORE_PBS", {"ignore-pbs", flag}}, {"SBATCH_ACCOUNT", {"account", value}},
     {"SBATCH_ARRAY_INX", {"array", value}}, {"SBATCH_CLUSTERS", {"clusters", value}},
     {"SLURM_CLUSTERS", {"clusters", value}}, {"SBATCH_CONSTRAINT", {"constraint", value}},
@@ -159,7 +159,7 @@ ParsedOptions parse_sbatch_options(const Words& words) {
 
 Options options_from_environment(const Words& environment) {
     Options options;
-    for (const auto& [name, spec] : variables) {
+    for (const auto& [name, spec] : option_variables) {
         for (std::string_view entry : environment) {
             if (!take_prefix(entry, name) || !take_prefix(entry, "=")) continue;
             const bool off = spec.arity == flag && !turns_on(entry);

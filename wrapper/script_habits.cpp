@@ -206,7 +206,7 @@ bool is_shell_script(const Submission& submission) {
                                                        [](std::string_view word) { return word.ends_with("sh"); });
 }
 
-bool resubmits_itself(const Submission& submission, bool by_requeue) {
+bool submits_itself(const Submission& submission, bool by_requeue) {
     if (!mentions(submission.script, {"sbatch", "requeue"})) return false;
     return is_shell_script(submission) ? shell_resubmits(submission, by_requeue)
                                        : program_resubmits(submission, by_requeue);

@@ -9,7 +9,7 @@ namespace sfit {
 bool is_shell_script(const Submission& submission);
 
 /// Whether a command of the script submits this same script, or if that counts, requeues this same job.
-bool resubmits_itself(const Submission& submission, bool by_requeue = true);
+bool submits_itself(const Submission& submission, bool by_requeue = true);
 
 ScriptHints hints_of(const Submission& submission);
 

@@ -68,7 +68,7 @@ std::string what_to_do(const JobLine& line, const std::vector<RecentJob>& jobs) 
         const bool is_unexplained = group.verdict.advice.starts_with("Once");
         const std::string advice = is_unexplained ? "To see why:" : printable(group.verdict.advice);
         const std::string command = is_unexplained ? "sfit why " + job.id_of(task) : command_for(line, group);
-        text += advice + (advice.size() + command.size() < 75 ? " " : "\n  ") + command + "\n";
+        text += fmt::format("{}{}{}\n", advice, advice.size() + command.size() < 75 ? " " : "\n  ", command);
     }
     return text;
 }

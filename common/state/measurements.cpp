@@ -16,8 +16,8 @@ std::optional<Measurement> parse_measurement(std::string_view line) {
     constexpr std::int64_t largest = 99'999'999'999;
     const auto words = split_words(line);
     if (words.size() <= 1 + times + stored_sizes.size() || words[0] != line_format) return std::nullopt;
-    std::vector<std::int64_t> numbers;
-    for (const std::string_view word : words) numbers.push_back(parse_integer(word).value_or(-1));
+    std::vector<std::int64_t> numbers(words.size());
+    std::ranges::transform(words, numbers.begin(), [](auto word) { return parse_integer(word).value_or(-1); });
     if (std::ranges::min(numbers) < 0 || std::ranges::max(numbers) > largest) return std::nullopt;
     Measurement measurement{.started = Instant(Seconds(numbers[1])),
                             .elapsed = Seconds(numbers[2]),

@@ -43,7 +43,7 @@ bool Measurement::lasts_until(Instant end) const {
     return started + elapsed + longest_silence(elapsed) + slack >= end;
 }
 
-Peak with_measurement(Peak accounted, const Measurement& measurement, Mebibytes limit, bool whole) {
+Peak with_measurement(const Peak& accounted, const Measurement& measurement, Mebibytes limit, bool whole) {
     constexpr Seconds shortest{2};
     const Sample& most = measurement.most;
     Peak peak = accounted;

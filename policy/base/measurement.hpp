@@ -36,6 +36,6 @@ struct Measurement {
 
 /// Accounting's peak on one node, narrowed by a measurement. Unless that is `whole`, of all of the job's nodes and all
 /// of its time, it adds only a lower bound. A `limit` of zero is none.
-Peak with_measurement(Peak accounted, const Measurement& measurement, Mebibytes limit, bool whole);
+Peak with_measurement(const Peak& accounted, const Measurement& measurement, Mebibytes limit, bool whole);
 
 } // namespace sfit

@@ -36,7 +36,7 @@ Mebibytes memory_after(const std::vector<Run>& runs, Mode mode) {
 } // namespace
 
 TEST_CASE("each ending bounds the need for memory") {
-    const auto bounds = [](Peak peak, Ending ending) {
+    const auto bounds = [](const Peak& peak, Ending ending) {
         const Evidence need = memory_of({.granted = {Minutes(10), {100}}, .peak = peak, .ending = ending});
         return fmt::format("{} to {}{}", need.lower, need.upper, need.killed ? ", killed" : "");
     };

@@ -125,20 +125,20 @@ TEST_CASE("a script resubmits itself only if one of its commands does") {
           "trap 'sbatch $0; exit' USR1", "ssh login \"cd $PWD; sbatch job.sh\"", "scontrol requeue $SLURM_JOB_ID",
           "again() {\n  sbatch \\\n    $OPTIONS $0\n}"}) {
         INFO(body);
-        CHECK(resubmits_itself(submission({}, body)));
+        CHECK(submits_itself(submission({}, body)));
     }
     for (const char* body :
          {"[ $# = 1 ] || { echo \"usage: sbatch $0 INPUT\"; exit 1; }", "echo usage: sbatch job.sh", "true # sbatch $0",
           "cat <<EOF\nsbatch $0 INPUT\nEOF", "sbatch next.sh $0", "sbatch $(dirname $0)/next.sh", "sbatch my-job.sh",
           "sbatch ${0%/*}/next.sh", "echo 'try scontrol requeue $SLURM_JOB_ID'", "scontrol requeue $other"}) {
         INFO(body);
-        CHECK_FALSE(resubmits_itself(submission({}, body)));
+        CHECK_FALSE(submits_itself(submission({}, body)));
     }
 }
 
 TEST_CASE("a program in another language resubmits itself only where it starts a process") {
     const auto resubmits = [](const std::string& body) {
-        return resubmits_itself(
+        return submits_itself(
             read_submission(read_command_line({"job.py"}), "/jobs/job.py", "#!/usr/bin/env python3\n" + body, {}));
     };
     CHECK(resubmits("subprocess.run(['sbatch', __file__])"));
