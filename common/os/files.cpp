@@ -21,16 +21,26 @@ void check_private(const struct stat& status, const std::string& path) {
         throw Error("others can write to {}; run: chmod go-w {}", path, path);
 }
 
-std::optional<std::string> read_regular_file(const std::string& path, size_t limit, bool must_be_private) {
-    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (!file && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+void check_size(size_t size, size_t limit, const std::string& path) {
+    if (size > limit) throw Error("{} is larger than the limit of {} bytes", path, limit);
+}
+
+Descriptor open_regular_file(const std::string& path, size_t limit, bool must_be_private) {
+    Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (!file && (errno == ENOENT || errno == ENOTDIR)) return file;
     struct stat status {};
     if (!file || fstat(file.get(), &status) != 0) throw Error("cannot read {}: {}", path, last_error());
     if (!S_ISREG(status.st_mode)) throw Error("cannot read {}: it is not a regular file", path);
     if (must_be_private) check_private(status, path);
-    std::string bytes = static_cast<size_t>(status.st_size) > limit ? std::string() : read_up_to(file.get(), limit + 1);
-    if (std::max(bytes.size(), static_cast<size_t>(status.st_size)) > limit)
-        throw Error("{} is larger than the limit of {} bytes", path, limit);
+    check_size(static_cast<size_t>(status.st_size), limit, path);
+    return file;
+}
+
+std::optional<std::string> read_regular_file(const std::string& path, size_t limit, bool must_be_private) {
+    const Descriptor file = open_regular_file(path, limit, must_be_private);
+    if (!file) return std::nullopt;
+    std::string bytes = read_up_to(file.get(), limit + 1);
+    check_size(bytes.size(), limit, path);
     return bytes;
 }
 
@@ -90,6 +100,8 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
 std::optional<std::string> read_private_file(const std::string& path, size_t limit) {
     return read_regular_file(path, limit, true);
 }
+
+Descriptor open_private_file(const std::string& path, size_t limit) { return open_regular_file(path, limit, true); }
 
 void replace_file(const std::string& path, std::string_view bytes, Durability durability) {
     write_by_rename(path, bytes, durability, 0600);

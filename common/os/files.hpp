@@ -37,6 +37,9 @@ std::optional<std::string> read_file(const std::string& path, size_t limit);
 /// Like read_file(), but an Error if another user owns the file or can write it.
 std::optional<std::string> read_private_file(const std::string& path, size_t limit);
 
+/// Opens what read_private_file() would read; no descriptor if there is no such file.
+Descriptor open_private_file(const std::string& path, size_t limit);
+
 enum class Durability { cached, on_disk };
 
 /// Writes a file of mode 0600 by rename, so that readers see all of it or none. Makes its folder.

@@ -80,6 +80,19 @@ TEST_CASE("a snapshot gives the same decision as the history") {
           repeated.size(Mode::fit).limits);
 }
 
+TEST_CASE("a snapshot of many blocks is read whole, and refused if its last byte is damaged") {
+    const TemporaryFolder folder;
+    const std::string path = folder.path + "/snapshot";
+    RepeatedJob repeated;
+    repeated.complete(600, {Minutes(20), {500}});
+    std::string bytes = encode_snapshot({shipped_model(), repeated.history, {.cluster = std::string(100'000, 'c')}});
+    replace_file(path, bytes);
+    CHECK((encode_snapshot(read_snapshot(path).value()) == bytes));
+    ++bytes.back();
+    replace_file(path, bytes);
+    CHECK_THROWS_WITH(read_snapshot(path), ContainsSubstring("it is damaged"));
+}
+
 TEST_CASE("records keep bytes that are not text") {
     const std::string bytes = encode(SavedJob{.script = "caf\xe9\n", .environment = {"A=\xff"}});
     CHECK(decode<SavedJob>(bytes).script == "caf\xe9\n");
