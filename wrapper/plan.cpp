@@ -2,6 +2,7 @@
 
 #include "common/config/config_keys.hpp"
 #include "common/os/error.hpp"
+#include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "common/state/retries.hpp"
 #include "policy/slurm/task_set.hpp"
@@ -284,12 +285,18 @@ void arrange_retry(Plan& plan, const Submission& submission) {
     if (!submission.has("requeue")) plan.added_options.emplace_back("--requeue");
 }
 
-void arrange_probe(Plan& plan, const Submission& submission) {
+void arrange_probe(Plan& plan, const Submission& submission, Haste haste) {
     if (!plan.config.measure) return;
     const std::string probe = probe_command(*plan.paths);
     const std::string obstacle =
         contains(probe, "\n") ? "the name of sfit's folder has a line break" : obstacle_to_probe(submission);
     if (!obstacle.empty()) return plan.warnings.push_back("it is not measured: " + obstacle);
+    try {
+        // A user's first job may start, or under --wait even end, before its record is written.
+        if (haste != Haste::none) make_folder(plan.paths->folder);
+    } catch (const Error& error) {
+        return plan.warnings.push_back(fmt::format("it is not measured: {}", error.what()));
+    }
     plan.probe = probe;
     plan.record.measured = true;
 }
@@ -357,7 +364,7 @@ void fill_plan(Plan& plan, const Submission& submission, const Words& environmen
     if (plan.managed) return;
     let_failures_go_first(plan, submission);
     arrange_retry(plan, submission);
-    arrange_probe(plan, submission);
+    arrange_probe(plan, submission, haste);
     note_repeated_retries(plan);
     const ChildOptions child = options_for_child(submission, *plan.paths);
     plan.added_options.insert(plan.added_options.end(), child.options.begin(), child.options.end());

@@ -109,6 +109,13 @@ def test_job_runs_as_usual_whatever_becomes_of_the_probe(user, fault):
     assert "the probe wrote nothing" in " ".join(user.why(job).split())
 
 
+def test_first_job_is_measured_though_it_ends_before_it_is_recorded(user):
+    home = user.folder / "new/home"
+    script = user.script("sleep 1", sfit="measure")
+    user.run(WRAPPER, "--wait", "--quiet", script, env=NO_AGENT | {"SFIT_HOME": str(home)}, check=True)
+    assert len(list(home.glob("testbed/measured/*"))) == 1
+
+
 def test_job_that_would_notice_is_not_measured_and_says_so(user):
     user.script("scontrol show job $SLURM_JOB_ID | grep Command=", "--hold", sfit="measure")
     assert user.on_terminal(WRAPPER, "job.sh") == "sfit: it is not measured: it asks Slurm for its own script\n"
