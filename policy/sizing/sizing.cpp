@@ -21,6 +21,15 @@ bool sees_only_kills(const std::vector<SimilarJob>& similar_jobs, Resource resou
            std::ranges::any_of(similar_jobs, &Evidence::is_bounded, need_of);
 }
 
+/// The family's jobs alone, once the probe has measured enough of them for a cut. The user's other jobs would only blur
+/// that, since their peaks may be page cache.
+std::vector<SimilarJob> telling_of_memory(std::vector<SimilarJob> similar_jobs) {
+    const auto is_sampled = [](const SimilarJob& similar) { return similar.is_of_family() && similar.past->sampled; };
+    if (std::ranges::count_if(similar_jobs, is_sampled) >= numbers::runs_before_a_cut)
+        std::erase_if(similar_jobs, [](const SimilarJob& similar) { return !similar.is_of_family(); });
+    return similar_jobs;
+}
+
 /// Gives each resource its forecast. The networks give its shape, and the outcome models its chance of exceeding the
 /// request, so that the two cannot disagree.
 void forecast(Sizing& sizing, const Model& model, const History& history, const Job& job,
@@ -29,8 +38,9 @@ void forecast(Sizing& sizing, const Model& model, const History& history, const 
     PerResource<double> for_any_task{1, 1}; // the outcome models know only whether any task of an array ran out
     for (const Resource resource : all_resources) {
         if (similar_jobs.empty() || job.request[resource] <= 0) continue;
-        Forecast& need =
-            sizing.choices[resource].forecast.emplace(forecast_need(model, job, resource, similar_jobs, history));
+        Forecast& need = sizing.choices[resource].forecast.emplace(
+            forecast_need(model, job, resource,
+                          resource == Resource::memory ? telling_of_memory(similar_jobs) : similar_jobs, history));
         const double of_worst_task = need.chance_above(need.request);
         if (watched) need.spread_over_tasks(resource);
         if (of_worst_task > 0) for_any_task[resource] = need.chance_above(need.request) / of_worst_task;

@@ -120,6 +120,25 @@ TEST_CASE("three measured runs tell apart two jobs that fill their limit with ca
     CHECK(fitted_after(3, cache_filling_attempt(800), unmeasured).count <= 4000);
 }
 
+TEST_CASE("a measured job is cut though its owner's other jobs fill their limits") {
+    JobRecord other = cache_filling_attempt(6700, 500);
+    SECTION("with true use") {}
+    SECTION("with what may be page cache") { other.measurement.reset(); }
+    const Identity light{"light", 1, 2, 3};
+    const Identity heavy{"heavy", 4, 5, 6};
+    RepeatedJob repeated;
+    for (int run = 0; run < 3; ++run) {
+        repeated.job.identity = light;
+        repeated.add(run_of(cache_filling_attempt(800, 50), Ending::completed, {}));
+        repeated.job.identity = heavy;
+        repeated.add(run_of(other, Ending::completed, {}));
+    }
+    CHECK(repeated.size(Mode::fit).limits.memory.count >= 8000);
+    repeated.job.identity = light;
+    const Mebibytes limit = repeated.size(Mode::fit).limits.memory;
+    CHECK((limit.count > 1050 && limit.count <= 4000));
+}
+
 TEST_CASE("a job on several nodes is not cut on the word of its first") {
     const JobRecord attempt = cache_filling_attempt(800, 0, 4);
     CHECK(measured_need(attempt).lower == 4 * 800);
