@@ -168,6 +168,21 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
     return logs;
 }
 
+void skip_earlier_logs(TaskRef ref, const std::string& slurm_id) {
+    const SubmissionRecord& record = ref.watch->record;
+    const LogPatterns patterns = patterns_of(record);
+    AttemptLogs logs{
+        .paths = log_paths(patterns, record.directory, {slurm_id, slurm_id, record.job.identity.name, user_name()})};
+    for (size_t i = 0; i < logs.paths.size(); ++i) {
+        const LogFile file = read_log(logs.paths[i]);
+        logs.sizes.push_back(file.size);
+        logs.times.push_back(file.modified);
+        logs.shared =
+            logs.shared || (file.size > 0 && is_named_by_job(i == 0 ? patterns.output : patterns.error, *ref.task));
+    }
+    if (logs.shared) logs.give_to(*ref.task);
+}
+
 bool keep_logs(WatchedJobs& jobs, TaskRef ref) {
     Task& task = *ref.task;
     const int attempt = task.attempt - 1;

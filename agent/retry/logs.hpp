@@ -45,6 +45,10 @@ private:
     std::map<std::string, Words> listings_;
 };
 
+/// A new job appends to its logs, and an earlier holder of its id may have left some by the same names. Has the task
+/// remember where they end, while the job with this id is still held.
+void skip_earlier_logs(TaskRef ref, const std::string& slurm_id);
+
 /// Sets the failed attempt's logs aside, unless another job has written to them since. If that fails, ends the task
 /// and returns false.
 bool keep_logs(WatchedJobs& jobs, TaskRef ref);

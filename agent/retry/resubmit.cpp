@@ -1,6 +1,7 @@
 #include "agent/retry/steps.hpp"
 
 #include "agent/output/reasons.hpp"
+#include "agent/retry/logs.hpp"
 #include "common/os/system.hpp"
 #include "common/state/spool.hpp"
 #include "policy/slurm/task_set.hpp"
@@ -22,7 +23,12 @@ void give_up(WatchedJobs& jobs, const TaskRefs& refs, const std::string& why) {
 
 void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
     constexpr size_t most_kept = 20;
+    const auto id_of = [&](const Task& task) {
+        return task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
+    };
     publish_retry_id(jobs.store.paths(), job_id);
+    for (const TaskRef ref : refs)
+        if (!ref.task->cannot_hold) skip_earlier_logs(ref, id_of(*ref.task));
     jobs.store.transact([&] {
         // The holders of an id are ordered by this node's clock, and `submitted` may be by Slurm's.
         add_successor(jobs.store, refs[0].watch->record.token, job_id, std::min(jobs.now(), submitted + clock_skew));
@@ -36,7 +42,7 @@ void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, I
             task.id_lost_at = {};
             task.appends = true;
             task.avoided = task.as<Resubmitting>().excluded;
-            task.slurm_id = task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
+            task.slurm_id = id_of(task);
             task.first_submit = submitted;
             task.seen = false;
             task.handled_submit = {};
