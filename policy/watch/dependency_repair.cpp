@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::string_view segment_delay = "+525600";
 
+bool may_end_segments_with_zero(const Watch& watch) {
+    return watch.record.hints.resumes && watch.record.hints.warning_signal != 0;
+}
+
 } // namespace
 
 std::pair<Repair, Dependency> repair_dependency(const Dependency& old,
@@ -41,9 +45,11 @@ TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Que
         const bool again =
             job != nullptr && job->submitted > task.handled_submit && job->restarts > 0 && task.target.empty();
         if (task.is<Completed>() && (!again || job->state == JobState::completed)) continue;
+        // Nothing resumes a job that is no longer watched, so its next success may be only a segment's.
+        const bool may_stop_short = may_end_segments_with_zero(parent) && task.is<Failed, Cancelled>();
         // Slurm takes an id that it has forgotten as met, so only a live job may be named.
         if (job != nullptr && job->live() && !job->unreadable && (task.is<Watching>() || task.ended()) &&
-            (again || task.is<Watching, Forgotten>()))
+            (again || task.is<Watching, Forgotten>()) && !may_stop_short)
             term.attempts.push_back(task.slurm_id);
         else if (task.ended() && !(again && !job->has_ended()))
             return {Repair::never_satisfied};
@@ -54,7 +60,7 @@ TermRepair repair_for_parent(Watch& parent, std::optional<int> number, const Que
 }
 
 bool needs_segment_terms(const Watch& parent) {
-    return parent.record.hints.resumes && parent.record.hints.warning_signal != 0 &&
+    return may_end_segments_with_zero(parent) &&
            !std::ranges::all_of(parent.tasks, [](const Task& task) { return task.ended() != nullptr; });
 }
 

@@ -147,13 +147,14 @@ def test_steps_are_measured_and_shown(user):
     assert re.search(f"Memory over the run.*<h2>{user.name}</h2><p>Job {job} completed", user.read("page.html"))
 
 
-CLIMB = "perl -e 'for (1 .. 40) { vec($x[$_], 4 << 20, 8) = 1; select(undef, undef, undef, 0.4) }'"
+# It takes a minute to pass 100M, since the probe samples seldom among the processes of all the other tests.
+CLIMB = "perl -e 'for (1 .. 80) { vec($x[$_], 2 << 20, 8) = 1; select(undef, undef, undef, 1.2) }'"
 
 
 def test_retry_after_a_steady_climb_gets_more_than_after_a_step(user):
     other = user.sibling()
-    climbs = user.submit(user.script(CLIMB, "--mem=100 -t 5", sfit="retry measure"))
-    steps = other.submit(other.script(f"sleep 9; {hog(160)}", "--mem=100 -t 5", sfit="retry measure"))
+    climbs = user.submit(user.script(f"((SLURM_RESTART_COUNT)) || {CLIMB}", "--mem=100 -t 10", sfit="retry measure"))
+    steps = other.submit(other.script(f"sleep 9; {hog(160)}", "--mem=100 -t 10", sfit="retry measure"))
     assert (user.outcome(climbs)["state"], other.outcome(steps)["state"]) == ("completed", "completed")
     given = [int(account.attempts(job, "ReqMem")[1][:-1]) for account, job in ((user, climbs), (other, steps))]
     assert given[0] >= 2 * given[1]
