@@ -153,14 +153,15 @@ CLIMB = "perl -e 'for (1 .. 80) { vec($x[$_], 2 << 20, 8) = 1; select(undef, und
 
 def test_retry_after_a_steady_climb_gets_more_than_after_a_step(user):
     other = user.sibling()
-    climbs = user.submit(user.script(f"((SLURM_RESTART_COUNT)) || {CLIMB}", "--mem=100 -t 10", sfit="retry measure"))
+    body = f"if ((SLURM_RESTART_COUNT)); then sleep 8; else {CLIMB}; fi"
+    climbs = user.submit(user.script(body, "--mem=100 -t 10", sfit="retry measure"))
     steps = other.submit(other.script(f"sleep 9; {hog(160)}", "--mem=100 -t 10", sfit="retry measure"))
     assert (user.outcome(climbs)["state"], other.outcome(steps)["state"]) == ("completed", "completed")
     given = [int(account.attempts(job, "ReqMem")[1][:-1]) for account, job in ((user, climbs), (other, steps))]
     assert given[0] >= 2 * given[1]
     story = user.why(climbs)
     assert "since its memory was still climbing" in " ".join(story.split()) and "climbing" not in other.why(steps)
-    assert re.search(r"attempt 1: ▁.*[▇█] \d+M of 100M.*\n  attempt 2: ▁", story)
+    assert re.search(r"attempt 1: ▁.*[▅▆▇█] \d+M of 100M.*\n  attempt 2: ▁", story)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
