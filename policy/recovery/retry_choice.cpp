@@ -40,6 +40,10 @@ public:
                    (observed.need.amount() > bound || observed.need.amount() > similar.past->job.request[resource]);
         }));
         trust_ = (measured_beyond_ + 2) / (measured_beyond_ + 2.7) * at_bound_ / (at_bound_ + 0.01);
+        family_went_beyond_ = std::ranges::any_of(similar_jobs, [&](const SimilarJob& similar) {
+            const Evidence& need = similar.past->observed[resource].need;
+            return similar.is_of_family() && need.kind() == Evidence::Kind::measured && need.amount() > bound;
+        });
     }
 
     double beyond(double amount) const {
@@ -49,6 +53,7 @@ public:
     }
     double curable() const { return curable_; }
     bool has_measured_need() const { return measured_beyond_ > 0 || !rescued_.components().empty(); }
+    bool has_need_of_family() const { return family_went_beyond_ || !rescued_.components().empty(); }
 
 private:
     double foreseen(double amount) const {
@@ -59,6 +64,7 @@ private:
     double curable_;
     Forecast forecast_;
     Mixture rescued_;
+    bool family_went_beyond_ = false;
     double at_bound_ = 0;
     double trust_ = 0;
     double measured_beyond_ = 0;
@@ -318,7 +324,7 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
             std::min(request * problem.caps.boost, problem.partitions[0].bounds[*resource].ceiling))
         reason = {StopReason::size_cap, {}, problem.caps.most[*resource], *resource};
     Decision decision = choose_among(std::move(options), problem, stop_cost, reason);
-    if (!killed_by_cut(failed) && !shortfall.has_measured_need()) follow_climb(decision, candidates, problem);
+    if (!killed_by_cut(failed) && !shortfall.has_need_of_family()) follow_climb(decision, candidates, problem);
     decision.reach = candidates.empty() ? 0 : (1 - candidates.back().fails) / shortfall.curable();
     return decision;
 }

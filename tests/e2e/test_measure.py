@@ -151,17 +151,20 @@ def test_steps_are_measured_and_shown(user):
 CLIMB = "perl -e 'for (1 .. 80) { vec($x[$_], 2 << 20, 8) = 1; select(undef, undef, undef, 1.2) }'"
 
 
-def test_retry_after_a_steady_climb_gets_more_than_after_a_step(user):
-    other = user.sibling()
-    body = f"if ((SLURM_RESTART_COUNT)); then sleep 8; else {CLIMB}; fi"
-    climbs = user.submit(user.script(body, "--mem=100 -t 10", sfit="retry measure"))
-    steps = other.submit(other.script(f"sleep 9; {hog(160)}", "--mem=100 -t 10", sfit="retry measure"))
-    assert (user.outcome(climbs)["state"], other.outcome(steps)["state"]) == ("completed", "completed")
-    given = [int(account.attempts(job, "ReqMem")[1][:-1]) for account, job in ((user, climbs), (other, steps))]
-    assert given[0] >= 2 * given[1]
-    story = user.why(climbs)
-    assert "since its memory was still climbing" in " ".join(story.split()) and "climbing" not in other.why(steps)
-    assert re.search(r"attempt 1: ▁.*[▅▆▇█] \d+M of 100M.*\n  attempt 2: ▁", story)
+@pytest.mark.slow
+@pytest.mark.parametrize("site", [""], indirect=True)  # where no other test's jobs come into the history
+def test_retry_after_a_steady_climb_gets_more_than_after_a_step(site):
+    def rescued(body, name):
+        job = site.submit("-J", name, site.script(body, "--mem=100 -t 10", sfit="retry measure", file=f"{name}.sh"))
+        assert site.outcome(job)["state"] == "completed"
+        return int(site.attempts(job, "ReqMem")[1][:-1]), site.why(job)
+
+    after_step, story = rescued(f"sleep 9; {hog(160)}", "load")
+    assert "climbing" not in story
+    # That job's need is now in the history, and says nothing of this one's.
+    after_climb, story = rescued(f"if ((SLURM_RESTART_COUNT)); then sleep 8; else {CLIMB}; fi", "simulate")
+    assert after_climb >= 2 * after_step and "since its memory was still climbing" in " ".join(story.split()), story
+    assert re.search(r"attempt 1: ▁.*[▅▆▇█]▁* \d+M of 100M.*\n  attempt 2: ▁", story)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

@@ -164,6 +164,25 @@ TEST_CASE("a retry follows a steady climb, within the caps") {
     CHECK(retry_after(Minutes(100), climb, {.most = {.memory = {40000}}}) == 40000);
 }
 
+TEST_CASE("only a need of the job's own family takes the place of its climb") {
+    const auto retry_after_a_job_of = [](const Identity& identity) {
+        RepeatedJob repeated;
+        const Job own = repeated.job;
+        repeated.job.identity = identity;
+        repeated.job.request.memory = {16000};
+        repeated.run({Minutes(200), {11000}});
+        repeated.job.identity = own.identity;
+        repeated.job.request = own.request;
+        RetryProblem problem{.failed = repeated.run({Minutes(100), {8000}}, Ending::out_of_memory),
+                             .partitions = {{.name = "day"}}};
+        for (int point = 0; point <= 40; ++point)
+            problem.failed.peak.curve.push_back(200.0F * static_cast<float>(point));
+        return decide_recovery(shipped_model(), repeated.history, problem).chosen.limits.memory.count;
+    };
+    CHECK(retry_after_a_job_of({"plot", 4, 5, 6}) >= 6 * 8000 * 0.95);
+    CHECK(retry_after_a_job_of(RepeatedJob().job.identity) <= 3 * 8000);
+}
+
 TEST_CASE("the probe reads the job's cgroup in either version") {
     const TemporaryFolder mount;
     const auto write = [&](const std::string& path, const std::vector<std::pair<std::string, double>>& lines) {
