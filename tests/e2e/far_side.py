@@ -207,8 +207,10 @@ def cloud_node_testbed():
     aim = "".join(
         f"export {name}={os.environ[name]}\n" for name in ("LD_PRELOAD", "NSS_WRAPPER_HOSTNAME") if name in os.environ
     )
+    # Slurm reckons a node's boot time in whole seconds, and ignores a node that seems to have booted before it was
+    # asked to. So this one takes a moment.
     programs = {
-        "resume": f"{aim}export SLURM_CONF={folder}/etc/slurm.conf\nmkdir -p {folder}/spool/c1\n"
+        "resume": f"{aim}export SLURM_CONF={folder}/etc/slurm.conf\nmkdir -p {folder}/spool/c1\nsleep 3\n"
         f"/usr/bin/setsid /usr/bin/env --default-signal /usr/sbin/slurmd -D -b -N c1 "
         f"</dev/null >{folder}/log/c1.out 2>&1 &",
         "suspend": f"[ ! -s {folder}/spool/c1.pid ] || kill $(cat {folder}/spool/c1.pid)",
