@@ -130,6 +130,11 @@ def test_site_that_refuses_the_probe_gets_the_users_script(user):
     assert user.out("scontrol", "write", "batch_script", user.jobs[0], "-") == user.read("job.sh")
 
 
+def test_curve_does_not_fall_when_the_script_ends(user):
+    user.run(WRAPPER, "--wait", user.script(f"exec {hog(60, 4.5)}", "--mem=100", sfit="measure"), check=True)
+    wait_for(lambda: re.search(r"[▅▆] 6\dM of 100M", user.why(user.name)), lambda: user.why(user.name), 30)
+
+
 def test_steps_are_measured_and_shown(user):
     job = user.submit(user.script(f"sleep 3; srun {hog(120, 8)}", "--mem=400 -t 2", sfit="measure"))
     line = r"▁[▁▂]*▃+▁* 1[23]\dM of 400M in \d+ s"

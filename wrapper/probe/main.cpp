@@ -103,9 +103,13 @@ void measure(const std::string& folder, int script) {
     const auto began = Clock::now();
     Measurement measurement{.started = now()};
     Measurement written;
+    Sample sample;
     for (auto event = ScriptWatch::nothing;; event = watch.wait(rest_after(Clock::now() - began))) {
-        measurement.add(std::chrono::floor<Seconds>(Clock::now() - began),
-                        cgroup ? cgroup->sample() : processes.sample());
+        const Mebibytes before = sample.memory;
+        sample = cgroup ? cgroup->sample() : processes.sample();
+        // An ended script holds nothing, which would show as a fall at the end of every curve.
+        if (event == ScriptWatch::ended) sample.memory = std::max(sample.memory, before);
+        measurement.add(std::chrono::floor<Seconds>(Clock::now() - began), sample);
         if (event != ScriptWatch::nothing || measurement.is_news(written)) file.write(written = measurement);
         if (event == ScriptWatch::ended) return;
     }
