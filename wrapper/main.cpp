@@ -2,6 +2,7 @@
 #include "common/os/system.hpp"
 #include "wrapper/job_finder.hpp"
 #include "wrapper/notes.hpp"
+#include "wrapper/plan_settings.hpp"
 #include "wrapper/probe_launch.hpp"
 #include "wrapper/recorder.hpp"
 #include "wrapper/sbatch_process.hpp"

@@ -34,14 +34,7 @@ struct Plan {
     Words warnings;
 };
 
-/// The first step of a plan: the settings, and whether the job opts in. Never throws: a failure is a plan to stand
-/// aside.
-Plan start_plan(const SfitLines& lines);
-
-/// The same from the script and the variables alone, for when sfit's files do not answer.
-Plan start_plan_without_files(const SfitLines& lines);
-
-/// Reads the state. Never throws.
+/// The step after `start_plan`, which reads the state. Never throws.
 Plan complete_plan(Plan plan, const Submission& submission, const Words& environment, Haste haste = Haste::submitting);
 
 /// For a submission that could not be read or planned, and so may be null.

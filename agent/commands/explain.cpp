@@ -5,7 +5,7 @@
 #include "common/os/system.hpp"
 #include "policy/watch/eligibility.hpp"
 #include "wrapper/notes.hpp"
-#include "wrapper/plan.hpp"
+#include "wrapper/plan_settings.hpp"
 #include "wrapper/script_source.hpp"
 
 namespace sfit {

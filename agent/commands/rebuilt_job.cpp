@@ -5,6 +5,7 @@
 #include "common/os/system.hpp"
 #include "policy/slurm/task_set.hpp"
 #include "wrapper/handover.hpp"
+#include "wrapper/plan_settings.hpp"
 #include "wrapper/script_source.hpp"
 #include "wrapper/submit_line.hpp"
 

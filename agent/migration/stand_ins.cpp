@@ -12,8 +12,7 @@ namespace {
 std::string stand_in_mark(TaskRef ref) { return fmt::format("{}.away{}", ref.watch->record.token, ref.task->number); }
 
 void take_stand_in(WatchedJobs& jobs, TaskRef ref, const std::string& job_id) {
-    const int number = ref.task->number;
-    ref.task->stand_in.id = number < 0 ? job_id : fmt::format("{}_{}", job_id, number);
+    ref.task->stand_in.id = id_with_task(job_id, ref.task->number);
     jobs.store.transact([&] {
         add_successor(jobs.store, ref.watch->record.token, job_id, jobs.now());
         jobs.save(ref);

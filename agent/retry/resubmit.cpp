@@ -23,9 +23,7 @@ void give_up(WatchedJobs& jobs, const TaskRefs& refs, const std::string& why) {
 
 void adopt(WatchedJobs& jobs, const TaskRefs& refs, const std::string& job_id, Instant submitted) {
     constexpr size_t most_kept = 20;
-    const auto id_of = [&](const Task& task) {
-        return task.number < 0 ? job_id : fmt::format("{}_{}", job_id, task.number);
-    };
+    const auto id_of = [&](const Task& task) { return id_with_task(job_id, task.number); };
     publish_retry_id(jobs.store.paths(), job_id);
     for (const TaskRef ref : refs)
         if (!ref.task->cannot_hold) skip_earlier_logs(ref, id_of(*ref.task));

@@ -61,7 +61,7 @@ std::map<std::string, std::string> shape_options(const Submission& submission) {
 }
 
 Words patterns_for(const Words& patterns, const SubmissionRecord& record, int number) {
-    const std::string id = number < 0 ? record.job_id : fmt::format("{}_{}", record.job_id, number);
+    const std::string id = id_with_task(record.job_id, number);
     Words similar;
     for (const std::string& pattern : patterns) {
         auto within = pattern_within(

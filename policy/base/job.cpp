@@ -48,6 +48,10 @@ std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end) {
 
 std::string_view array_id(std::string_view id) { return id.substr(0, id.find('_')); }
 
+std::string id_with_task(const std::string& job_id, int number) {
+    return number < 0 ? job_id : job_id + "_" + std::to_string(number);
+}
+
 std::optional<JobOutcome> outcome_of(Ending ending) {
     switch (ending) {
     case Ending::completed: return JobOutcome::completes;

@@ -88,6 +88,9 @@ std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end);
 /// 123 for both 123 and 123_4.
 std::string_view array_id(std::string_view id);
 
+/// 123_4 for a task, and 123 for a job that is no array, whose number is negative.
+std::string id_with_task(const std::string& job_id, int number);
+
 enum class JobOutcome { completes, out_of_memory, timeout, other_failure };
 constexpr size_t outcome_count = 4;
 using Chances = std::array<float, outcome_count>;

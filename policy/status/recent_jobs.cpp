@@ -153,9 +153,7 @@ bool RecentTask::needs_attention() const {
     return standing <= Standing::blocked || (standing == Standing::completed && step_killed);
 }
 
-std::string RecentJob::id_of(const RecentTask& task) const {
-    return task.number < 0 ? id : id + "_" + std::to_string(task.number);
-}
+std::string RecentJob::id_of(const RecentTask& task) const { return id_with_task(id, task.number); }
 
 const RecentTask& RecentJob::leading_task() const {
     return *std::ranges::min_element(tasks, {}, [](const RecentTask& task) {

@@ -44,15 +44,8 @@ std::string_view Task::state_name() const {
                       "failed",   "cancelled", "forgotten", "away",     "retrying"}
         .at(phase.index());
 }
-namespace {
 
-std::string task_id(const std::string& job_id, int number) {
-    return number < 0 ? job_id : job_id + "_" + std::to_string(number);
-}
-
-} // namespace
-
-std::string Watch::id_of(const Task& task) const { return task_id(record.job_id, task.number); }
+std::string Watch::id_of(const Task& task) const { return id_with_task(record.job_id, task.number); }
 
 Task* Watch::find(int number) {
     const auto found = std::ranges::lower_bound(tasks, number, {}, &Task::number);
@@ -92,7 +85,7 @@ std::vector<Task> tasks_of(const SubmissionRecord& record) {
     if (!record.watched) return tasks;
     for (const int number : parse_task_set(record.array).value_or(std::vector{-1}))
         tasks.push_back({.number = number,
-                         .slurm_id = record.job_id.empty() ? "" : task_id(record.job_id, number),
+                         .slurm_id = record.job_id.empty() ? "" : id_with_task(record.job_id, number),
                          .first_submit = record.job.submitted,
                          .limits = record.granted,
                          .partition = record.gpu.partition,

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "wrapper/plan.hpp"
+
+namespace sfit {
+
+/// Fills the plan's record with what the submission asks for, and with Slurm's defaults for the rest.
+/// Throws StandAside if its array is not valid.
+void describe_job(Plan& plan, const Submission& submission, const Words& environment, const Identity& identity);
+
+/// Finds which limits of a described job must stay as they are, and whether it can be retried.
+void find_exemptions(Plan& plan, const Submission& submission, const Words& environment);
+
+} // namespace sfit
