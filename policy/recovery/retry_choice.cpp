@@ -34,12 +34,12 @@ public:
         rescued_ = Mixture(std::move(components));
         at_bound_ = foreseen(bound);
         // Trust grows with the runs that were measured beyond the bound, and with how far this failure was foreseen.
-        measured_beyond_ = static_cast<double>(std::ranges::count_if(similar_jobs, [&](const SimilarJob& similar) {
+        const auto beyond = static_cast<double>(std::ranges::count_if(similar_jobs, [&](const SimilarJob& similar) {
             const ObservedNeed& observed = similar.past->observed[resource];
             return observed.need.kind() == Evidence::Kind::measured &&
                    (observed.need.amount() > bound || observed.need.amount() > similar.past->job.request[resource]);
         }));
-        trust_ = (measured_beyond_ + 2) / (measured_beyond_ + 2.7) * at_bound_ / (at_bound_ + 0.01);
+        trust_ = (beyond + 2) / (beyond + 2.7) * at_bound_ / (at_bound_ + 0.01);
         family_went_beyond_ = std::ranges::any_of(similar_jobs, [&](const SimilarJob& similar) {
             const Evidence& need = similar.past->observed[resource].need;
             return similar.is_of_family() && need.kind() == Evidence::Kind::measured && need.amount() > bound;
@@ -52,7 +52,7 @@ public:
                curable_ * std::min(1.0, std::lerp(heavy_tail, foreseen(amount) / (at_bound_ + 1e-12), trust_));
     }
     double curable() const { return curable_; }
-    bool has_measured_need() const { return measured_beyond_ > 0 || !rescued_.components().empty(); }
+    /// Whether a job of the same family has shown a need beyond the bound.
     bool has_need_of_family() const { return family_went_beyond_ || !rescued_.components().empty(); }
 
 private:
@@ -67,7 +67,6 @@ private:
     bool family_went_beyond_ = false;
     double at_bound_ = 0;
     double trust_ = 0;
-    double measured_beyond_ = 0;
 };
 
 int cpus_billed(const RetryOption& option) { return std::max(option.cpus, option.billed_cpus); }
@@ -301,9 +300,9 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
     planner.iterate(candidates, stop_cost);
 
     std::vector<RetryOption> options = planner.reruns(planner.chance_of_finishing_unchanged(), stop_cost);
-    // Large memory means other nodes and other queues, so it is approached in steps unless a past job showed the need.
+    // Large memory means other nodes and other queues, so it is approached in steps unless its family showed the need.
     const bool in_steps =
-        *resource == Resource::memory && !shortfall.has_measured_need() && failed.attempt + 1 < problem.caps.attempts;
+        *resource == Resource::memory && !shortfall.has_need_of_family() && failed.attempt + 1 < problem.caps.attempts;
     // A cut that killed says nothing against the request, so that comes next unless more is known to help.
     const bool back_to_request =
         killed_by_cut(failed) && history.user_stats().resource_stats[*resource].raise_helps() < 0.15;

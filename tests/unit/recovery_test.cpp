@@ -73,6 +73,23 @@ TEST_CASE("cores that did not speed a family up are not offered to it again") {
     CHECK(job.decide().chosen.remedy == Remedy::stop);
 }
 
+TEST_CASE("a retry's memory grows past fourfold only for a need of its own family") {
+    const auto retry_after_large_jobs_of = [](const Identity& identity) {
+        RepeatedJob repeated;
+        const Job own = repeated.job;
+        repeated.job.identity = identity;
+        repeated.job.request.memory = {120000};
+        repeated.complete(5, {Minutes(200), {110000}});
+        repeated.job.identity = own.identity;
+        repeated.job.request = own.request;
+        const RetryProblem problem{.failed = repeated.run({Minutes(100), {8000}}, Ending::out_of_memory),
+                                   .partitions = {{.name = "day"}}};
+        return decide_recovery(shipped_model(), repeated.history, problem).chosen.limits.memory.count;
+    };
+    CHECK(retry_after_large_jobs_of({"plot", 4, 5, 6}) <= 4 * 8000);
+    CHECK(retry_after_large_jobs_of(RepeatedJob().job.identity) >= 110000);
+}
+
 TEST_CASE("an interrupted job runs again without a boost") {
     TimedOut job;
     job.problem.failed.ending = Ending::interrupted;
