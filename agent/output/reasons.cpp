@@ -71,7 +71,8 @@ std::string describe_option(const SubmissionRecord& record, const Run& failed, c
     std::string text = describe_limits(record, option.limits);
     if (option.cpus != failed.job.cpus) text += " on " + counted(option.cpus, "CPU");
     if (option.billed_cpus > option.cpus) text += fmt::format(", for which Slurm gives it {} CPUs", option.billed_cpus);
-    return option.remedy == Remedy::other_partition ? text + " in partition " + option.partition : text;
+    if (option.remedy == Remedy::other_partition) text += " in partition " + option.partition;
+    return option.follows_climb ? text + ", since its memory was still climbing" : text;
 }
 
 std::string describe_decision(const SubmissionRecord& record, const Run& failed, const Decision& decision) {

@@ -159,9 +159,8 @@ void Failures::choose_retry(const EndedAttempt& failure) {
     if (decision.reason) return give_up(jobs, failure, describe(decision.reason) + *targets_said, !targets.empty());
     const TaskPhase phase = plan_retry(failure, decision.chosen, routed);
     jobs.transition(failure.ref, phase,
-                    fmt::format("attempt {} gets {}{}", failure.ref.task->attempt,
-                                describe_option(record, failure.run, decision.chosen),
-                                decision.projected ? ", since its memory was still climbing" : ""));
+                    fmt::format("attempt {} gets {}", failure.ref.task->attempt,
+                                describe_option(record, failure.run, decision.chosen)));
 }
 
 void Failures::decide_by_hand(const EndedAttempt& failure, const Resources& limits) {

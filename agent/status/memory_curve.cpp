@@ -54,12 +54,17 @@ void print_memory_curves(Store& store, const RecentJob& job, const RecentTask& t
     if (auto latest = unstored_run(store.paths(), record, task, runs)) runs.push_back(std::move(*latest));
     std::erase_if(runs, [](const Run& run) { return run.peak.curve.empty(); });
     if (runs.empty()) {
-        if (task.standing == Standing::failed || task.standing == Standing::completed)
+        // A job may end before its probe has started.
+        const bool had_time = task.attempt != nullptr && task.attempt->elapsed >= Seconds(3);
+        if (had_time && (task.standing == Standing::failed || task.standing == Standing::completed))
             print_wrapped(fmt::format("It was to be measured, but the probe wrote nothing; its node needs sfit's "
                                       "programs, and must be able to write to {}.",
                                       store.paths().measured()));
         return;
     }
+    // The first sample is from before the script has done anything.
+    std::erase_if(runs, [](const Run& run) { return run.peak.curve.size() == 1; });
+    if (runs.empty()) return;
     runs.erase(runs.begin(), runs.end() - std::min(std::ssize(runs), most_shown));
     fmt::print("\n");
     print_wrapped(fmt::format("{} memory over the run, without page cache{}:",

@@ -253,7 +253,7 @@ void follow_climb(Decision& decision, const std::vector<Candidate>& candidates, 
             problem.retry_core_hours + charged_core_hours(problem.failed, option) > problem.caps.core_hours)
             continue;
         chosen = option;
-        decision.projected = projected;
+        chosen.follows_climb = true;
     }
 }
 

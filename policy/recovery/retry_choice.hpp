@@ -47,9 +47,10 @@ struct RetryOption {
     Resources limits;
     int cpus = 0;
     std::string partition;
-    double chance = 0;        ///< that this attempt completes
-    double expected_cost = 0; ///< in core-hours, from here to the end, waiting and later attempts included
-    int billed_cpus = 0;      ///< if Slurm adds to `cpus` to cover the memory
+    double chance = 0;          ///< that this attempt completes
+    double expected_cost = 0;   ///< in core-hours, from here to the end, waiting and later attempts included
+    int billed_cpus = 0;        ///< if Slurm adds to `cpus` to cover the memory
+    bool follows_climb = false; ///< the failed run's climb has raised its memory
 };
 
 struct Decision {
@@ -57,7 +58,6 @@ struct Decision {
     std::vector<RetryOption> weighed; ///< the best of each kind, cheapest first
     StopReason reason;                ///< for stopping
     double reach = 1;                 ///< the chance that the most which is allowed would be enough, if anything would
-    Mebibytes projected;              ///< by the failed run's climb, if that has raised the choice
 };
 
 /// Value iteration over the attempts that are left. docs/recovery.md gives the costs.

@@ -89,7 +89,7 @@ def test_job_runs_as_usual_whatever_becomes_of_the_probe(user, fault):
     programs = user.mkdir("bin")
     for name in "sfit", "sfit-sbatch", "sfit-probe":
         shutil.copy(ROOT / "sfit/bin" / name, programs)
-    script = user.script('echo "$1"; sleep 1 & wait; exit 3', sfit="measure")
+    script = user.script('echo "$1"; sleep 3 & wait; exit 3', sfit="measure")
     job = user.submit("--hold", script, "a b", program=programs / "sfit-sbatch", env=NO_AGENT)
     (programs / "sfit-probe").unlink()
     if fault == "hangs":
@@ -106,7 +106,7 @@ def test_job_runs_as_usual_whatever_becomes_of_the_probe(user, fault):
     user.out("scontrol", "release", job)
     user.wait_for_state(job, "FAILED")
     assert (user.show(job)["ExitCode"], user.read(f"slurm-{job}.out")) == ("3:0", "a b\n")
-    assert "the probe wrote nothing" in " ".join(user.why(job).split())
+    wait_for(lambda: "the probe wrote nothing" in " ".join(user.why(job).split()), lambda: user.why(job), 30)
 
 
 def test_first_job_is_measured_though_it_ends_before_it_is_recorded(user):
@@ -133,6 +133,12 @@ def test_site_that_refuses_the_probe_gets_the_users_script(user):
 def test_curve_does_not_fall_when_the_script_ends(user):
     user.run(WRAPPER, "--wait", user.script(f"exec {hog(60, 4.5)}", "--mem=100", sfit="measure"), check=True)
     wait_for(lambda: re.search(r"[▅▆] 6\dM of 100M", user.why(user.name)), lambda: user.why(user.name), 30)
+
+
+def test_job_that_ends_at_once_has_no_curve(user):
+    user.run(WRAPPER, "--wait", user.script("exit 2", sfit="measure"))
+    story = wait_for(lambda: "failed" in (text := user.why(user.name)) and text, "the job's end")
+    assert " in 0 s" not in story and "probe" not in story
 
 
 def test_steps_are_measured_and_shown(user):
@@ -170,6 +176,14 @@ def test_retry_after_a_steady_climb_gets_more_than_after_a_step(site):
     after_climb, story = rescued(f"if ((SLURM_RESTART_COUNT)); then sleep 8; else {CLIMB}; fi", "simulate")
     assert after_climb >= 2 * after_step and "since its memory was still climbing" in " ".join(story.split()), story
     assert re.search(r"attempt 1: ▁.*[▅▆▇█]▁* \d+M of 100M.*\n  attempt 2: ▁", story)
+
+
+@pytest.mark.slow
+def test_retry_by_hand_says_that_it_follows_a_climb(user):
+    job = user.submit(user.script(f"((SLURM_RESTART_COUNT)) || {CLIMB}", "--mem=100 -t 10", sfit="measure"))
+    user.wait_for_state(job, "FAILED")
+    user.out("sfit", "retry", job)
+    assert "since its memory was still climbing" in " ".join(user.why(job).split())
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
