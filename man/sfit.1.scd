@@ -48,8 +48,8 @@ watched too. *123_4* and *123_[4-7]* name some of its tasks.
 A job that ran out of memory or time gets more, within the caps of *sfit.toml*(5), which
 start afresh. Any other runs again unchanged. *--mem* (for each node) and *--time* set the
 limits yourself, and may pass the caps. *--dry-run* only shows the choice. A job is not run
-if it is running, has completed, or is being retried already, or if you have submitted or
-requeued it yourself.
+if it is running, has completed, is heterogeneous or is being retried already, or if you have
+submitted or requeued it yourself.
 
 While the controller holds a failed job, it is requeued, and so keeps its id, script and
 environment. After that it is a new job, with the script as it was submitted; a note says if
@@ -198,7 +198,7 @@ Watch in the foreground until nothing is left to watch. *--once* polls once.
 
 List your jobs that are in the queue or have ended in the last three days, however they were
 submitted. It asks Slurm each time. An array has one line with its counts, and a job's retries
-share its line. The page fits the terminal, or 80 columns in a pipe, where it has no colour.
+share its line. A submission that Slurm refused is left out. The page fits the terminal, or 80 columns in a pipe, where it has no colour.
 
 First come the jobs that need attention, each with its cause and the command that mends it. Those are
 the jobs that have failed and that you have not submitted again, that are _blocked_ (they cannot start

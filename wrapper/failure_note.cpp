@@ -61,7 +61,7 @@ std::optional<Deaths> deaths_in_accounting(Instant since, const MemoryAccounting
     Deaths deaths;
     for (const JobRecord& attempt : read_sacct_text(result.output)) {
         const Ending ending = diagnose(attempt, std::nullopt, {}, accounting).ending;
-        if (ending == Ending::unknown || ending == Ending::completed ||
+        if (ending == Ending::unknown || ending == Ending::completed || attempt.was_refused() ||
             (!attempt.steps.empty() && attempt.batch_step() == nullptr))
             continue;
         const std::string id(array_id(attempt.id));
@@ -90,7 +90,7 @@ std::string line_on(const Deaths& deaths) {
     if (deaths.size() > 1)
         return fmt::format("{}, and {} failed; `sfit status` shows what to do", what,
                            counted(std::ssize(deaths) - 1, "other job"));
-    if (!exhausted(death.ending)) return fmt::format("{}; `sfit why {}` shows the cause", what, id);
+    if (!exhausted(death.ending) || is_component(id)) return fmt::format("{}; `sfit why {}` shows the cause", what, id);
     return fmt::format("{}; `sfit retry {}` runs {} again with more", what, id, death.tasks > 1 ? "them" : "it");
 }
 

@@ -116,6 +116,7 @@ JobRecord json_job(const Node& node) {
     job.user = text_in(member(node, {"user"}));
     job.name = text_in(member(node, {"name"}));
     job.partition = text_in(member(node, {"partition"}));
+    job.got_no_node = text_in(member(node, {"nodes"})) == "None assigned";
     job.account = text_in(member(node, {"account"}));
     job.mark = change_mark_in(text_in(member(node, {"submit_line"})) + text_in(member(node, {"comment", "job"})));
     job.submitted = Instant(Seconds(whole_in(member(node, {"time", "submission"}))));

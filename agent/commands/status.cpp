@@ -112,6 +112,8 @@ int status_command(const StatusOptions& options) {
     const Seconds span = options.all ? longest_status_span : status_span;
     Survey survey(paths);
     survey.look_since(now() - span, options.all ? Instant{} : now() - span);
+    // sbatch has said so already, and where it refused a limit of sfit's, the job has gone in under another id.
+    std::erase_if(survey.jobs, [](const RecentJob& job) { return job.tasks[0].diagnosis.cause == Cause::refused; });
     fit_pipes_too();
     print_jobs(survey.jobs, options.all);
     if (survey.jobs.empty() && survey.is_whole)

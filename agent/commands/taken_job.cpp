@@ -30,6 +30,11 @@ std::vector<int> numbers_named(const std::string& text) {
     throw Error("you have no job {} on this cluster", job_id);
 }
 
+[[noreturn]] void reject_heterogeneous(std::string_view job_id) {
+    throw Error("job {} is heterogeneous, and sfit does not retry such jobs; submit it again yourself if it fails",
+                job_id);
+}
+
 void take_saved(TakenJob& job) {
     job.was_saved = true;
     const auto& call = job.watch.record.call;
@@ -59,11 +64,14 @@ std::string TakenJob::command(const Words& extra) const {
 }
 
 TakenJob take_job(Store& store, Cluster& cluster, const Site& site, const Queue& queue, const std::string& text) {
+    if (is_component(text) && all_digits(het_job_id(text))) reject_heterogeneous(het_job_id(text));
     TakenJob job{.numbers = numbers_named(text)};
     const std::string job_id = std::to_string(parse_integer(array_id(text)).value_or(0));
     const auto sight = [&](const std::string& id) {
-        return sighting_of(id, queue,
-                           site.has_accounting ? cluster.attempts_of({id}, false) : std::vector<JobRecord>{});
+        auto attempts = site.has_accounting ? cluster.attempts_of({id}, false) : std::vector<JobRecord>{};
+        if (queue.contains(id + "+0") || (!attempts.empty() && attempts.back().id.starts_with(id + "+")))
+            reject_heterogeneous(id);
+        return sighting_of(id, queue, std::move(attempts));
     };
     JobSighting sighting = sight(job_id);
     const auto holder = holder_of_id(store, job_id);

@@ -77,6 +77,13 @@ void print_answer(Survey& survey, RecentJob& job, std::optional<int> number, boo
     if (failed != job.tasks.end()) print_log(survey, job, *failed);
 }
 
+bool may_want_retry(const RecentJob& job) {
+    const RecentTask& task = job.leading_task();
+    const bool is_interactive =
+        task.standing == Standing::running && task.attempt != nullptr && task.attempt->batch_step() == nullptr;
+    return task.is_live() && !task.needs_attention() && !is_interactive && !is_managed(job) && !is_component(job.id);
+}
+
 void explain_job(Survey& survey, const std::string& job_id, std::optional<int> number, bool verbose) {
     const auto alone = survey.store ? left_alone(*survey.store, job_id) : std::nullopt;
     if (alone && !alone->job_id.ends_with(';')) {
@@ -95,10 +102,8 @@ void explain_job(Survey& survey, const std::string& job_id, std::optional<int> n
                     fmt::format(fmt::runtime(survey.is_whole ? "you have no job {} on this cluster"
                                                              : "job {} cannot be found now"),
                                 job_id));
-    const bool may_want_retry = survey.asked != nullptr && !is_managed(*survey.asked) &&
-                                survey.asked->leading_task().is_live() &&
-                                !survey.asked->leading_task().needs_attention();
-    if (may_want_retry && (record == nullptr || !eligibility_of(*record).opted_in))
+    if (survey.asked != nullptr && may_want_retry(*survey.asked) &&
+        (record == nullptr || !eligibility_of(*record).opted_in))
         print_wrapped(fmt::format("It is not watched; `sfit watch {}` has it retried if it runs out.", job_id));
     if (record == nullptr) return;
     print_denials(*record);
@@ -149,7 +154,9 @@ int why_command(const WhyOptions& options) {
     if (const std::string trouble = agents_trouble(paths); !trouble.empty()) warn(trouble);
     Survey survey(paths);
     const std::string& text = options.job;
-    if (all_digits(array_id(text)) && (all_digits(text) || task_index(text))) {
+    const bool names_component =
+        is_component(text) && all_digits(het_job_id(text)) && all_digits(text.substr(text.find('+') + 1));
+    if (names_component || (all_digits(array_id(text)) && (all_digits(text) || task_index(text)))) {
         explain_job(survey, std::string(array_id(text)), task_index(text), options.verbose);
         return 0;
     }

@@ -62,7 +62,7 @@ std::string example_among(const std::vector<Run>& runs, const std::vector<Decisi
     const auto* found = std::ranges::find_if_not(examples, &std::string::empty);
     if (found != examples.end()) return *found;
     return runs.empty() ? "You have no past job yet; sfit learns from each that you submit."
-                        : "None of your past jobs ran out of memory or time, so none needed sfit.";
+                        : "None of your past jobs ended for lack of memory or time.";
 }
 
 } // namespace

@@ -146,14 +146,17 @@ void Survey::look_at(const std::string& job_id) {
         ask_accounting(
             [asked = Words(ids.begin(), ids.end())](Cluster& cluster) { return cluster.attempts_of(asked, false); });
     add_parents(job_id);
-    std::erase_if(attempts_,
-                  [&](const JobRecord& attempt) { return !ids.contains(std::string(array_id(attempt.id))); });
+    std::erase_if(attempts_, [&](const JobRecord& attempt) {
+        return !ids.contains(std::string(array_id(attempt.id))) && het_job_id(attempt.id) != job_id;
+    });
     merge();
     const auto is_known = [&](const RecentJob& job) {
         return holder && job.record != nullptr && job.record->token == holder->token;
     };
     auto found = std::ranges::find_if(jobs, is_known);
     if (found == jobs.end()) found = std::ranges::find(jobs, job_id, &RecentJob::id);
+    // sbatch names a heterogeneous job as a whole, and its first component has the script.
+    if (found == jobs.end()) found = std::ranges::find(jobs, job_id + "+0", &RecentJob::id);
     asked = found != jobs.end() ? &*found : nullptr;
     // Its id may have been given to another job.
     known = holder && (asked == nullptr || is_known(*asked)) ? watches_.data() : nullptr;

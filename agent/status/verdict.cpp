@@ -46,10 +46,10 @@ Verdict on_unwatched_end(const RecentJob& job, const RecentTask& task) {
         verdict.text = how_it_failed(task);
     const bool is_interactive =
         task.attempt != nullptr && !task.attempt->steps.empty() && task.attempt->batch_step() == nullptr;
-    if (is_interactive || is_managed(job)) {
+    if (const bool is_by_hand = is_interactive || is_component(job.id); is_by_hand || is_managed(job)) {
         if (resource)
-            verdict.advice = fmt::format("Ask for more {}{}.", name_of(*resource),
-                                         is_interactive ? " next time" : " in its workflow");
+            verdict.advice =
+                fmt::format("Ask for more {}{}.", name_of(*resource), is_by_hand ? " next time" : " in its workflow");
     } else if (diagnosis.retryable) {
         verdict.advice = resource ? "To run it again with more:" : "To run it again:";
         verdict.command = "sfit retry ";

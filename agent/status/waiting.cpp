@@ -51,7 +51,7 @@ Verdict on_dependency(const QueuedJob& job, const std::vector<RecentJob>& jobs) 
     const auto term = failed != terms.end() ? failed : terms.begin();
     if (term == terms.end() || term->job.empty())
         return {.text = "is waiting for an earlier job", .outlook = "It can start after that."};
-    const std::string id(array_id(term->job.substr(0, term->job.find('+'))));
+    const std::string id(array_id(het_job_id(term->job)));
     const auto parent = std::ranges::find(jobs, id, &RecentJob::id);
     const std::string named = named_job(id, parent != jobs.end() ? parent->name : "");
     if (job.reason != "DependencyNeverSatisfied")

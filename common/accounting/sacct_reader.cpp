@@ -11,6 +11,8 @@
 namespace sfit {
 namespace {
 
+constexpr std::string_view no_nodes = "None assig"; ///< "None assigned", which a narrow column cuts short
+
 constexpr Mebibytes one_byte{1.0 / (1 << 20)};
 
 [[noreturn]] void bad_cell(const SacctTable& table, Column column, std::string_view expected) {
@@ -229,7 +231,7 @@ void SacctReader::read_common(Row& row) {
     if (const auto cpu = tres_value(table.cell(Column::usage), "cpu"); contains(cpu, ":"))
         row.sampled_cpu_time = parse_duration(cpu.substr(0, cpu.find('.')));
     read_gpus(table, row);
-    if (const auto nodes = table.cell(Column::node_list); !nodes.starts_with("None assig")) row.node_list = nodes;
+    if (const auto nodes = table.cell(Column::node_list); !nodes.starts_with(no_nodes)) row.node_list = nodes;
 }
 
 JobRecord SacctReader::read_job(std::string_view id) {
@@ -253,6 +255,7 @@ JobRecord SacctReader::read_job(std::string_view id) {
     job.requested_nodes = static_cast<int>(count_of(table, Column::requested_nodes, 0));
     job.limits = {duration_of(table, table.has(Column::time_limit) ? Column::time_limit : Column::time_limit_raw),
                   requested_memory(table, job)};
+    job.got_no_node = table.cell(Column::node_list).starts_with(no_nodes);
     job.sluid = table.cell(Column::sluid);
     job.cpu_time = duration_of(table, Column::total_cpu);
     job.placeholder =

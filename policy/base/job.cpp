@@ -48,6 +48,8 @@ std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end) {
 
 std::string_view array_id(std::string_view id) { return id.substr(0, id.find('_')); }
 
+std::string_view het_job_id(std::string_view id) { return id.substr(0, id.find('+')); }
+
 std::string id_with_task(const std::string& job_id, int number) {
     return number < 0 ? job_id : job_id + "_" + std::to_string(number);
 }

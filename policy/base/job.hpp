@@ -88,6 +88,10 @@ std::vector<Attempts> attempts_by_job(const std::vector<Run>& by_end);
 /// 123 for both 123 and 123_4.
 std::string_view array_id(std::string_view id);
 
+/// 123 for 123+1, a component of a heterogeneous job; any other id as it is.
+std::string_view het_job_id(std::string_view id);
+inline bool is_component(std::string_view id) { return het_job_id(id) != id; }
+
 /// 123_4 for a task, and 123 for a job that is no array, whose number is negative.
 std::string id_with_task(const std::string& job_id, int number);
 

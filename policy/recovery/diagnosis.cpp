@@ -37,6 +37,7 @@ public:
         if (record_.placeholder || !is_final(state) || !steps_ended) return {};
         evidence_.push_back(describe("the job", record_));
 
+        if (record_.was_refused()) return refusal();
         if (state == JobState::cancelled || state == JobState::deadline)
             return stopped(without_retry(Ending::cancelled, "was cancelled"));
         if (state == JobState::preempted) return stopped(retry(Ending::interrupted, "was preempted"));
@@ -278,6 +279,12 @@ private:
 };
 
 } // namespace
+
+Diagnosis refusal() {
+    return {.ending = Ending::cancelled,
+            .summary = "was refused when it was submitted, and never ran",
+            .cause = Cause::refused};
+}
 
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
                    const std::vector<Signature>& signatures, const MemoryAccounting& accounting,

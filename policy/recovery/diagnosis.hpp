@@ -35,6 +35,7 @@ enum class Cause {
     node,
     gpu_memory,
     java_heap,
+    refused, ///< at its submission
 };
 
 struct Diagnosis {
@@ -55,6 +56,9 @@ struct Diagnosis {
 Diagnosis diagnose(const JobRecord& record, const std::optional<std::string>& log_tail,
                    const std::vector<Signature>& signatures, const MemoryAccounting& accounting = {},
                    const ScriptHints& hints = {}, bool is_retry = false);
+
+/// Of a submission that Slurm refused. Nothing failed, so it counts as cancelled.
+Diagnosis refusal();
 
 /// The ending to learn from, for a record that comes without its log.
 Ending ending_of(const JobRecord& record, const MemoryAccounting& accounting = {});

@@ -53,6 +53,7 @@ struct JobRecord : Row {
     Resources limits;
     Seconds cpu_time{0};
     bool placeholder = false; ///< written before the controller sent the job's details
+    bool got_no_node = false; ///< Slurm says so; a log without nodes does not
     std::vector<StepRecord> steps;
     // From Slurm 25.11 these can stand in the names of its logs.
     std::optional<int> restarts;
@@ -60,6 +61,8 @@ struct JobRecord : Row {
     std::optional<Measurement> measurement; ///< the probe's, which accounting does not have
 
     const StepRecord* batch_step() const;
+    /// Slurm records some submissions that it refuses as jobs that failed, though it gave their owner no id.
+    bool was_refused() const { return state == JobState::failed && got_no_node && ended - submitted <= Seconds(1); }
 };
 
 /// How a site measures and limits memory. The defaults suit a log of unknown origin.

@@ -53,7 +53,8 @@ std::map<std::string, SeenJob, std::less<>> jobs_seen(const Queue& queue, const 
 }
 
 /// For a job that accounting has yet to record.
-Diagnosis by_state(JobState state) {
+Diagnosis by_state(const Seen& seen, JobState state) {
+    if (seen.queued != nullptr && seen.queued->was_refused()) return refusal();
     const Ending ending = state == JobState::completed       ? Ending::completed
                           : state == JobState::cancelled     ? Ending::cancelled
                           : state == JobState::out_of_memory ? Ending::out_of_memory
@@ -78,7 +79,7 @@ RecentTask unwatched_task(int number, const Seen& seen, const Site& site, bool h
         task.since = seen.queued != nullptr ? seen.queued->ended : seen.attempt->ended;
         Diagnosis diagnosis =
             seen.attempt != nullptr ? diagnose(*seen.attempt, std::nullopt, {}, site.memory) : Diagnosis{};
-        judge_ending(task, diagnosis.ending != Ending::unknown ? std::move(diagnosis) : by_state(state));
+        judge_ending(task, diagnosis.ending != Ending::unknown ? std::move(diagnosis) : by_state(seen, state));
     } else if (seen.queued != nullptr) {
         judge_live(task, site);
     } else {

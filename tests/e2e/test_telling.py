@@ -88,6 +88,28 @@ def test_jobs_of_plain_sbatch_are_shown_and_explained_whatever_their_names(site)
 
 
 @own_cluster
+def test_no_advice_is_given_that_cannot_be_followed(site):
+    # Slurm keeps a record of this as job 1, which failed.
+    assert site.run(WRAPPER, "-J", "refused", "--gres=gpu:small:9", "--wrap=true").returncode == 1
+    assert "refused" not in site.out("sfit", "status") and "was refused when it was submitted" in site.why("1")
+    whole = site.submit("-J", "coupled", "--mem=50", "--wrap", f"sleep 8; {hog(99)}", ":", "-p", "bigmem")
+    shell = site.start("salloc", "-J", "shell", "sleep", "600")
+    wait_for(lambda: "is running" in site.run("sfit", "why", "shell").stdout, "the interactive job")
+    wait_for(lambda: "sfit watch" not in site.why("shell") + site.why(whole), "no word of watching", 30)
+    wait_for(lambda: "ran out of memory" in site.why(whole), lambda: site.why(whole))
+
+    assert site.why(whole) == site.why(f"{whole}+0") and "Ask for more memory next time" in site.why(whole)
+    (note,) = next_note(site, "--wrap=true")
+    page = site.out("sfit", "status")
+    assert "coupled" in note and "2 other jobs" not in note and "refused" not in note + page
+    assert "sfit retry" not in note + page
+    for command in ("retry", whole), ("watch", whole), ("retry", f"{whole}+0"):
+        assert f"job {whole} is heterogeneous" in site.run("sfit", *command).stderr
+    site.out("scancel", "-n", "shell")
+    shell.terminate()
+
+
+@own_cluster
 def test_rescue_draws_no_note_and_a_surrender_does(site):
     site.script(hog(150), "--mem=100M -t 5 -o shared.log --array=0-1", retry=True)
     assert site.outcome(site.submit("job.sh"))["current_id"] != "1_0"

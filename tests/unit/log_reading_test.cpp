@@ -1,6 +1,7 @@
 #include "agent/accounting/line_reader.hpp"
 #include "agent/accounting/saved_log.hpp"
 #include "common/accounting/sacct_reader.hpp"
+#include "policy/recovery/diagnosis.hpp"
 #include "tests/unit/support.hpp"
 
 #include <fmt/core.h>
@@ -117,6 +118,17 @@ TEST_CASE("a job that never started ran on no node") {
     REQUIRE(jobs.size() == 2);
     CHECK(jobs[0].node_list.empty());
     CHECK(jobs[1].node_list == "n[1-2]");
+}
+
+TEST_CASE("a submission that Slurm refused is no failure") {
+    const auto jobs = read_sacct_text("JobID|State|Submit|End|Elapsed|NodeList\n"
+                                      "7|FAILED|1000|1000|00:00:00|None assigned\n"
+                                      "8|FAILED|1000|1000|00:00:00|n1\n"
+                                      "9|FAILED|1000|1600|00:00:00|None assigned\n");
+    REQUIRE(jobs.size() == 3);
+    CHECK(ending_of(jobs[0]) == Ending::cancelled);
+    CHECK(ending_of(jobs[1]) == Ending::failed);
+    CHECK(ending_of(jobs[2]) == Ending::failed);
 }
 
 TEST_CASE("any delimiter will do, wherever the id stands") {
