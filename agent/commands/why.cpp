@@ -81,15 +81,19 @@ bool may_want_retry(const RecentJob& job) {
     const RecentTask& task = job.leading_task();
     const bool is_interactive =
         task.standing == Standing::running && task.attempt != nullptr && task.attempt->batch_step() == nullptr;
-    return task.is_live() && !task.needs_attention() && !is_interactive && !is_managed(job) && !is_component(job.id);
+    const bool is_singleton = task.queued != nullptr && contains(task.queued->dependency, "singleton");
+    return task.is_live() && !task.needs_attention() && !is_interactive && !is_singleton && !is_managed(job) &&
+           !is_component(job.id);
 }
 
-void explain_job(Survey& survey, const std::string& job_id, std::optional<int> number, bool verbose) {
+/// Returns false, having said nothing, if no job has this id.
+bool explain_job(Survey& survey, const std::string& job_id, std::optional<int> number, bool verbose) {
     const auto alone = survey.store ? left_alone(*survey.store, job_id) : std::nullopt;
     if (alone && !alone->job_id.ends_with(';')) {
         print_wrapped(fmt::format("{} was submitted to {}.", as_subject(job_id, alone->job.identity.name),
                                   alone->job_id.substr(job_id.size() + 1)));
-        return print_denials(*alone);
+        print_denials(*alone);
+        return true;
     }
     survey.look_at(job_id);
     const SubmissionRecord* record = alone ? &*alone : survey.known != nullptr ? &survey.known->record : nullptr;
@@ -98,18 +102,16 @@ void explain_job(Survey& survey, const std::string& job_id, std::optional<int> n
     else if (record != nullptr)
         print_wrapped(as_subject(job_id, record->job.identity.name) + " is no longer known to Slurm.");
     else
-        throw Error("{}; `sfit status` lists your jobs",
-                    fmt::format(fmt::runtime(survey.is_whole ? "you have no job {} on this cluster"
-                                                             : "job {} cannot be found now"),
-                                job_id));
+        return false;
     if (survey.asked != nullptr && may_want_retry(*survey.asked) &&
         (record == nullptr || !eligibility_of(*record).opted_in))
         print_wrapped(fmt::format("It is not watched; `sfit watch {}` has it retried if it runs out.", job_id));
-    if (record == nullptr) return;
+    if (record == nullptr) return true;
     print_denials(*record);
     fmt::print("\n");
     alone ? print_event(record->job.submitted, "submitted unchanged")
           : print_timeline(*survey.store, *record, number, verbose);
+    return true;
 }
 
 /// When its latest failure was, even if a retry has made that good; zero if it has had none.
@@ -156,13 +158,14 @@ int why_command(const WhyOptions& options) {
     const std::string& text = options.job;
     const bool names_component =
         is_component(text) && all_digits(het_job_id(text)) && all_digits(text.substr(text.find('+') + 1));
-    if (names_component || (all_digits(array_id(text)) && (all_digits(text) || task_index(text)))) {
-        explain_job(survey, std::string(array_id(text)), task_index(text), options.verbose);
-        return 0;
-    }
-    const RecentJob* job = find_job(survey, text);
+    const bool is_id = names_component || (all_digits(array_id(text)) && (all_digits(text) || task_index(text)));
+    if (is_id && explain_job(survey, std::string(array_id(text)), task_index(text), options.verbose)) return 0;
+    // A name may look like an id, as a date does.
+    const RecentJob* job = survey.is_whole ? find_job(survey, text) : nullptr;
     const std::string span = format_time(longest_status_span);
     if (job == nullptr && !survey.is_whole) throw Error("the job cannot be found now; try again when Slurm answers");
+    if (job == nullptr && is_id)
+        throw Error("you have no job {} on this cluster; `sfit status` lists your jobs", array_id(text));
     if (job == nullptr && text.empty()) {
         fmt::print("No job of yours has failed in the last {}.\n", span);
         return 0;
@@ -175,7 +178,8 @@ int why_command(const WhyOptions& options) {
                     hint.empty() ? "; `sfit status` lists your jobs" : hint);
     }
     const std::string namesakes = text.empty() ? "" : note_on_namesakes(survey, *job);
-    explain_job(survey, std::string(job->id), std::nullopt, options.verbose);
+    if (const std::string id = job->id; !explain_job(survey, id, std::nullopt, options.verbose))
+        throw Error("job {} cannot be found now; try again when Slurm answers", id);
     if (!namesakes.empty()) print_wrapped(namesakes);
     return 0;
 }

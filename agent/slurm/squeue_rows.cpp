@@ -76,7 +76,8 @@ QueuedJob parse_queued(const Cells& cells) {
             .cpus = count(),
             .nodes = count(),
             .account = name(),
-            .node_cpus = count()};
+            .node_cpus = count(),
+            .suspended = cells[2] == "SUSPENDED"};
 }
 
 std::string format_of(const auto& fields) {

@@ -65,10 +65,12 @@ std::string what_to_do(const JobLine& line, const std::vector<RecentJob>& jobs) 
         if (++causes > most_causes) return text + fmt::format("`sfit why {}` has the other causes.", job.id);
         text += printable(group.sentence(line.size() > 1 ? "Each" : "It", false)) + "\n";
         // Where sfit knows no cause, the log comes first.
-        const bool is_unexplained = group.verdict.advice.starts_with("Once");
+        const bool is_unexplained = group.verdict.advice.starts_with("Once") || group.verdict.advice.empty();
         const std::string advice = is_unexplained ? "To see why:" : printable(group.verdict.advice);
         const std::string command = is_unexplained ? "sfit why " + job.id_of(task) : command_for(line, group);
-        text += fmt::format("{}{}{}\n", advice, advice.size() + command.size() < 75 ? " " : "\n  ", command);
+        text += advice;
+        if (!command.empty()) text += (advice.size() + command.size() < 75 ? " " : "\n  ") + command;
+        text += '\n';
     }
     return text;
 }
@@ -80,6 +82,7 @@ std::string state_of_job(const RecentJob& job, const std::vector<RecentJob>& job
     if (task.needs_attention()) return state;
     if (task.repeated_as) return "failed, and submitted again";
     if (task.standing == Standing::remote) return "on " + task.task->target;
+    if (task.standing == Standing::running && task.queued != nullptr && task.queued->suspended) state = "suspended";
     if (task.task != nullptr && task.task->attempt > 1) return fmt::format("{}, attempt {}", state, task.task->attempt);
     if (task.standing != Standing::pending || task.queued == nullptr) return state;
     const std::string cause = verdict_on(job, task, jobs).text;

@@ -83,6 +83,19 @@ Verdict on_watched_end(const RecentJob& job, const RecentTask& task) {
     return verdict;
 }
 
+Verdict on_started(const QueuedJob& job) {
+    if (job.suspended)
+        return {.text = "is suspended",
+                .outlook =
+                    "It goes on when the jobs of higher priority on its nodes end, or an administrator resumes it."};
+    const bool has_limit = job.time_limit > Seconds(0);
+    // Slurm puts a job's end back by the time for which it was suspended.
+    const Instant began = has_limit ? std::max(job.started, job.ended - job.time_limit) : job.started;
+    return {"is running",
+            fmt::format(" on {}, and has used {}{}", job.host, format_time(std::max(now() - began, Seconds(0))),
+                        has_limit ? " of its " + format_time(job.time_limit) : "")};
+}
+
 Verdict on_live(const RecentJob& job, const RecentTask& task, const std::vector<RecentJob>& jobs) {
     const Task* own = task.task;
     const std::string attempt =
@@ -96,10 +109,7 @@ Verdict on_live(const RecentJob& job, const RecentTask& task, const std::vector<
                                                          : fmt::format("is {}", name_of(task.standing))};
     if (task.queued != nullptr && task.queued->pending() && (own == nullptr || own->is<Watching>()))
         verdict = verdict_on_waiting(task, jobs);
-    if (task.standing == Standing::running && task.queued != nullptr)
-        verdict.detail = fmt::format(
-            " on {}, and has used {}{}", task.queued->host, format_time(std::max(now() - task.since, Seconds(0))),
-            task.queued->time_limit > Seconds(0) ? " of its " + format_time(task.queued->time_limit) : "");
+    if (task.standing == Standing::running && task.queued != nullptr) verdict = on_started(*task.queued);
     if (!attempt.empty()) verdict.detail += "; this is " + attempt;
     if (own != nullptr && own->slurm_id != job.id_of(task) && !own->slurm_id.empty())
         verdict.detail += ", as job " + own->slurm_id;

@@ -31,7 +31,8 @@ struct QueuedJob {
     int cpus = 1;
     int nodes = 1;
     std::string account;
-    int node_cpus = 1;       ///< the least on a node; those that Slurm adds past MaxMemPerCPU may show only here
+    int node_cpus = 1; ///< the least on a node; those that Slurm adds past MaxMemPerCPU may show only here
+    bool suspended = false;
     bool unreadable = false; ///< nothing but its id is known
 
     bool pending() const { return state == JobState::pending; }

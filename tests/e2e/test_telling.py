@@ -105,8 +105,20 @@ def test_no_advice_is_given_that_cannot_be_followed(site):
     assert "sfit retry" not in note + page
     for command in ("retry", whole), ("watch", whole), ("retry", f"{whole}+0"):
         assert f"job {whole} is heterogeneous" in site.run("sfit", *command).stderr
+    assert not re.search(" $", page, re.M) and f"sfit why {whole}+1\n" in page
     site.out("scancel", "-n", "shell")
     shell.terminate()
+
+
+@own_cluster
+def test_suspended_job_is_not_called_running_and_is_found_by_a_name_of_digits(site):
+    job = site.submit("-J", "20260105", "-t", "10", "--wrap=sleep 600")
+    site.wait_for_state(job, "RUNNING")
+    site.testbed.administer("scontrol", "suspend", job)
+    assert site.why("20260105").startswith(f"Job {job} (20260105) is suspended.")
+    assert re.search(f"{job} +20260105 +suspended", site.out("sfit", "status"))
+    site.testbed.administer("scontrol", "resume", job)
+    assert re.search(r"is running on n1, and has used .* of its 10 min", site.why(job))
 
 
 @own_cluster

@@ -122,9 +122,9 @@ TEST_CASE("a job that never started ran on no node") {
 
 TEST_CASE("a submission that Slurm refused is no failure") {
     const auto jobs = read_sacct_text("JobID|State|Submit|End|Elapsed|NodeList\n"
-                                      "7|FAILED|1000|1000|00:00:00|None assigned\n"
-                                      "8|FAILED|1000|1000|00:00:00|n1\n"
-                                      "9|FAILED|1000|1600|00:00:00|None assigned\n");
+                                      "7|FAILED|2026-01-05T10:00:00|2026-01-05T10:00:00|00:00:00|None assigned\n"
+                                      "8|FAILED|2026-01-05T10:00:00|2026-01-05T10:00:00|00:00:00|n1\n"
+                                      "9|FAILED|2026-01-05T10:00:00|2026-01-05T10:10:00|00:00:00|None assigned\n");
     REQUIRE(jobs.size() == 3);
     CHECK(ending_of(jobs[0]) == Ending::cancelled);
     CHECK(ending_of(jobs[1]) == Ending::failed);
