@@ -5,6 +5,16 @@
 #include <fmt/core.h>
 
 namespace sfit {
+namespace {
+
+constexpr std::string_view boost_setting = "the setting boost";
+constexpr std::string_view too_little = "allows too little more";
+
+} // namespace
+
+bool names_cap_on_limit(std::string_view summary) {
+    return contains(summary, boost_setting) || contains(summary, too_little);
+}
 
 std::string describe(const StopReason& reason) {
     using enum StopReason::Kind;
@@ -46,8 +56,11 @@ std::string describe(const StopReason& reason) {
         return "its script sizes itself by the job's memory, and used up the extra too; leave more room between the "
                "two";
     case size_cap:
-        return fmt::format("your {} of {} allows too little more {}",
-                           reason.resource == Resource::time ? "max_time" : "max_mem", limit, resource);
+        return fmt::format("your {} of {} {} {}", reason.resource == Resource::time ? "max_time" : "max_mem", limit,
+                           too_little, resource);
+    case boost_cap:
+        return fmt::format("no more {} is allowed than {:g} times the request ({})", resource, reason.limit,
+                           boost_setting);
     case total_time_cap: return fmt::format("another segment would pass your total_time of {}", limit);
     case segment_cap: return fmt::format("the cap of {} is reached", counted(count, "segment"));
     case no_progress:

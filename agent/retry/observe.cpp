@@ -13,6 +13,10 @@ void find_by_mark(WatchedJobs& jobs, Watch& watch) {
         watch.record.job_id = array_id(job->id);
         update_record(jobs.store, watch.record);
         publish_followed(jobs.store.paths(), watch.record.job_id, {});
+    } else if (std::ranges::any_of(watch.tasks, [](const Task& task) { return !task.ended(); })) {
+        // Its owner or the site may have replaced its comment.
+        watch.record.obstacles.push_back({Obstacle::no_job_id});
+        update_record(jobs.store, watch.record);
     }
     for (Task& task : watch.tasks) {
         if (task.ended()) continue;

@@ -77,9 +77,14 @@ Verdict on_watched_end(const RecentJob& job, const RecentTask& task) {
         !summary.starts_with("not ") && !summary.starts_with("its ") && !summary.starts_with("attempt ");
     Verdict verdict{has_verb ? summary : "failed; " + summary, "", "Once the cause is mended:", "sfit retry "};
     if (own.may_migrate()) return {verdict.text, "", "To see what a cloud would cost:", "sfit migrate --dry-run "};
+    if (names_cap_on_limit(summary))
+        return {verdict.text, "", "To go past that, name a limit:",
+                summary.starts_with(phrase_for(Ending::timeout)) ? "sfit retry --time TIME "
+                                                                 : "sfit retry --mem SIZE "};
     if (contains(summary, " is allowed"))
         return {verdict.text, "", "Make it need less, or submit it where more is allowed."};
-    if (summary.starts_with("ran out of")) verdict.advice = "To run it again with more:";
+    if (summary.starts_with("ran out of") && !contains(summary, "its work folder"))
+        verdict.advice = "To run it again with more:";
     return verdict;
 }
 

@@ -241,6 +241,20 @@ Decision choose_among(std::vector<RetryOption> options, const RetryProblem& prob
     return decision;
 }
 
+/// The reason to give, should none of the candidates be worth a try. Of the bounds, the lowest is named.
+StopReason why_no_more(const RetryProblem& problem, Resource resource, const std::vector<Candidate>& candidates,
+                       const Shortfall& shortfall) {
+    const Run& failed = problem.failed;
+    const double most = candidates.empty() ? 0 : candidates.back().covers;
+    if (!candidates.empty() && shortfall.curable() < 0.5) return {StopReason::more_has_not_helped, {}, most, resource};
+    const double by_boost = failed.job.request[resource] * problem.caps.boost;
+    const double by_site = problem.partitions[0].bounds[resource].ceiling;
+    if (problem.caps.most_for(resource, failed.job.request, failed.nodes) <= std::min(by_boost, by_site))
+        return {StopReason::size_cap, {}, problem.caps.most[resource], resource};
+    if (by_boost < by_site) return {StopReason::boost_cap, {}, problem.caps.boost, resource};
+    return {candidates.empty() ? StopReason::at_ceiling : StopReason::ceiling_too_low, {}, most, resource};
+}
+
 /// Raises a retry's memory to where the failed run was climbing, as far as the caps and its partition allow.
 void follow_climb(Decision& decision, const std::vector<Candidate>& candidates, const RetryProblem& problem) {
     const Mebibytes projected = projected_memory(problem.failed);
@@ -315,14 +329,8 @@ Decision decide_recovery(const Model& model, const History& history, const Retry
             candidate.option.expected_cost = std::min(candidate.option.expected_cost, 0.99 * stop_cost);
         options.push_back(candidate.option);
     }
-    StopReason reason{StopReason::at_ceiling, {}, candidates.empty() ? 0 : candidates.back().covers, *resource};
-    if (!candidates.empty())
-        reason.kind = shortfall.curable() < 0.5 ? StopReason::more_has_not_helped : StopReason::ceiling_too_low;
-    if (reason.kind != StopReason::more_has_not_helped &&
-        problem.caps.most_for(*resource, failed.job.request, failed.nodes) <=
-            std::min(request * problem.caps.boost, problem.partitions[0].bounds[*resource].ceiling))
-        reason = {StopReason::size_cap, {}, problem.caps.most[*resource], *resource};
-    Decision decision = choose_among(std::move(options), problem, stop_cost, reason);
+    Decision decision =
+        choose_among(std::move(options), problem, stop_cost, why_no_more(problem, *resource, candidates, shortfall));
     if (!killed_by_cut(failed) && !shortfall.has_need_of_family()) follow_climb(decision, candidates, problem);
     decision.reach = candidates.empty() ? 0 : (1 - candidates.back().fails) / shortfall.curable();
     return decision;

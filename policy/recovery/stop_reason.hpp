@@ -42,6 +42,7 @@ struct StopReason {
         no_other_node,
         no_larger_gpu,
         not_opted_in,
+        boost_cap,
     };
     Kind kind = quoted;
     std::string text;

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harness import WRAPPER, hog, wait_for
+from harness import NO_AGENT, WRAPPER, hog, wait_for
 
 NOTES = {"SFIT_NOTES": "always"}
 
@@ -200,3 +200,13 @@ def test_refused_sentinel_is_told(user):
     user.configure(agent='[agent]\nsentinel = true\nsentinel_options = ["--partition=nowhere"]\n')
     _, notes = submit(user, user.script("true", "--hold", retry=True))
     assert "a retry will wait" in notes and "cannot submit the job sfit-sentinel" in notes
+
+
+def test_quiet_job_whose_comment_is_replaced_is_said_to_get_no_retry(user):
+    user.out(WRAPPER, "--quiet", "--hold", user.script("true", retry=True), env=NO_AGENT)
+    user.jobs += user.queued()
+    assert "sfit" in user.show(user.jobs[0])["Comment"]
+    user.out("scontrol", "update", f"JobId={user.jobs[0]}", "Comment=mine")
+    user.out("sfit", "agent", "--once")
+    for command in "status", "doctor":
+        assert f"job named {user.name}: it will not be retried" in " ".join(user.run("sfit", command).stdout.split())

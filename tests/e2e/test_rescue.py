@@ -86,7 +86,7 @@ def test_kill_of_a_job_that_did_not_opt_in_still_teaches(user):
     "directive, reason, most",
     [
         ("#SFIT attempts=2", "cap of 2 attempts", None),
-        ("#SFIT boost=3", "no more memory is allowed", 150),
+        ("#SFIT boost=3", "no more memory is allowed than 3 times the request", 150),
         ("#SFIT core_hours=0.01", "core-hours", 50),
         ("#SBATCH --qos=capped", "no more memory is allowed", 1024),
     ],
@@ -101,6 +101,7 @@ def test_retries_stop_at_the_caps(user, directive, reason, most):
     job = user.submit("job.sh")
     entry = user.outcome(job)
     assert entry["state"] == "failed" and reason in entry["outcome"], user.why(job)
+    assert (f"sfit retry --mem SIZE {job}\n" in user.why(job)) == ("boost" in directive)
     assert user.show(job)["JobState"] == "FAILED"
     assert entry["attempt"] == 2 if most is None else entry["limits"]["memory_mb"] <= most
 

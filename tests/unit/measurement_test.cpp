@@ -167,12 +167,7 @@ TEST_CASE("a retry follows a steady climb, within the caps") {
 TEST_CASE("only a need of the job's own family takes the place of its climb") {
     const auto retry_after_a_job_of = [](const Identity& identity) {
         RepeatedJob repeated;
-        const Job own = repeated.job;
-        repeated.job.identity = identity;
-        repeated.job.request.memory = {16000};
-        repeated.run({Minutes(200), {11000}});
-        repeated.job.identity = own.identity;
-        repeated.job.request = own.request;
+        repeated.complete_as(identity, {16000}, 1, {Minutes(200), {11000}});
         RetryProblem problem{.failed = repeated.run({Minutes(100), {8000}}, Ending::out_of_memory),
                              .partitions = {{.name = "day"}}};
         for (int point = 0; point <= 40; ++point)

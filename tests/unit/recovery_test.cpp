@@ -76,12 +76,7 @@ TEST_CASE("cores that did not speed a family up are not offered to it again") {
 TEST_CASE("a retry's memory grows past fourfold only for a need of its own family") {
     const auto retry_after_large_jobs_of = [](const Identity& identity) {
         RepeatedJob repeated;
-        const Job own = repeated.job;
-        repeated.job.identity = identity;
-        repeated.job.request.memory = {120000};
-        repeated.complete(5, {Minutes(200), {110000}});
-        repeated.job.identity = own.identity;
-        repeated.job.request = own.request;
+        repeated.complete_as(identity, {120000}, 5, {Minutes(200), {110000}});
         const RetryProblem problem{.failed = repeated.run({Minutes(100), {8000}}, Ending::out_of_memory),
                                    .partitions = {{.name = "day"}}};
         return decide_recovery(shipped_model(), repeated.history, problem).chosen.limits.memory.count;

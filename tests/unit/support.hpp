@@ -58,6 +58,16 @@ struct RepeatedJob {
         return run;
     }
 
+    /// Runs of a job with this identity and this request for memory, after which the user's own job is as before.
+    void complete_as(const Identity& identity, Mebibytes request, int count, Resources used) {
+        const Job own = job;
+        job.identity = identity;
+        job.request.memory = request;
+        complete(count, used);
+        job.identity = own.identity;
+        job.request = own.request;
+    }
+
     /// A run from a log, as the next of this job.
     void add(Run run) {
         run.id = std::to_string(next_id++);
