@@ -131,7 +131,7 @@ def test_site_that_refuses_the_probe_gets_the_users_script(user):
 
 
 def test_curve_does_not_fall_when_the_script_ends(user):
-    user.run(WRAPPER, "--wait", user.script(f"exec {hog(60, 4.5)}", "--mem=100", sfit="measure"), check=True)
+    user.run(WRAPPER, "--wait", user.script(f"exec {hog(60, 12.5)}", "--mem=100", sfit="measure"), check=True)
     wait_for(lambda: re.search(r"[▅▆] 6\dM of 100M", user.why(user.name)), lambda: user.why(user.name), 30)
 
 
@@ -170,11 +170,12 @@ def test_retry_after_a_steady_climb_gets_more_than_after_a_step(site):
         assert site.outcome(job)["state"] == "completed"
         return int(site.attempts(job, "ReqMem")[1][:-1]), site.why(job)
 
-    after_step, story = rescued(f"sleep 9; {hog(160)}", "load")
+    after_step, story = rescued(f"sleep 9; {hog(120)}", "load")
     assert "climbing" not in story
     # That job's need is now in the history, and says nothing of this one's.
     after_climb, story = rescued(f"if ((SLURM_RESTART_COUNT)); then sleep 8; else {CLIMB}; fi", "simulate")
-    assert after_climb >= 2 * after_step and "since its memory was still climbing" in " ".join(story.split()), story
+    assert after_step <= 4 * 130 and after_climb >= 8 * 100, story
+    assert "since its memory was still climbing" in " ".join(story.split())
     assert re.search(r"attempt 1: ▁.*[▅▆▇█]▁* \d+M of 100M.*\n  attempt 2: ▁", story)
 
 

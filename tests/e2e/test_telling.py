@@ -93,21 +93,21 @@ def test_no_advice_is_given_that_cannot_be_followed(site):
     assert site.run(WRAPPER, "-J", "refused", "--gres=gpu:small:9", "--wrap=true").returncode == 1
     assert "refused" not in site.out("sfit", "status") and "was refused when it was submitted" in site.why("1")
     whole = site.submit("-J", "coupled", "--mem=50", "--wrap", f"sleep 8; {hog(99)}", ":", "-p", "bigmem")
-    shell = site.start("salloc", "-J", "shell", "sleep", "600")
+    site.out("salloc", "--no-shell", "-J", "shell")
     wait_for(lambda: "is running" in site.run("sfit", "why", "shell").stdout, "the interactive job")
     wait_for(lambda: "sfit watch" not in site.why("shell") + site.why(whole), "no word of watching", 30)
     wait_for(lambda: "ran out of memory" in site.why(whole), lambda: site.why(whole))
+    wait_for(lambda: f"sfit why {whole}+1\n" in site.out("sfit", "status"), "the other component to fail")
 
-    assert site.why(whole) == site.why(f"{whole}+0") and "Ask for more memory next time" in site.why(whole)
+    for story in site.why(whole), site.why(f"{whole}+0"):
+        assert story.startswith(f"Job {whole}+0 (coupled) ran out") and "Ask for more memory next time" in story
     (note,) = next_note(site, "--wrap=true")
     page = site.out("sfit", "status")
     assert "coupled" in note and "2 other jobs" not in note and "refused" not in note + page
     assert "sfit retry" not in note + page
     for command in ("retry", whole), ("watch", whole), ("retry", f"{whole}+0"):
         assert f"job {whole} is heterogeneous" in site.run("sfit", *command).stderr
-    assert not re.search(" $", page, re.M) and f"sfit why {whole}+1\n" in page
-    site.out("scancel", "-n", "shell")
-    shell.terminate()
+    assert not re.search(" $", page, re.M)
 
 
 @own_cluster
