@@ -43,6 +43,11 @@ bool Measurement::lasts_until(Instant end) const {
     return started + elapsed + longest_silence(elapsed) + slack >= end;
 }
 
+std::chrono::milliseconds rest_before_sample(std::chrono::milliseconds age, std::chrono::milliseconds cpu_time) {
+    constexpr int age_per_cpu_time = 400;
+    return std::max(std::chrono::milliseconds(1000), std::min(age, age_per_cpu_time * cpu_time - age));
+}
+
 Peak with_measurement(const Peak& accounted, const Measurement& measurement, Mebibytes limit, bool whole) {
     constexpr Seconds shortest{2};
     const Sample& most = measurement.most;

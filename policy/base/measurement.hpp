@@ -34,6 +34,10 @@ struct Measurement {
     bool lasts_until(Instant end) const;
 };
 
+/// A second; or longer, so that the probe's `cpu_time` so far is a quarter of a percent of its `age`. It is never
+/// longer than that age, so one costly sample cannot make the probe miss most of a job.
+std::chrono::milliseconds rest_before_sample(std::chrono::milliseconds age, std::chrono::milliseconds cpu_time);
+
 /// Accounting's peak on one node, narrowed by a measurement. Unless that is `whole`, of all of the job's nodes and all
 /// of its time, it adds only a lower bound. A `limit` of zero is none.
 Peak with_measurement(const Peak& accounted, const Measurement& measurement, Mebibytes limit, bool whole);

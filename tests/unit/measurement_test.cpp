@@ -69,6 +69,24 @@ TEST_CASE("a measurement stays small, keeps its peak, and is written seldom") {
     CHECK(measurement_line(parse_measurements(line).at(0)) == line);
 }
 
+TEST_CASE("costly samples are taken less often, but never leave most of a job unseen") {
+    using std::chrono::milliseconds;
+    const milliseconds first_cost = GENERATE(milliseconds(1), milliseconds(80));
+    const milliseconds later_cost = GENERATE(milliseconds(1), milliseconds(20));
+    milliseconds age{0};
+    milliseconds cpu_time = first_cost;
+    int early_samples = 0;
+    for (; age < Minutes(10); cpu_time += later_cost) {
+        const milliseconds rest = rest_before_sample(age, cpu_time);
+        REQUIRE(rest >= Seconds(1));
+        age += rest;
+        early_samples += age <= Seconds(20) ? 1 : 0;
+    }
+    CHECK(early_samples >= 5);
+    CHECK(cpu_time * 350 < age);
+    if (later_cost == milliseconds(1)) CHECK(rest_before_sample(age, cpu_time) == Seconds(1));
+}
+
 TEST_CASE("an attempt gets its own measurement, whatever else the file holds") {
     const TemporaryFolder folder;
     const StatePaths paths{folder.path};

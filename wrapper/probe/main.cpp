@@ -86,13 +86,7 @@ Words variables_of_job() {
     return variables;
 }
 
-/// A second; or longer where samples are costly, so that they take 0.25% of a core at most.
-milliseconds rest_after(Clock::duration age) {
-    constexpr int age_per_work = 400;
-    constexpr milliseconds start_up{20};
-    const milliseconds work(std::clock() * 1000 / CLOCKS_PER_SEC);
-    return std::max(milliseconds(1000), age_per_work * (work - start_up) - std::chrono::floor<milliseconds>(age));
-}
+milliseconds own_cpu_time() { return milliseconds(std::clock() * 1000 / CLOCKS_PER_SEC); }
 
 void measure(const std::string& folder, int script) {
     ScriptWatch watch(script);
@@ -101,15 +95,16 @@ void measure(const std::string& folder, int script) {
     const auto cgroup = JobCgroup::find(kernel_text("/proc/self/cgroup"));
     JobProcesses processes(script, variables_of_job());
     const auto began = Clock::now();
+    const auto age = [&] { return std::chrono::floor<milliseconds>(Clock::now() - began); };
     Measurement measurement{.started = now()};
     Measurement written;
     Sample sample;
-    for (auto event = ScriptWatch::nothing;; event = watch.wait(rest_after(Clock::now() - began))) {
+    for (auto event = ScriptWatch::nothing;; event = watch.wait(rest_before_sample(age(), own_cpu_time()))) {
         const Mebibytes before = sample.memory;
         sample = cgroup ? cgroup->sample() : processes.sample();
         // An ended script holds nothing, which would show as a fall at the end of every curve.
         if (event == ScriptWatch::ended) sample.memory = std::max(sample.memory, before);
-        measurement.add(std::chrono::floor<Seconds>(Clock::now() - began), sample);
+        measurement.add(std::chrono::floor<Seconds>(age()), sample);
         if (event != ScriptWatch::nothing || measurement.is_news(written)) file.write(written = measurement);
         if (event == ScriptWatch::ended) return;
     }
