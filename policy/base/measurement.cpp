@@ -1,12 +1,13 @@
 #include "policy/base/measurement.hpp"
 
+#include "policy/base/numbers.hpp"
+
 #include <algorithm>
 
 namespace sfit {
 namespace {
 
 constexpr double unwritten_growth = 1.1; ///< the most by which a peak can pass the one that was last written
-constexpr double spike_margin = 1.25;    ///< over a sampled peak, for that growth and for what lies between samples
 
 /// It grows with the job's age, so that ten thousand long tasks write about 17 times a second between them.
 Seconds longest_silence(Seconds age) { return std::clamp(age, Seconds(30), Seconds(600)); }
@@ -59,7 +60,7 @@ Peak with_measurement(const Peak& accounted, const Measurement& measurement, Meb
     const Mebibytes with_cache = std::max(accounted.total, most.kernel_peak);
     // What the cache does not account for was a spike between two samples.
     const Mebibytes spike{(limit ? std::min(with_cache, limit) : with_cache).count - most.cache.count};
-    peak.total = std::max(most.memory * spike_margin + most.working_cache, spike);
+    peak.total = std::max(most.memory * numbers::spike_margin + most.working_cache, spike);
     if (!accounted.partial && accounted.total >= most.memory) peak.total = std::min(peak.total, with_cache);
     // Accounting's lower bound may count mapped files.
     peak.least = std::min(peak.least, std::max(most.least, spike));

@@ -1,5 +1,6 @@
 #include "policy/history/history.hpp"
 
+#include "policy/base/numbers.hpp"
 #include "policy/base/text.hpp"
 #include "policy/history/input_scaling.hpp"
 
@@ -16,7 +17,6 @@ constexpr size_t compacted_size = 1500;
 constexpr size_t always_kept = 300;
 constexpr int kept_per_family = 24;
 
-constexpr int sampled_wanted = 3;
 constexpr int latest_wanted = 8;
 constexpr int namesakes_wanted = 6;
 constexpr int family_wanted = 11;
@@ -184,7 +184,7 @@ void History::forget_upper_bounds(std::uint32_t family) {
     std::vector<PastJob*> members;
     for (size_t at = 0; at < jobs_.size(); ++at)
         if (job_keys_[at].family == family) members.push_back(&jobs_[at]);
-    if (std::ranges::count_if(members, &PastJob::sampled) < sampled_wanted) return;
+    if (std::ranges::count_if(members, &PastJob::sampled) < numbers::runs_before_a_cut) return;
     for (PastJob* past : members)
         if (Evidence& need = past->observed.memory.need; !past->sampled && need.lower <= 0) need = {};
 }

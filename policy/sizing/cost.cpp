@@ -1,6 +1,6 @@
 #include "policy/sizing/cost.hpp"
 
-#include "policy/sizing/numbers.hpp"
+#include "policy/base/numbers.hpp"
 #include "policy/sizing/sizing.hpp"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "policy/sizing/guardrails.hpp"
 
-#include "policy/sizing/numbers.hpp"
+#include "policy/base/numbers.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,9 +1,9 @@
 #include "policy/sizing/sizing.hpp"
 
+#include "policy/base/numbers.hpp"
 #include "policy/base/text.hpp"
 #include "policy/sizing/cost.hpp"
 #include "policy/sizing/guardrails.hpp"
-#include "policy/sizing/numbers.hpp"
 
 #include <algorithm>
 

@@ -26,6 +26,7 @@ constexpr double most_tasks = 0.5;  ///< the share of a watched array that prove
 // Cuts.
 constexpr int runs_before_a_cut = 3;  ///< measured, and again after a cut has killed one
 constexpr double memory_margin = 1.1; ///< over a recent peak, since memory is sampled
+constexpr double spike_margin = 1.25; ///< over the probe's highest sample, for what it did not see or write
 constexpr double time_margin = 2;     ///< over a recent run time, since the long runs of a sweep end last
 constexpr double slack_kept = 0.1; ///< the share of the slack that no cut takes, as a burst may all need a little more
 constexpr double filled_limit = 0.95; ///< the share of its limit at which a peak may be cut off
