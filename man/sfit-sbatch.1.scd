@@ -29,7 +29,8 @@ each once. No note keeps a job from being submitted.
 
 It warns of a job that is sure to fail, as far as the login node can tell:
 
-- Its log folder cannot be written to, or does not exist. Slurm makes a missing one from 23.02 on.
+- Its log is a folder or cannot be written, or the log's folder does not exist. Slurm makes a missing one
+  from 23.02 on.
 - The folder of *--chdir* does not exist. Neither folder is checked for a job with a dependency, whose
   parent may make it.
 - The interpreter on the script's first line is missing.

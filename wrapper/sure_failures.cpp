@@ -5,6 +5,7 @@
 #include "common/os/system.hpp"
 #include "wrapper/deadline.hpp"
 #include "wrapper/input_files.hpp"
+#include "wrapper/log_fault.hpp"
 #include "wrapper/notes.hpp"
 
 #include <fmt/core.h>
@@ -13,46 +14,38 @@
 namespace sfit {
 namespace {
 
-constexpr int first_release_making_log_folders = 2302;
-
-struct LogFolder {
-    std::string path;       ///< as far as it is known before the job starts
-    bool names_job = false; ///< the rest has the job's id in it, and so cannot exist yet
+/// Where a log will be, as far as that is known before the job starts.
+struct LogPlace {
+    std::string folder;
+    std::string file;       ///< empty if its name depends on the job
+    bool names_job = false; ///< the rest of the folder has the job's id in it, and so cannot exist yet
 };
 
-LogFolder log_folder_of(std::string_view pattern, const std::string& directory, const std::string& job_name) {
+LogPlace log_place_of(std::string_view pattern, const std::string& directory, const std::string& job_name) {
     std::string known;
     if (contains(pattern, "\\")) return {directory};
-    for (pattern = pattern.substr(0, pattern.rfind('/') + 1); contains(pattern, "%");) {
+    const auto known_folder = [&] { return normal_path(directory, known.substr(0, known.rfind('/') + 1)); };
+    while (contains(pattern, "%")) {
         known += take_until(pattern, '%');
         if (const bool is_name = take_prefix(pattern, "x"); is_name || take_prefix(pattern, "u")) {
             known += is_name ? job_name : user_name();
             continue;
         }
-        const std::string rest = "%" + std::string(pattern);
-        return {normal_path(directory, known.substr(0, known.rfind('/') + 1)),
-                contains(rest, "%j") || contains(rest, "%J") || contains(rest, "%A")};
+        const std::string rest = "%" + std::string(pattern.substr(0, pattern.rfind('/') + 1));
+        return {known_folder(), "", contains(rest, "%j") || contains(rest, "%J") || contains(rest, "%A")};
     }
-    return {normal_path(directory, known += pattern)};
+    known += pattern;
+    return {known_folder(), path_in(directory, known)};
 }
 
-std::string warning_on_log(const LogFolder& folder, int release) {
-    std::string existing = folder.path;
-    while (!existing.empty() && !modified_at(existing)) existing.erase(existing.rfind('/'));
-    const std::string_view fate = release == 0 ? "before Slurm 23.02 the job will fail" : "the job will fail";
-    if (release < first_release_making_log_folders && existing != folder.path)
-        return fmt::format("{0} at once, with no log: its log folder {1} does not exist here; run `mkdir -p {1}`", fate,
-                           printable(shell_word(folder.path)));
-    if (release < first_release_making_log_folders && folder.names_job)
-        return fmt::format("{} at once, with no log: Slurm does not make a log folder for each job; "
-                           "put the job's id in the file's name instead",
-                           fate);
-    if (existing.empty()) existing = "/";
-    if (access(existing.c_str(), W_OK | X_OK) != 0)
-        return fmt::format(
-            "the job will fail at once, with no log: you cannot write to {} here; choose another --output",
-            printable(existing));
-    return {};
+std::string warning_on_log(const LogPlace& place, int release) {
+    const auto fault = log_fault(place.folder, place.file, release);
+    const bool lacks_folder = fault ? fault->lacks_folder : place.names_job && !makes_log_folders(release);
+    if (!fault && !lacks_folder) return {};
+    const LogFault told = fault.value_or(
+        LogFault{"Slurm does not make a log folder for each job", "put the job's id in the file's name instead"});
+    return fmt::format("{}the job will fail at once, with no log: {}; {}",
+                       lacks_folder && release == 0 ? "before Slurm 23.02 " : "", told.cause, told.advice);
 }
 
 /// `env` finds its program on the job's PATH, which is this one unless --export says otherwise.
@@ -73,15 +66,16 @@ std::string warning_on_interpreter(std::string_view first_line, const std::strin
 /// A job that waits for another may count on that one to make its folders.
 Words warnings_on_files(const Submission& submission, const SubmissionRecord& record, int release) {
     const bool checks_folders = record.dependency.empty();
-    std::vector<LogFolder> folders;
-    for (const std::string& pattern : {record.output_pattern, record.error_pattern})
-        if (contains(pattern, "/") && !pattern.starts_with("/dev/") && !pattern.starts_with("/proc/") && checks_folders)
-            folders.push_back(log_folder_of(pattern, record.directory, submission.job_name()));
+    std::vector<LogPlace> logs;
+    for (const std::string& pattern :
+         {record.output_pattern.empty() ? "slurm-%j.out" : record.output_pattern, record.error_pattern})
+        if (!pattern.empty() && !pattern.starts_with("/dev/") && !pattern.starts_with("/proc/") && checks_folders)
+            logs.push_back(log_place_of(pattern, record.directory, submission.job_name()));
     const bool in_container = submission.has("container") || submission.has("container-image");
     std::string first_line =
         submission.wrapped() || in_container ? "" : submission.script.substr(0, submission.script.find('\n'));
     const bool checks_directory = checks_folders && submission.has("chdir");
-    const auto look = [folders, first_line, release, checks_directory, directory = record.directory,
+    const auto look = [logs, first_line, release, checks_directory, directory = record.directory,
                        keeps_path = !submission.has("export")] {
         Words warnings{warning_on_interpreter(first_line, directory, keeps_path)};
         if (checks_directory && !modified_at(directory)) {
@@ -90,8 +84,8 @@ Words warnings_on_files(const Submission& submission, const SubmissionRecord& re
                 printable(shell_word(directory))));
             return warnings;
         }
-        for (const LogFolder& folder : folders)
-            if (std::string warning = warning_on_log(folder, release); !holds(warnings, warning))
+        for (const LogPlace& log : logs)
+            if (std::string warning = warning_on_log(log, release); !holds(warnings, warning))
                 warnings.push_back(std::move(warning));
         return warnings;
     };

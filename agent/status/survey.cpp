@@ -15,6 +15,7 @@
 #include "policy/watch/adoption.hpp"
 #include "policy/watch/owner_actions.hpp"
 #include "wrapper/deadline.hpp"
+#include "wrapper/log_fault.hpp"
 #include "wrapper/stand_aside.hpp"
 #include "wrapper/submission.hpp"
 #include "wrapper/submit_line.hpp"
@@ -70,6 +71,17 @@ std::optional<FailureLog> own_log(const std::string& path, const JobRecord& atte
     if (names_job || (!named.has_other && file.modified <= attempt.ended + Seconds(60)))
         return FailureLog{path, *file.tail};
     return named.own.empty() ? std::nullopt : std::optional(FailureLog{path, std::move(named.own)});
+}
+
+/// For a failed launch, of which Slurm does not give the cause.
+void blame_logs(Diagnosis& diagnosis, const Words& paths, int release) {
+    for (const std::string& path : paths) {
+        const auto fault = log_fault(folder_of(path), path, release);
+        if (!fault) continue;
+        diagnosis = {
+            .ending = diagnosis.ending, .summary = "could not be launched: " + fault->cause, .advice = fault->advice};
+        return;
+    }
 }
 
 } // namespace
@@ -208,8 +220,8 @@ void Survey::find_repeats() {
     }
 }
 
-std::optional<FailureLog> Survey::log_of(const RecentJob& job, const RecentTask& task, bool search) {
-    if (task.attempt == nullptr) return std::nullopt;
+Words Survey::log_paths_of(const RecentJob& job, const RecentTask& task, bool search) {
+    if (task.attempt == nullptr) return {};
     const JobRecord& attempt = *task.attempt;
     std::optional<LogPlace> place;
     if (job.record != nullptr) place = {job.record->directory, patterns_of(*job.record)};
@@ -223,17 +235,19 @@ std::optional<FailureLog> Survey::log_of(const RecentJob& job, const RecentTask&
             place = {task.queued->directory, patterns};
     }
     if (!place && search && is_whole) place = recorded_log_place(attempt.id, task.number >= 0);
-    if (!place) return std::nullopt;
+    if (!place) return {};
     const StepRecord* batch = attempt.batch_step();
     const PatternValues values{attempt.id, attempt.raw_id, job.name, attempt.user,
                                batch != nullptr ? batch->node_list : ""};
-    const Words paths = task.task != nullptr && !task.task->home_logs.empty()
-                            ? task.task->home_logs
-                            : log_paths(place->patterns, place->directory, values);
+    return task.task != nullptr && !task.task->home_logs.empty() ? task.task->home_logs
+                                                                 : log_paths(place->patterns, place->directory, values);
+}
+
+std::optional<FailureLog> Survey::log_of(const RecentJob& job, const RecentTask& task, bool search) {
     // The last file has the errors, and Slurm's own lines.
     std::optional<FailureLog> log;
-    for (const std::string& path : paths)
-        if (auto own = own_log(path, attempt); own && (!log || !own->text.empty()))
+    for (const std::string& path : log_paths_of(job, task, search))
+        if (auto own = own_log(path, *task.attempt); own && (!log || !own->text.empty()))
             log = {own->path, (log ? log->text + "\n" : "") + own->text};
     return log;
 }
@@ -244,6 +258,8 @@ void Survey::diagnose_by_log(const RecentJob& job, RecentTask& task, bool search
     if (!signatures_) signatures_ = load_signatures();
     Diagnosis diagnosis = diagnose(*task.attempt, log ? std::optional(log->text) : std::nullopt, *signatures_,
                                    site.memory, job.record != nullptr ? job.record->hints : ScriptHints{});
+    if (task.attempt->signal == failed_launch_signal)
+        blame_logs(diagnosis, log_paths_of(job, task, search), site.release);
     if (diagnosis.ending != Ending::unknown) judge_ending(task, std::move(diagnosis));
 }
 

@@ -44,6 +44,7 @@ public:
 private:
     void ask_queue();
     void ask_accounting(const std::function<std::vector<JobRecord>(Cluster&)>& question);
+    Words log_paths_of(const RecentJob& job, const RecentTask& task, bool search);
     void add_parents(const std::string& job_id);
     void merge();
     void find_records();

@@ -9,6 +9,9 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
+#include <cstring>
+
 namespace sfit {
 namespace {
 
@@ -23,13 +26,23 @@ std::string time_taken(const RecentTask& task) {
     return task.attempt->elapsed > Seconds(0) ? ", after " + format_time(task.attempt->elapsed) : "";
 }
 
+std::string named_signal(int signal) { return fmt::format("signal {} ({})", signal, lower_case(strsignal(signal))); }
+
+/// A program may give the same status for a reason of its own.
+std::string shells_meaning_of(int status) {
+    if (status == 126) return "cannot be run";
+    if (status == 127) return "is not found";
+    return status > 128 && status - 128 <= SIGSYS ? "is killed by " + named_signal(status - 128) : "";
+}
+
 std::string how_it_failed(const RecentTask& task) {
     const int status = task.queued != nullptr ? task.queued->wait_status >> 8 : task.attempt->exit_code;
     const int signal = task.queued != nullptr ? task.queued->wait_status & 0x7f : task.attempt->signal;
-    constexpr int failed_launch = 53;
-    if (signal == failed_launch) return "could not be launched, as when the folder of its log does not exist";
-    if (signal != 0) return fmt::format("was killed by signal {}", signal);
-    return status != 0 ? fmt::format("failed with exit status {}", status) : "failed";
+    if (signal == failed_launch_signal) return "could not be launched, as when a log cannot be opened";
+    if (signal != 0) return "was killed by " + named_signal(signal);
+    if (status == 0) return "failed";
+    const std::string meaning = shells_meaning_of(status);
+    return fmt::format("failed with exit status {}{}", status, meaning.empty() ? "" : ", as when a command " + meaning);
 }
 
 Verdict on_unwatched_end(const RecentJob& job, const RecentTask& task) {

@@ -106,11 +106,10 @@ private:
     /// A program that went on to write much more got over the fault that it mentions.
     std::optional<std::string> node_fault() {
         constexpr size_t last_words = 8 << 10;
-        constexpr int failed_launch = 53; // which Slurm records as a signal
         const Signature* signature = find(Meaning::node_fault, last_words);
         if (signature == nullptr && hints_.uses_gpus) signature = find(Meaning::gpu_fault, last_words);
         if (signature != nullptr) return signature->name;
-        return record_.signal == failed_launch ? std::optional("Slurm could not launch it") : std::nullopt;
+        return record_.signal == failed_launch_signal ? std::optional("Slurm could not launch it") : std::nullopt;
     }
 
     /// A script may have a heap of each kind, and only a retry tells which one was too small.

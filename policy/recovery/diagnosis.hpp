@@ -38,6 +38,9 @@ enum class Cause {
     refused, ///< at its submission
 };
 
+/// Slurm records a failed launch as a death by this signal.
+constexpr int failed_launch_signal = 53;
+
 struct Diagnosis {
     Ending ending = Ending::unknown; ///< unknown means not known yet
     bool retryable = false;

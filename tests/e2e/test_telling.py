@@ -110,6 +110,34 @@ def test_no_advice_is_given_that_cannot_be_followed(site):
     assert not re.search(" $", page, re.M)
 
 
+@pytest.mark.parametrize(
+    "command, cause",
+    [
+        ("samtoolz view", "failed with exit status 127, as when a command is not found"),
+        ("/etc/passwd", "failed with exit status 126, as when a command cannot be run"),
+        ("kill -SEGV $$", "was killed by signal 11 (segmentation fault)"),
+        ("exit 3", "failed with exit status 3."),
+    ],
+)
+def test_exit_status_is_put_in_words(user, command, cause):
+    job = user.submit("--wrap", command)
+    wait_until_recorded(user, job)
+    assert cause in " ".join(user.why(job).split())
+
+
+@own_cluster
+def test_failed_launch_is_traced_to_the_log_and_the_advice_mends_it(site):
+    job = site.submit("-J", "nowhere", "-a", "1-2", "-o", "logs/%x/%a.out", "--wrap=true")
+    other = site.submit("-o", "home", "--wrap=true")
+    cause = r"Tasks 1-2 could not be launched: the log folder \S+ does not exist here. Run `(mkdir[^`]+)`. Then:"
+    found = wait_for(lambda: re.search(cause, " ".join(site.why(job).split())), lambda: site.why(job))
+    wait_for(lambda: "/home is a folder" in " ".join(site.why(other).split()), lambda: site.why(other))
+    assert re.search(cause, " ".join(site.out("sfit", "status").split()))
+    site.out("sh", "-c", found[1])
+    site.out("sfit", "retry", job)
+    wait_for(lambda: "2 completed" in site.why(job), lambda: site.why(job))
+
+
 @own_cluster
 def test_suspended_job_is_not_called_running_and_is_found_by_a_name_of_digits(site):
     job = site.submit("-J", "20260105", "-t", "10", "--wrap=sleep 600")
@@ -144,6 +172,11 @@ def test_rescue_draws_no_note_and_a_surrender_does(site):
         ("#!/bin/sh", ["-o", "logs/%x/%j.out"], "/logs/{name}' does not exist here; run `mkdir -p"),
         ("#!/bin/sh", ["-e", "%j/errors"], "does not make a log folder for each job"),
         ("#!/bin/sh", ["-o", "/usr/job.out"], "you cannot write to /usr here"),
+        ("#!/bin/sh", ["-D", "/usr"], "you cannot write to /usr here"),
+        ("#!/bin/sh", ["-o", "home"], "/home is a folder; name a file"),
+        ("#!/bin/sh", ["-e", "logs/"], "/logs/ is a folder; name a file"),
+        ("#!/bin/sh", ["-o", "/etc/passwd"], "you cannot write to /etc/passwd here"),
+        ("#!/bin/sh", ["-o", "%x.out", "-e", "errors-%j"], ""),
         ("#!/bin/sh", ["-D", "gone"], "/gone' does not exist here"),
         ("#!/opt/gone/python3 -u", [], "its interpreter /opt/gone/python3 does not exist here"),
         ("#!/usr/bin/env pithon", [], "its interpreter pithon is not on your PATH"),
