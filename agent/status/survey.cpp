@@ -78,8 +78,10 @@ void blame_logs(Diagnosis& diagnosis, const Words& paths, int release) {
     for (const std::string& path : paths) {
         const auto fault = log_fault(folder_of(path), path, release);
         if (!fault) continue;
-        diagnosis = {
-            .ending = diagnosis.ending, .summary = "could not be launched: " + fault->cause, .advice = fault->advice};
+        diagnosis = {.ending = diagnosis.ending,
+                     .summary = "could not be launched: " + fault->cause,
+                     .advice = fault->lacks_folder ? fault->advice : "submit it again with another --output or --error",
+                     .cause = fault->lacks_folder ? Cause::plain : Cause::bad_log};
         return;
     }
 }

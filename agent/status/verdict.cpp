@@ -22,27 +22,26 @@ std::string as_sentence(std::string text) {
 }
 
 std::string time_taken(const RecentTask& task) {
-    if (task.attempt == nullptr) return {};
+    if (task.attempt == nullptr || task.attempt->signal == failed_launch_signal) return {};
     return task.attempt->elapsed > Seconds(0) ? ", after " + format_time(task.attempt->elapsed) : "";
 }
 
-std::string named_signal(int signal) { return fmt::format("signal {} ({})", signal, lower_case(strsignal(signal))); }
+std::string signal_in_words(int signal) { return lower_case(strsignal(signal)); }
 
-/// A program may give the same status for a reason of its own.
-std::string shells_meaning_of(int status) {
-    if (status == 126) return "cannot be run";
-    if (status == 127) return "is not found";
-    return status > 128 && status - 128 <= SIGSYS ? "is killed by " + named_signal(status - 128) : "";
+/// What a shell means by it, in brackets. A program may give the same status for a reason of its own.
+std::string status_in_words(int status) {
+    if (status == 126) return " (as when a command cannot be run)";
+    if (status == 127) return " (as when a command is not found)";
+    if (status <= 128 || status > 128 + SIGSYS) return {};
+    return fmt::format(" (as when a command dies of signal {}: {})", status - 128, signal_in_words(status - 128));
 }
 
 std::string how_it_failed(const RecentTask& task) {
     const int status = task.queued != nullptr ? task.queued->wait_status >> 8 : task.attempt->exit_code;
     const int signal = task.queued != nullptr ? task.queued->wait_status & 0x7f : task.attempt->signal;
     if (signal == failed_launch_signal) return "could not be launched, as when a log cannot be opened";
-    if (signal != 0) return "was killed by " + named_signal(signal);
-    if (status == 0) return "failed";
-    const std::string meaning = shells_meaning_of(status);
-    return fmt::format("failed with exit status {}{}", status, meaning.empty() ? "" : ", as when a command " + meaning);
+    if (signal != 0) return fmt::format("was killed by signal {} ({})", signal, signal_in_words(signal));
+    return status != 0 ? fmt::format("failed with exit status {}{}", status, status_in_words(status)) : "failed";
 }
 
 Verdict on_unwatched_end(const RecentJob& job, const RecentTask& task) {
@@ -66,7 +65,7 @@ Verdict on_unwatched_end(const RecentJob& job, const RecentTask& task) {
     } else if (diagnosis.retryable) {
         verdict.advice = resource ? "To run it again with more:" : "To run it again:";
         verdict.command = "sfit retry ";
-    } else {
+    } else if (diagnosis.cause != Cause::bad_log) {
         verdict.advice += verdict.advice.empty() ? "Once the cause is mended:" : " Then:";
         verdict.command = "sfit retry ";
     }

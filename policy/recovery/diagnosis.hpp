@@ -36,6 +36,7 @@ enum class Cause {
     gpu_memory,
     java_heap,
     refused, ///< at its submission
+    bad_log, ///< it names a log that cannot be written, so it must be submitted with another
 };
 
 /// Slurm records a failed launch as a death by this signal.

@@ -113,16 +113,17 @@ def test_no_advice_is_given_that_cannot_be_followed(site):
 @pytest.mark.parametrize(
     "command, cause",
     [
-        ("samtoolz view", "failed with exit status 127, as when a command is not found"),
-        ("/etc/passwd", "failed with exit status 126, as when a command cannot be run"),
+        ("samtoolz view", "failed with exit status 127 (as when a command is not found)"),
+        ("/etc/passwd", "failed with exit status 126 (as when a command cannot be run)"),
         ("kill -SEGV $$", "was killed by signal 11 (segmentation fault)"),
-        ("exit 3", "failed with exit status 3."),
+        ("sh -c 'kill -ABRT $$'; exit $?", "status 134 (as when a command dies of signal 6: aborted)"),
+        ("exit 3", "failed with exit status 3"),
     ],
 )
 def test_exit_status_is_put_in_words(user, command, cause):
     job = user.submit("--wrap", command)
     wait_until_recorded(user, job)
-    assert cause in " ".join(user.why(job).split())
+    assert re.search(re.escape(cause) + "[,.] ", " ".join(user.why(job).split()))
 
 
 @own_cluster
@@ -131,8 +132,9 @@ def test_failed_launch_is_traced_to_the_log_and_the_advice_mends_it(site):
     other = site.submit("-o", "home", "--wrap=true")
     cause = r"Tasks 1-2 could not be launched: the log folder \S+ does not exist here. Run `(mkdir[^`]+)`. Then:"
     found = wait_for(lambda: re.search(cause, " ".join(site.why(job).split())), lambda: site.why(job))
-    wait_for(lambda: "/home is a folder" in " ".join(site.why(other).split()), lambda: site.why(other))
-    assert re.search(cause, " ".join(site.out("sfit", "status").split()))
+    wait_for(lambda: "/home is a folder. Submit it again" in " ".join(site.why(other).split()), lambda: site.why(other))
+    page = " ".join(site.out("sfit", "status").split())
+    assert re.search(cause, page) and f"sfit retry {other}" not in page
     site.out("sh", "-c", found[1])
     site.out("sfit", "retry", job)
     wait_for(lambda: "2 completed" in site.why(job), lambda: site.why(job))
