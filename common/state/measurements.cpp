@@ -7,15 +7,13 @@ namespace sfit {
 namespace {
 
 constexpr std::string_view line_format = "1";
-constexpr std::array stored_sizes{&Sample::memory, &Sample::least, &Sample::cache, &Sample::working_cache,
-                                  &Sample::kernel_peak};
 
 /// Whole numbers: the format, four times in seconds, and then the sizes and the curve in kibibytes.
 std::optional<Measurement> parse_measurement(std::string_view line) {
     constexpr size_t times = 4;
     constexpr std::int64_t largest = 99'999'999'999;
     const auto words = split_words(line);
-    if (words.size() <= 1 + times + stored_sizes.size() || words[0] != line_format) return std::nullopt;
+    if (words.size() <= 1 + times + sample_sizes.size() || words[0] != line_format) return std::nullopt;
     std::vector<std::int64_t> numbers(words.size());
     std::ranges::transform(words, numbers.begin(), [](auto word) { return parse_integer(word).value_or(-1); });
     if (std::ranges::min(numbers) < 0 || std::ranges::max(numbers) > largest) return std::nullopt;
@@ -24,7 +22,7 @@ std::optional<Measurement> parse_measurement(std::string_view line) {
                             .most = {.cpu_time = Seconds(numbers[3])},
                             .step = Seconds(numbers[4])};
     auto next = numbers.begin() + 1 + times;
-    for (const auto size : stored_sizes) measurement.most.*size = {static_cast<double>(*next++) / 1024};
+    for (const auto size : sample_sizes) measurement.most.*size = {static_cast<double>(*next++) / 1024};
     while (next != numbers.end()) measurement.curve.push_back(static_cast<float>(*next++) / 1024);
     return measurement.curve.size() <= Measurement::most_points ? std::optional(measurement) : std::nullopt;
 }
@@ -36,7 +34,7 @@ std::string measurement_line(const Measurement& measurement) {
     for (const Seconds time :
          {measurement.started.time_since_epoch(), measurement.elapsed, measurement.most.cpu_time, measurement.step})
         line += " " + std::to_string(time.count());
-    for (const auto size : stored_sizes)
+    for (const auto size : sample_sizes)
         line += " " + std::to_string(std::llround((measurement.most.*size).count * 1024));
     for (const float point : measurement.curve) line += " " + std::to_string(std::llround(point * 1024));
     line.resize(measurement_line_size - 1, ' ');

@@ -16,9 +16,7 @@ Seconds longest_silence(Seconds age) { return std::clamp(age, Seconds(30), Secon
 
 void Measurement::add(Seconds since_start, const Sample& sample) {
     elapsed = since_start;
-    for (const auto member :
-         {&Sample::memory, &Sample::least, &Sample::cache, &Sample::working_cache, &Sample::kernel_peak})
-        most.*member = std::max(most.*member, sample.*member);
+    for (const auto member : sample_sizes) most.*member = std::max(most.*member, sample.*member);
     most.cpu_time = std::max(most.cpu_time, sample.cpu_time);
     for (; elapsed / step >= static_cast<std::int64_t>(most_points); step *= 2) {
         for (size_t i = 0; i < curve.size(); ++i) curve[i / 2] = std::max(i % 2 == 0 ? 0 : curve[i / 2], curve[i]);
@@ -60,7 +58,10 @@ Peak with_measurement(const Peak& accounted, const Measurement& measurement, Meb
     const Mebibytes with_cache = std::max(accounted.total, most.kernel_peak);
     // What the cache does not account for was a spike between two samples.
     const Mebibytes spike{(limit ? std::min(with_cache, limit) : with_cache).count - most.cache.count};
-    peak.total = std::max(most.memory * numbers::spike_margin + most.working_cache, spike);
+    const bool filled_limit = limit && with_cache >= limit * numbers::filled_limit;
+    const Mebibytes working_cache =
+        filled_limit ? most.working_cache : std::max(most.working_cache, most.unsorted_cache);
+    peak.total = std::max(most.memory * numbers::spike_margin + working_cache, spike);
     if (!accounted.partial && accounted.total >= most.memory) peak.total = std::min(peak.total, with_cache);
     // Accounting's lower bound may count mapped files.
     peak.least = std::min(peak.least, std::max(most.least, spike));

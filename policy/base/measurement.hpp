@@ -3,6 +3,8 @@
 
 #include "policy/base/job.hpp"
 
+#include <array>
+
 namespace sfit {
 
 /// The use of all of the job's processes at one moment.
@@ -12,8 +14,14 @@ struct Sample {
     Mebibytes cache;         ///< what can be reclaimed
     Mebibytes working_cache; ///< the part of that which is mapped, or has been read more than once
     Mebibytes kernel_peak;   ///< the kernel's own record so far, which misses no spike but counts the cache
+    /// All of the cache, under a kernel that tells what is read more than once only when it runs short of room.
+    Mebibytes unsorted_cache;
     Seconds cpu_time{0};
 };
+
+/// In the order in which they are stored.
+inline constexpr std::array sample_sizes{&Sample::memory,        &Sample::least,       &Sample::cache,
+                                         &Sample::working_cache, &Sample::kernel_peak, &Sample::unsorted_cache};
 
 /// A summary of one attempt's samples, of bounded size.
 struct Measurement {

@@ -6,6 +6,7 @@
 #include "wrapper/probe_launch.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 namespace sfit::test {
 namespace {
@@ -117,6 +118,12 @@ TEST_CASE("a sampled peak is a lower bound, and with a margin an upper one") {
         attempt.measurement->most.cache = {2000};
         upper = 6000;
     }
+    SECTION("and for all cache that the kernel has had no cause to sort") {
+        attempt.measurement->most.unsorted_cache = attempt.measurement->most.cache;
+        CHECK(measured_need(attempt).upper == upper);
+        attempt.limits.memory = {16000};
+        upper = 8000;
+    }
     SECTION("but not if the probe stopped early") {
         attempt.measurement->elapsed = Minutes(5);
         upper = 8000;
@@ -201,7 +208,7 @@ TEST_CASE("the probe reads the job's cgroup in either version") {
     const auto write = [&](const std::string& path, const std::vector<std::pair<std::string, double>>& lines) {
         std::string text;
         for (const auto& [key, amount] : lines) text += fmt::format("{}{:.0f}\n", key, amount * mebibyte);
-        replace_file(mount.path + path, text);
+        replace_file(mount.path + "/fs/cgroup" + path, text);
     };
     std::string membership;
     SECTION("2") {
@@ -215,7 +222,7 @@ TEST_CASE("the probe reads the job's cgroup in either version") {
                                           {"active_file ", 30}});
         write("/slurm/s5K1/memory.swap.current", {{"", 5}});
         write("/slurm/s5K1/memory.peak", {{"", 200}});
-        replace_file(mount.path + "/slurm/s5K1/cpu.stat", "usage_usec 7000000\nuser_usec 1\n");
+        replace_file(mount.path + "/fs/cgroup/slurm/s5K1/cpu.stat", "usage_usec 7000000\nuser_usec 1\n");
     }
     SECTION("1") {
         membership = "5:cpu,cpuacct:/slurm/job_7/step_batch/task_0\n4:memory:/slurm/job_7/step_batch/task_0\n0::/x\n";
@@ -228,7 +235,7 @@ TEST_CASE("the probe reads the job's cgroup in either version") {
                                                   {"total_mapped_file ", 40},
                                                   {"total_active_file ", 8}});
         write("/memory/slurm/job_7/memory.max_usage_in_bytes", {{"", 200}});
-        replace_file(mount.path + "/cpu,cpuacct/slurm/job_7/cpuacct.usage", "7000000000\n");
+        replace_file(mount.path + "/fs/cgroup/cpu,cpuacct/slurm/job_7/cpuacct.usage", "7000000000\n");
     }
     const Sample sample = JobCgroup::find(membership, mount.path).value().sample();
     CHECK(std::array{sample.memory.count, sample.least.count, sample.cache.count, sample.working_cache.count,
@@ -236,6 +243,21 @@ TEST_CASE("the probe reads the job's cgroup in either version") {
     CHECK(sample.cpu_time == Seconds(7));
     CHECK_FALSE(JobCgroup::find("0::/user.slice/session-3.scope\n", mount.path));
     CHECK_FALSE(JobCgroup::find("0::/unreadable/step_batch\n", mount.path));
+}
+
+TEST_CASE("with the multi-generational LRU, cache that was evicted and read again is not taken for working cache") {
+    const TemporaryFolder sysfs;
+    const auto sample_with = [&](const char* enabled, double refaulted) {
+        replace_file(sysfs.path + "/kernel/mm/lru_gen/enabled", enabled);
+        replace_file(sysfs.path + "/fs/cgroup/job/memory.stat",
+                     fmt::format("anon 9999\nfile {:.0f}\nactive_file {:.0f}\nworkingset_refault_file {:.0f}\n",
+                                 170 * mebibyte, 150 * mebibyte, refaulted * mebibyte / getpagesize()));
+        const Sample sample = JobCgroup::find("0::/job/step_batch\n", sysfs.path).value().sample();
+        return std::array{sample.working_cache.count, sample.unsorted_cache.count};
+    };
+    CHECK(sample_with("0x0007\n", 0) == std::array<double, 2>{150, 170});
+    CHECK(sample_with("0x0007\n", 260) == std::array<double, 2>{0, 170});
+    CHECK(sample_with("0x0000\n", 260) == std::array<double, 2>{150, 0});
 }
 
 TEST_CASE("the user's script can be had back from Slurm's copy") {
