@@ -98,12 +98,15 @@ void measure(const std::string& folder, int script) {
     const auto age = [&] { return std::chrono::floor<milliseconds>(Clock::now() - began); };
     Measurement measurement{.started = now()};
     Measurement written;
-    Sample sample;
+    Mebibytes last_seen;
+    Mebibytes last_added;
     for (auto event = ScriptWatch::nothing;; event = watch.wait(rest_before_sample(age(), own_cpu_time()))) {
-        const Mebibytes before = sample.memory;
-        sample = cgroup ? cgroup->sample() : processes.sample();
-        // An ended script holds nothing, which would show as a fall at the end of every curve.
-        if (event == ScriptWatch::ended) sample.memory = std::max(sample.memory, before);
+        Sample sample = cgroup ? cgroup->sample() : processes.sample();
+        // A script gives its memory back as it ends. So a fall counts only once a second sample of the running script
+        // has seen it, or every curve would end in one.
+        const Mebibytes earlier = event == ScriptWatch::ended ? last_added : last_seen;
+        last_seen = sample.memory;
+        last_added = sample.memory = std::max(sample.memory, earlier);
         measurement.add(std::chrono::floor<Seconds>(age()), sample);
         if (event != ScriptWatch::nothing || measurement.is_news(written)) file.write(written = measurement);
         if (event == ScriptWatch::ended) return;
