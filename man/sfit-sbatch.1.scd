@@ -104,10 +104,9 @@ grew, and *sfit why* and *sfit report* show it.
 The probe, *sfit-probe*, samples all of the job's steps on its first node once a second, or less
 often if that would take more than a quarter of a percent of a core. It never waits longer than the job has
 run so far. It reads the job's cgroup, of version 1 or 2; without one it adds up the job's processes.
-A job on several nodes may be
-raised by what the probe sees, but is never cut by it. The node needs _/bin/bash_, and must see sfit's
-programs and be able to write to its state folder. If the probe is missing there, hangs or
-cannot write, the job runs as usual and is not measured.
+A job on several nodes may be raised by what the probe sees, but is never cut by it. The node needs
+_/bin/bash_, and must see sfit's programs and be able to write to its state folder. If the probe is
+missing there, hangs or cannot write, the job runs as usual and is not measured.
 
 Slurm gets your script with one line added after the header. On the node that line starts the probe,
 turns Slurm's copy back into your script, and runs it. So the script has its own interpreter, text,

@@ -12,6 +12,7 @@ std::optional<LogFault> log_fault(const std::string& folder, const std::string& 
         if (access(path.c_str(), mode) == 0) return std::nullopt;
         return LogFault{fmt::format("you cannot write to {} here", printable(path)), "choose another --output"};
     };
+    if (!folder.empty() && !folder.starts_with('/')) return std::nullopt; // the root's normal path is empty
     if (file.ends_with('/') || (!file.empty() && modified_at(file + "/.")))
         return LogFault{fmt::format("{} is a folder", printable(file)), "name a file in --output and --error"};
     if (modified_at(file)) return unless_writable(file, W_OK);

@@ -114,7 +114,7 @@ def test_no_advice_is_given_that_cannot_be_followed(site):
     "command, cause",
     [
         ("samtoolz view", "failed with exit status 127 (as when a command is not found)"),
-        ("/etc/passwd", "failed with exit status 126 (as when a command cannot be run)"),
+        ("touch plain; ./plain", "failed with exit status 126 (as when a command cannot be run)"),
         ("kill -SEGV $$", "was killed by signal 11 (segmentation fault)"),
         ("sh -c 'kill -ABRT $$'; exit $?", "status 134 (as when a command dies of signal 6: aborted)"),
         ("exit 3", "failed with exit status 3"),
@@ -174,10 +174,11 @@ def test_rescue_draws_no_note_and_a_surrender_does(site):
         ("#!/bin/sh", ["-o", "logs/%x/%j.out"], "/logs/{name}' does not exist here; run `mkdir -p"),
         ("#!/bin/sh", ["-e", "%j/errors"], "does not make a log folder for each job"),
         ("#!/bin/sh", ["-o", "/usr/job.out"], "you cannot write to /usr here"),
+        ("#!/bin/sh", ["-o", "/%j.out"], "you cannot write to / here"),
         ("#!/bin/sh", ["-D", "/usr"], "you cannot write to /usr here"),
         ("#!/bin/sh", ["-o", "home"], "/home is a folder; name a file"),
         ("#!/bin/sh", ["-e", "logs/"], "/logs/ is a folder; name a file"),
-        ("#!/bin/sh", ["-o", "/etc/passwd"], "you cannot write to /etc/passwd here"),
+        ("#!/bin/sh", ["-o", "read-only"], "/read-only here; choose another --output"),
         ("#!/bin/sh", ["-o", "%x.out", "-e", "errors-%j"], ""),
         ("#!/bin/sh", ["-D", "gone"], "/gone' does not exist here"),
         ("#!/opt/gone/python3 -u", [], "its interpreter /opt/gone/python3 does not exist here"),
@@ -188,6 +189,7 @@ def test_rescue_draws_no_note_and_a_surrender_does(site):
 )
 def test_job_that_is_sure_to_fail_draws_a_warning_and_is_still_submitted(user, first_line, options, words):
     user.write("job.sh", f"{first_line}\n#SBATCH -H -J {user.name}\ntrue\n")
+    user.write("read-only", "", 0o444)
     notes = user.on_terminal(WRAPPER, *options, "job.sh")
     assert words.format(name=user.name) in notes and notes.count("\n") == bool(words)
     assert user.queued() == user.jobs and user.run(WRAPPER, *options, "job.sh").stderr == ""
