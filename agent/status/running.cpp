@@ -1,54 +1,15 @@
-// How the running jobs of a survey are doing, and the words for that.
-#include "agent/learning/data_files.hpp"
-#include "agent/status/survey.hpp"
+// The words for how a running job is doing.
 #include "agent/status/verdict.hpp"
-#include "agent/watch/looks.hpp"
+
 #include "agent/words/endings.hpp"
 #include "common/os/system.hpp"
-#include "common/state/measurements.hpp"
 
 #include <fmt/core.h>
 
-#include <thread>
+#include <cmath>
 
 namespace sfit {
 namespace {
-
-/// One sample shows no change, so a job that has none yet gets two.
-void sample_silent_jobs(Looks& looks, const std::vector<RunningJob>& running, Survey& survey) {
-    constexpr size_t most_sampled = 10;
-    std::vector<RunningJob> silent;
-    std::ranges::copy_if(running, std::back_inserter(silent), [&](const RunningJob& job) {
-        const Look& look = looks.of(*job.queued);
-        return look.taken != Instant{} && look.silence(now()) >= job.patience;
-    });
-    std::vector<RunningJob> due = survey.asked != nullptr ? running : silent;
-    std::ranges::stable_sort(due, {}, [&](const RunningJob& job) { return looks.of(*job.queued).sampled; });
-    due.resize(std::min(due.size(), most_sampled));
-    const auto is_new = [&](const RunningJob& job) {
-        return std::ranges::count(silent, job.queued, &RunningJob::queued) > 0 &&
-               looks.of(*job.queued).quiet_for == Seconds(0);
-    };
-    if (!looks.sample(due, survey.cluster, most_sampled) || std::ranges::none_of(due, is_new)) return;
-    std::this_thread::sleep_for(Seconds(1));
-    looks.sample(due, survey.cluster, most_sampled);
-}
-
-Mebibytes probed_memory(const StatePaths& paths, const QueuedJob& job) {
-    const auto measurements = read_measurements(paths, job.raw_id);
-    if (measurements.empty() || measurements.back().curve.empty() ||
-        measurements.back().started < job.started - clock_skew)
-        return {};
-    return Mebibytes{measurements.back().curve.back()} * job.nodes;
-}
-
-/// Accounting has them only where the site tracks them.
-int gpus_of(const RecentTask& task, const SubmissionRecord* record, const JobShape& shape) {
-    const std::string gres = shape.value("gres");
-    const auto per_node = gres.starts_with("gpu") ? parse_integer(gres.substr(gres.rfind(':') + 1)).value_or(1) : 0;
-    return std::max({task.attempt != nullptr ? task.attempt->gpus : 0, record != nullptr ? record->placement.gpus : 0,
-                     static_cast<int>(std::min<std::int64_t>(per_node, 1000)) * task.queued->nodes});
-}
 
 std::string holdings_of(const RecentTask& task) {
     const QueuedJob& job = *task.queued;
@@ -103,71 +64,6 @@ void advise_on_lateness(Verdict& verdict, const RecentJob& job, const RecentTask
 }
 
 } // namespace
-
-Words logs_in_queue(const QueuedJob& job, const JobDetails& details) {
-    // Where a job names no log, squeue prints a name with the wrong number for an array's task.
-    const auto own = [&](const std::string& printed) {
-        const bool is_usual =
-            printed.empty() || printed == path_in(job.directory, fmt::format("slurm-{}.out", job.raw_id));
-        return !is_usual ? printed : task_index(job.id) ? "slurm-%A_%a.out" : "slurm-%j.out";
-    };
-    const auto& [output, error] = details.logs;
-    return log_paths({own(output), error.empty() || error == output ? "" : error}, job.directory,
-                     {job.id, job.raw_id, job.name, user_name(), job.host});
-}
-
-void judge_running_jobs(Survey& survey) {
-    std::vector<std::pair<RecentJob*, RecentTask*>> tasks;
-    for (RecentJob& job : survey.jobs)
-        for (RecentTask& task : job.tasks)
-            if (task.standing == Standing::running && task.queued != nullptr &&
-                task.queued->state == JobState::running && !task.queued->suspended)
-                tasks.emplace_back(&job, &task);
-    const auto is_left_out = [&](const auto& entry) { return survey.asked != nullptr && survey.asked != entry.first; };
-    if (std::ranges::all_of(tasks, is_left_out)) return;
-    const StatePaths& paths = survey.store->paths();
-    Looks looks(paths, "commands", "agent");
-    std::map<std::string, JobDetails> details;
-    try {
-        details = survey.cluster.details();
-        // A job of srun or salloc has no log.
-        std::erase_if(tasks, [&](const auto& entry) {
-            return details[entry.second->queued->id].logs.output.empty() &&
-                   (entry.second->attempt == nullptr || entry.second->attempt->batch_step() == nullptr);
-        });
-        std::vector<RunningJob> running;
-
-        for (const auto& [job, task] : tasks) {
-            const QueuedJob& queued = *task->queued;
-            running.push_back(
-                {&queued, logs_in_queue(queued, details[queued.id]),
-                 patience_for(queued.time_limit, job->record != nullptr ? job->record->stall : Seconds(0))});
-        }
-        find_shared_logs(running);
-        std::erase_if(tasks, is_left_out);
-        if (survey.asked != nullptr)
-            std::erase_if(running, [&](const RunningJob& job) {
-                return std::ranges::count(survey.asked->tasks, job.queued, &RecentTask::queued) == 0;
-            });
-        looks.read_logs_of(running, load_signatures(), now(), Milliseconds(500));
-        sample_silent_jobs(looks, running, survey);
-        looks.save(survey.cluster.queue());
-    } catch (const Error&) {
-        // They are told of by the looks that there are.
-    }
-    const Words paid = paid_partitions(survey.config.targets);
-    int probes_left = 50;
-    for (const auto& [job, task] : tasks) {
-        const Look& look = looks.of(*task->queued);
-        const bool reads_probe = --probes_left >= 0;
-        if (look.count || look.usage || reads_probe) survey.complete(*job);
-        judge_running(*task, look, job->record, survey.site, paid, now());
-        task->gpus = gpus_of(*task, job->record, details[task->queued->id].shape);
-        if (job->record != nullptr && job->record->measured && reads_probe)
-            task->memory = probed_memory(paths, *task->queued);
-        if (!task->memory && look.usage && now() - look.sampled < Minutes(1)) task->memory = look.usage->memory;
-    }
-}
 
 std::optional<Seconds> time_left(const RecentTask& task) {
     const auto estimate = task.look && task.hang == Hang::none ? estimate_of(*task.look) : std::nullopt;
