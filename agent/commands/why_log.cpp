@@ -68,8 +68,9 @@ int why_log_command(const WhyOptions& options) {
                   0, is_known ? Tone::bad : Tone::plain);
     if (const std::string advice = advice_on(diagnosis); !advice.empty()) print_wrapped(as_sentence(advice));
     if (count && diagnosis.cause == Cause::time)
-        print_wrapped(fmt::format("It had reached {}{}.", count->words,
-                                  count->left ? fmt::format(", with about {} left", format_rough(*count->left)) : ""));
+        print_wrapped(fmt::format(
+            "It had reached {}{}.", count->words,
+            count->left ? fmt::format(", with about {} of that count left", format_rough(*count->left)) : ""));
     if (reading.script_line > 0 && !reading.stop)
         print_wrapped(fmt::format("It failed in its script's line {}.", reading.script_line));
     print_log_lines(diagnosis);

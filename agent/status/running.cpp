@@ -56,7 +56,7 @@ void advise_on_lateness(Verdict& verdict, const RecentJob& job, const RecentTask
         verdict.advice += " No partition allows so long; `#SFIT resume` might finish it.";
     } else if (!is_managed(job) && !is_component(job.id) && (job.record == nullptr || !job.record->fixed.time)) {
         verdict.advice += is_retried && task.partitions.empty() ? " It is watched for a retry; to start that now:"
-                                                                : " To start it again with enough:";
+                                                                : " To start it again with more:";
         verdict.command = fmt::format("scancel {} && sfit retry --time {} {}{}", late.word(), format_duration(limit),
                                       JobId{job.id, late.tasks}.word(),
                                       task.partitions.empty() ? "" : " -- -p " + task.partitions[0]);
@@ -90,12 +90,15 @@ Verdict verdict_on_running(const RecentJob& recent, const RecentTask& task) {
     } else if (task.need) {
         advise_on_lateness(verdict, recent, task, look, *task.need);
     } else if (look.count) {
-        lines.push_back(fmt::format("{} at {}{}.", look.count->is_stage ? "A stage of it is" : "It is",
-                                    look.count->words,
-                                    left ? fmt::format(", and should end in about {}", format_rough(*left)) : ""));
+        // Nothing shows that a counter is the job's last.
+        lines.push_back(fmt::format(
+            "{} at {}{}.", look.count->is_stage ? "A stage of it is" : "It is", look.count->words,
+            left ? fmt::format(", and that count should end in about {}. The job may have more to do after it",
+                               format_rough(*left))
+                 : ""));
         if (!look.count->is_stage)
-            verdict.state = fmt::format("running, {:.0f}%{}", std::floor(100 * look.count->done),
-                                        left ? fmt::format(", {} left", format_rough(*left)) : "");
+            verdict.state = fmt::format("running, count at {:.0f}%{}", std::floor(100 * look.count->done),
+                                        left ? fmt::format(" with {} left", format_rough(*left)) : "");
     }
     if (task.memory) {
         const std::string used = format_amount(Resource::memory, task.memory.count);

@@ -73,8 +73,9 @@ std::string describe(const Diagnosis& diagnosis) {
 
 std::string advice_on(const Diagnosis& diagnosis) {
     std::string advice = with_subject(diagnosis.advice, diagnosis);
-    std::string need =
-        diagnosis.need > Seconds(0) ? "by the progress in its log, it needs about " + format_rough(diagnosis.need) : "";
+    std::string need = diagnosis.need > Seconds(0)
+                           ? "by the progress in its log, it needs about " + format_rough(diagnosis.need) + " or more"
+                           : "";
     if (!need.empty() && !diagnosis.saves_checkpoints) return need;
     if (diagnosis.saves_checkpoints)
         return (need.empty() ? "" : need + "; ") +
@@ -134,8 +135,8 @@ Seconds rough(Seconds time) {
 
 std::string describe_need(const Look& look, Seconds need) {
     const Count count = look.count.value_or(Count{});
-    return fmt::format("it is at {}{}, and needs {} {}", count.words, count.is_stage ? " of a stage" : "",
-                       count.is_stage ? "at least" : "about", format_rough(need));
+    return fmt::format("it is at {}{}, and that count alone needs about {}", count.words,
+                       count.is_stage ? " of a stage" : "", format_rough(need));
 }
 
 } // namespace sfit

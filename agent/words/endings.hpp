@@ -28,7 +28,7 @@ std::string as_sentence(std::string clause);
 Seconds rough(Seconds time);
 inline std::string format_rough(Seconds time) { return format_time(rough(time)); }
 
-/// "it is at step 70 of 200, and needs about 20 min".
+/// "it is at step 70 of 200, and that count alone needs about 20 min".
 std::string describe_need(const Look& look, Seconds need);
 
 } // namespace sfit

@@ -1,5 +1,6 @@
 """Running jobs: their progress, their hangs, and the commands that follow them."""
 import json
+import os
 import re
 import signal
 
@@ -36,7 +37,8 @@ def test_late_job_is_told_with_what_can_be_done(user):
     job = user.submit(user.script(steps(200), "-t 2"), program="sbatch")
     wait_for(lambda: "will not finish in time" in attention(user, job), lambda: user.why(job))
     story = why(user, job)
-    assert re.search(r"it is at step \d+ of 200, and needs about [345] min", story) and "of 100M." in story
+    assert re.search(r"it is at step \d+ of 200, and that count alone needs about [345] min", story)
+    assert "of 100M." in story
     assert f"Only an operator can extend it, with `scontrol update JobId={job} TimeLimit=" in story
     user.shell(why_json(user, job)["next"], check=True)
     assert user.show(job)["TimeLimit"] in ("00:05:00", "00:06:00", "00:07:00")
@@ -57,7 +59,13 @@ def test_real_programs_progress_is_read(user, program):
     assert progress["seconds_left"] == pytest.approx(100 * (1 - progress["done"]), rel=0.35)
     story = user.why(job)
     assert "should end in about" in story and "\\x1b" not in story and not why_json(user, job)["needs_attention"]
-    assert re.search(rf"^{job} .* running, \d+%, .* left", user.out("sfit", "status"), re.M)
+    assert re.search(rf"^{job} .* running, count at \d+% with .* left", user.out("sfit", "status"), re.M)
+
+
+def test_time_left_is_said_of_the_count_and_not_of_the_job(user):
+    job = user.submit(user.script(f"{steps(60)}; sleep 200", "-t 5"))
+    progress_past(user, job, 0.05)
+    assert re.search(r"that count should end in about [^.]*\. The job may have more to do", why(user, job))
 
 
 def test_coloured_bar_of_a_failed_job_is_shown_in_its_last_state(user):
@@ -84,7 +92,7 @@ def test_progress_sizes_the_next_submission_with_no_agent(user):
     job = user.submit(user.script(steps(150, 2), "-t 1"), env=NO_AGENT)
     wait_until_recorded(user, job)
     assert 6 <= user.explain("job.sh", env=NO_AGENT)["adjusted"]["time_minutes"] <= 8
-    assert "By the progress in its log, it needs about 5 min" in why(user, job)
+    assert "By the progress in its log, it needs about 5 min or more" in why(user, job)
     user.out("sfit", "sync")
     assert f"job {job} was on course for" in user.on_terminal("sfit-sbatch", "-H", "job.sh")
 
