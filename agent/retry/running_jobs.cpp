@@ -96,8 +96,7 @@ void look_at_running_jobs(WatchedJobs& jobs, Cluster& cluster, const LogReader& 
         if (stall > Seconds(0) && look.sampled >= now && !look.usage && look.silence(now) > stall &&
             look.silence(now) <= stall + stall / 2)
             jobs.tell(ref, "it is silent, but sstat does not say what it uses, so stall= cannot end it");
-        // That a busy job has hung rests on what its log says, so that must be its own.
-        if (hang == Hang::stalled || (hang == Hang::spinning && has_own_logs(ref.watch->record)))
+        if (may_be_ended(hang, ref.watch->record))
             hung.emplace_back(ref, look.started);
         else
             warn_of_lateness(jobs, ref, look);

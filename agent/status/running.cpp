@@ -1,6 +1,7 @@
 // The words for how a running job is doing.
 #include "agent/status/verdict.hpp"
 
+#include "agent/watch/looks.hpp"
 #include "agent/words/endings.hpp"
 #include "common/os/system.hpp"
 
@@ -25,11 +26,18 @@ void advise_on_hang(Verdict& verdict, const RecentJob& job, const RecentTask& ta
                     : look.count       ? " at " + look.count->words
                                        : "",
                     is_stalled ? "is idle" : "is busy without reading or writing", holdings_of(task));
-    if (task.task != nullptr && job.record->stall > Seconds(0)) {
+    // Without its submission, the patterns of its logs are not known.
+    if (job.record != nullptr ? !may_be_ended(task.hang, *job.record) : !is_stalled) {
+        verdict.advice = "`#SFIT stall=TIME` ends a busy job only if its id is in the names of its logs.";
+    } else if (!task.has_agent) {
+        verdict.advice = "No agent is running, so `#SFIT stall=TIME` ends nothing.";
+    } else if (task.task != nullptr && job.record->stall > Seconds(0)) {
         verdict.advice = "If that lasts, sfit ends it under its stall=.";
         return;
+    } else {
+        verdict.advice = "`#SFIT stall=TIME` has such a job ended and retried.";
     }
-    verdict.advice = "`#SFIT stall=TIME` has such a job ended and retried. To end it now:";
+    verdict.advice += " To end it now:";
     verdict.command = "scancel " + task.queued->id;
 }
 

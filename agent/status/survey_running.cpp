@@ -104,12 +104,14 @@ void judge_running_jobs(Survey& survey) {
         // They are told of by the looks that there are.
     }
     const Words paid = paid_partitions(survey.config.targets);
+    const bool has_agent = !survey.config.sentinel || Lease::holder(paths.agent_lease());
     int probes_left = 50;
     for (const auto& [job, task] : tasks) {
         const Look& look = looks.of(*task->queued);
         const bool reads_probe = --probes_left >= 0;
         if (look.count || look.usage || reads_probe) survey.complete(*job);
         judge_running(*task, look, job->record, survey.site, paid, now());
+        task->has_agent = has_agent;
         task->gpus = gpus_of(*task, job->record, details[task->queued->id].shape);
         if (job->record != nullptr && job->record->measured && reads_probe)
             task->memory = probed_memory(paths, *task->queued);

@@ -18,6 +18,10 @@ void find_shared_logs(std::vector<RunningJob>& jobs) {
             job.logs, [&](const std::string& path) { return writers[path] > 1 && !is_device(path); });
 }
 
+bool may_be_ended(Hang hang, const SubmissionRecord& record) {
+    return hang == Hang::stalled || (hang == Hang::spinning && has_own_logs(record));
+}
+
 Looks::Looks(const StatePaths& paths, const std::string& name, const std::string& also)
     : path_(path_in(paths.looks(), name)) {
     for (const std::string& each : {name, also}) {

@@ -3,6 +3,7 @@
 #include "agent/slurm/cluster.hpp"
 #include "common/config/paths.hpp"
 #include "common/os/deadline.hpp"
+#include "policy/watch/submission_record.hpp"
 
 namespace sfit {
 
@@ -15,6 +16,10 @@ struct RunningJob {
 
 /// Notes which of the jobs write to one file.
 void find_shared_logs(std::vector<RunningJob>& jobs);
+
+/// Whether the agent ends a watched job that has hung in this way for its stall= time, if it has one. That a busy job
+/// has hung rests on what its log says, so that must be its own.
+bool may_be_ended(Hang hang, const SubmissionRecord& record);
 
 /// The last look at each running job. It is a cache: the agent keeps one, and the commands another.
 class Looks {

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import NO_AGENT, hog, wait_for
+from harness import FAST_AGENT, NO_AGENT, hog, wait_for
 from test_causes import why, why_json
 from test_nodes import NOTE_NODE, nodes_of
 from test_telling import wait_until_recorded
@@ -119,6 +119,22 @@ def test_hung_job_is_ended_and_retried_on_another_node_before_its_child(both, ha
     both.wait_for_state(child, "COMPLETED")
     assert sorted(nodes_of(both)) == ["n1", "n2"] and both.read("seen") == both.read("runs")
     assert both.run("flock", "--nonblock", "alive", "true").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "log, agent, words",
+    [
+        ("%j.log", "", "If that lasts, sfit ends it"),
+        ("run.log", "", "only if its id is in the names of its logs"),
+        ("%j.log", "sentinel = true\n", "No agent is running"),
+    ],
+    ids=["own log", "fixed log", "sentinel"],
+)
+def test_end_of_a_spinning_job_is_promised_only_if_the_agent_would_end_it(user, log, agent, words):
+    user.configure(agent=FAST_AGENT + agent)
+    job = user.submit(user.script(f"{steps(100, 1, 8)}; {SPIN}", f"-o {log}", "-t 5", sfit="stall=0:20"))
+    story = wait_for(lambda: re.search("may be deadlocked.*", why(user, job)), lambda: user.why(job))[0]
+    assert words in story and (f"scancel {job}" in story) != ("sfit ends it" in story)
 
 
 def test_job_that_stalls_twice_is_not_retried_again(user):
