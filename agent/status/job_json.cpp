@@ -39,28 +39,29 @@ Json job_json(const RecentJob& job, const std::vector<RecentJob>& jobs) {
                              : task.queued != nullptr ? Resources{task.queued->time_limit, task.queued->total_memory}
                                                       : Resources{};
     const Task own = task.task != nullptr ? *task.task : Task{.slurm_id = job.id_of(task), .limits = limits};
-    return {
-        {"job_id", job.id},
-        {"name", job.name},
-        {"submitted", job.submitted.time_since_epoch().count()},
-        {"watched", task.task != nullptr},
-        {"state", state_of(task)},
-        {"needs_attention", first.tasks[0]->needs_attention()},
-        {"attempt", own.attempt},
-        {"retries", retries},
-        {"segments", own.segments.count},
-        {"current_id", own.slurm_id},
-        {"target", own.target.empty() ? Json() : Json(own.target)},
-        {"requested", limits_json(job.record != nullptr ? job.record->job.request : limits)},
-        {"limits", limits_json(own.limits)},
-        {"outcome", own.ended() != nullptr ? Json(describe_end(own))
-                    : task.diagnosis       ? Json(describe(task.diagnosis))
-                                           : Json()},
-        {"cause", first.tasks[0]->hang != Hang::none ? Json("hang") : cause_json(diagnosis)},
-        {"evidence", evidence_of(diagnosis)},
-        {"next", next.empty() ? Json() : Json(next)},
-        {"progress", task.look && task.look->count ? progress_json(task.look->count->done, time_left(task)) : Json()},
-        {"tasks", task.number < 0 ? Json() : Json(tally)}};
+    return {{"job_id", job.id},
+            {"name", job.name},
+            {"submitted", job.submitted.time_since_epoch().count()},
+            {"watched", task.task != nullptr},
+            {"state", state_of(task)},
+            {"needs_attention", first.tasks[0]->needs_attention()},
+            {"attempt", own.attempt},
+            {"retries", retries},
+            {"segments", own.segments.count},
+            {"current_id", own.slurm_id},
+            {"target", own.target.empty() ? Json() : Json(own.target)},
+            {"requested", limits_json(job.record != nullptr ? job.record->job.request : limits)},
+            {"limits", limits_json(own.limits)},
+            {"outcome", own.ended() != nullptr ? Json(describe_end(own))
+                        : task.diagnosis       ? Json(describe(task.diagnosis))
+                                               : Json()},
+            {"cause", first.tasks[0]->hang != Hang::none ? Json("hang") : cause_json(diagnosis)},
+            {"evidence", evidence_of(diagnosis)},
+            {"next", next.empty() ? Json() : Json(next)},
+            {"progress", job.tasks.size() == 1 && task.look && task.look->count
+                             ? progress_json(task.look->count->done, time_left(task))
+                             : Json()},
+            {"tasks", task.number < 0 ? Json() : Json(tally)}};
 }
 
 } // namespace sfit

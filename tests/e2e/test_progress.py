@@ -68,6 +68,12 @@ def test_time_left_is_said_of_the_count_and_not_of_the_job(user):
     assert re.search(r"that count should end in about [^.]*\. The job may have more to do", why(user, job))
 
 
+def test_progress_is_given_for_a_task_and_not_for_its_array(user):
+    job = user.submit(user.script(f"((SLURM_ARRAY_TASK_ID == 2)) || {steps(60)}; sleep 200", "-t 5", "-a 1-2"))
+    progress_past(user, f"{job}_1", 0.05)
+    assert why_json(user, job)["progress"] is None
+
+
 def test_coloured_bar_of_a_failed_job_is_shown_in_its_last_state(user):
     bar = "import os, tqdm\nfor i in tqdm.trange(9, colour='green', mininterval=0): i < 7 or os._exit(3)"
     job = user.submit(user.script(f'/usr/bin/python3 -c "{bar}"'))
