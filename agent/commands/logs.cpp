@@ -19,27 +19,37 @@
 namespace sfit {
 namespace {
 
+/// A file, and when the job may have written to it.
+struct JobLog {
+    std::string path;
+    Instant from;
+    Instant until = Instant::max();
+};
+
 /// Prints what is new in each file. A file is known by its inode, since a retry renames it.
 class Printer {
 public:
-    explicit Printer(Instant since) : since_(since) {}
-
-    void print(const Words& paths) {
-        names_files_ = names_files_ || paths.size() > 1;
-        for (const std::string& path : paths) print_news(path);
+    void print(const std::vector<JobLog>& logs) {
+        names_files_ = names_files_ || logs.size() > 1;
+        for (const JobLog& log : logs) print_news(log);
     }
     bool has_found_any() const { return !offsets_.empty(); }
 
 private:
-    void print_news(const std::string& path) {
+    void print_news(const JobLog& log) {
+        const std::string& path = log.path;
         // A log may set colours and redraw a line, but not do all that a terminal obeys.
         static const Pattern commands(
             R"(\x1b\][^\x07\x1b\n]*|\x1b\[[0-?]*[ -/]*[@B-JL-ln-~]|\x1b[^\[]|[\x00-\x07\x0e-\x1a\x{80}-\x{9f}])");
         const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
         struct stat status {};
-        if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-            Instant(Seconds(status.st_mtime)) < since_)
-            return;
+        if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+        const Instant modified{Seconds(status.st_mtime)};
+        if ((modified < log.from || modified > log.until) && doubted_.insert(path).second)
+            warn(printable(path) + (modified < log.from
+                                        ? " is left out, since it is dated before the job started"
+                                        : " is dated after the job ended, so it may hold another job's output"));
+        if (modified < log.from) return;
         const std::pair identity(status.st_dev, status.st_ino);
         off_t& offset = offsets_[identity];
         if (status.st_size < offset) offset = 0;
@@ -53,7 +63,7 @@ private:
         }
     }
 
-    Instant since_; ///< an older file is another job's
+    std::set<std::string> doubted_;
     bool on_terminal_ = isatty(STDOUT_FILENO) != 0;
     bool names_files_ = false;
     std::map<std::pair<dev_t, ino_t>, off_t> offsets_;
@@ -101,18 +111,45 @@ std::string kept_log(const std::string& path, int attempt) {
     return kept;
 }
 
-Words logs_of(Follower& follower, std::optional<SubmissionRecord>& record) {
-    Words all;
+/// From its first start to its last end, for a file whose name does not tell whose it is.
+std::pair<Instant, Instant> span_of(const RecentJob& job) {
+    constexpr Seconds rounding{2};
+    Instant first = Instant::max();
+    Instant last;
+    for (const RecentTask& task : job.tasks) {
+        const Instant started = task.task != nullptr && task.task->attempt > 1      ? job.submitted
+                                : task.queued != nullptr && !task.queued->pending() ? task.queued->started
+                                : task.attempt != nullptr                           ? task.attempt->started
+                                                                                    : job.submitted;
+        first = std::min(first, std::max(started, job.submitted));
+        last = std::max(last,
+                        task.is_live() || task.standing == Standing::unknown ? Instant::max() : task.since + rounding);
+    }
+    return {first - rounding, last};
+}
+
+bool has_id_in_name(const std::string& path, const RecentJob& job, const RecentTask& task) {
+    const std::string name = base_name(path);
+    return contains(name, job.id) || (task.queued != nullptr && contains(name, task.queued->raw_id)) ||
+           (task.attempt != nullptr && contains(name, task.attempt->raw_id));
+}
+
+std::vector<JobLog> logs_of(Follower& follower, std::optional<SubmissionRecord>& record) {
+    const RecentJob& job = follower.job();
+    const auto [from, until] = span_of(job);
+    std::vector<JobLog> all;
     std::set<std::string> seen;
     auto details = follower.survey().cluster.details();
-    for (const RecentTask& task : follower.job().tasks) {
-        const Words paths = logs_of(follower.survey(), follower.job(), task, details, record);
+    for (const RecentTask& task : job.tasks) {
+        const Words paths = logs_of(follower.survey(), job, task, details, record);
         const int attempts = task.task != nullptr ? task.task->attempt : 1;
         for (int attempt = 1; attempt <= attempts; ++attempt)
             for (const std::string& path : paths)
                 if (const std::string kept = attempt < attempts ? kept_log(path, attempt) : path;
                     !is_device(path) && seen.insert(kept).second && modified_at(kept))
-                    all.push_back(kept);
+                    // The file server has a clock of its own, which an id in the name outranks.
+                    all.push_back(has_id_in_name(path, job, task) ? JobLog{kept, job.submitted - clock_skew}
+                                                                  : JobLog{kept, from, until});
     }
     return all;
 }
@@ -131,7 +168,7 @@ int logs_command(const std::string& job, bool follows, void (*revive_agent)()) {
     Follower follower(config, job.empty() ? latest_job(config) : job_named(config, job), revive_agent);
     const std::string name = named_job(follower.job().id, follower.job().name);
     std::optional<SubmissionRecord> record;
-    Printer printer(follower.job().submitted - clock_skew);
+    Printer printer;
     for (bool is_first = true;; is_first = false) {
         const bool is_over = follower.is_over();
         printer.print(logs_of(follower, record));

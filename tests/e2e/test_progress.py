@@ -3,6 +3,7 @@ import json
 import os
 import re
 import signal
+import time
 
 import pytest
 
@@ -218,6 +219,30 @@ def test_log_of_a_forgotten_job_is_found_and_cannot_steer_a_terminal(forgetful):
     job = forgetful.submit(forgetful.script(r"printf 'a\e]0;title\a\e[31mb\n'", "-o %x.%j.log"))
     wait_for(lambda: job not in forgetful.queued(), "the controller to forget it")
     assert forgetful.in_terminal("sfit", "logs", job) == "a\x1b[31mb\n"
+
+
+def test_log_of_an_earlier_job_is_not_shown(user):
+    earlier = time.time() - 60
+    os.utime(user.write("run.log", "another job's\n", 0o444), (earlier, earlier))
+    job = user.submit(user.script("echo own", "-o run.log"))
+    wait_until_recorded(user, job)
+    result = user.run("sfit", "logs", job)
+    assert (result.returncode, result.stdout) == (1, "") and "run.log is left out" in result.stderr
+
+
+def test_log_that_a_later_job_has_written_is_shown_with_a_warning(user):
+    job = user.submit(user.script("echo own", "-o run.log"))
+    wait_until_recorded(user, job)
+    assert user.run("sfit", "logs", job).stderr == ""
+    later = time.time() + 10
+    os.utime(user.write("run.log", "another job's\n"), (later, later))
+    assert "may hold another job's output" in " ".join(user.run("sfit", "logs", job).stderr.split())
+
+
+def test_log_with_the_jobs_id_is_shown_though_the_file_servers_clock_is_slow(user):
+    job = user.submit(user.script("echo own; touch -d '1 minute ago' slurm-$SLURM_JOB_ID.out"))
+    wait_until_recorded(user, job)
+    assert user.out("sfit", "logs", job) == "own\n"
 
 
 def test_wait_gives_up_on_a_job_that_can_never_start_and_leaves_on_an_interrupt(user):
