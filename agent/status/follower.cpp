@@ -28,17 +28,20 @@ bool Follower::look() {
     return true;
 }
 
-/// Empty unless each task that goes on is pending or running, so that only the queue can have news.
+/// Empty unless each task that goes on is pending or running, so that only the queue can have news. Whether a failed
+/// dependency is final depends on the agent, which the queue does not show.
 std::string Follower::states_in_queue() const {
     const Queue queue = SlurmCluster("").queue();
     std::string states;
     for (const RecentTask& task : job().tasks) {
         if (!task.is_live()) continue;
         const auto found = task.queued != nullptr ? queue.find(task.queued->id) : queue.end();
-        if (found == queue.end() || !found->second.live()) return {};
+        if (found == queue.end() || !found->second.live() || contains(found->second.dependency, "failed")) return {};
         const QueuedJob& own = found->second;
-        states += fmt::format("{} {} {} {};", own.id, name_of(own.state), own.restarts,
-                              own.held() || contains(own.dependency, "failed"));
+        // The reasons of a job that waits its turn change often, and mean the same.
+        states += fmt::format("{} {} {} {} {};", own.id, name_of(own.state), own.restarts,
+                              static_cast<int>(outlook_of(survey_->site, own).kind),
+                              may_be_blocked(own.reason) ? own.reason : "");
     }
     return states;
 }

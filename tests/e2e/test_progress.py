@@ -245,6 +245,35 @@ def test_log_with_the_jobs_id_is_shown_though_the_file_servers_clock_is_slow(use
     assert user.out("sfit", "logs", job) == "own\n"
 
 
+def start_waiting(user, job):
+    """Returns `sfit wait`, once it has seen the queue stand still."""
+    user.shim("squeue", '$real "$@"; echo >>$here/asked')
+    user.write("asked", "")
+    waiting = user.start("sfit", "wait", job)
+    wait_for(lambda: len(user.read("asked")) >= 5, "it to read the queue")
+    assert waiting.poll() is None
+    return waiting
+
+
+@pytest.mark.parametrize("site", ["EnforcePartLimits=NO"], ids=["lenient"], indirect=True)
+def test_wait_gives_up_when_only_the_reason_has_changed(site):
+    job = site.submit(site.script("true", "-p short", "-t 5", "--begin=now+1hour"), program="sbatch")
+    waiting = start_waiting(site, job)
+    site.testbed.administer("scontrol", "update", "PartitionName=short", "MaxTime=1")
+    site.out("scontrol", "update", f"JobId={job}", "StartTime=now")
+    assert "can never start" in waiting.communicate(timeout=60)[1]
+
+
+def test_wait_gives_up_when_the_agent_gives_up_on_a_parent(user):
+    parent = user.submit(user.script("false", retry=True), env=NO_AGENT)
+    child = user.submit("-d", f"afterok:{parent}", "--wrap=true", program="sbatch")
+    wait_for(lambda: user.show(child)["Reason"] == "DependencyNeverSatisfied", "the parent to fail")
+    user.env |= NO_AGENT
+    waiting = start_waiting(user, child)
+    user.poll_until("exit")
+    assert "cannot start" in waiting.communicate(timeout=60)[1]
+
+
 def test_wait_gives_up_on_a_job_that_can_never_start_and_leaves_on_an_interrupt(user):
     parent = user.submit(user.script("false"))
     child = user.submit("-d", f"afterok:{parent}", "--wrap=true")
