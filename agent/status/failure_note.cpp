@@ -17,7 +17,7 @@ std::string line_on(const std::vector<const RecentJob*>& failed, const std::vect
     const std::string what =
         fmt::format("{}{} {}{}", task.number >= 0 ? counted(std::ssize(group.tasks), "task") + " of " : "",
                     named_job(job.id, job.name), printable(describe(task.diagnosis)),
-                    task.task != nullptr ? ", and will not be retried" : "");
+                    task.task != nullptr && !task.awaits_blame ? ", and will not be retried" : "");
     if (failed.size() > 1)
         return fmt::format("{}, and {} failed; `sfit status` shows what to do", what,
                            counted(std::ssize(failed) - 1, "other job"));

@@ -1,6 +1,8 @@
 #include "agent/status/follower.hpp"
 
 #include "common/os/error.hpp"
+#include "common/os/system.hpp"
+#include "policy/watch/bad_nodes.hpp"
 
 #include <fmt/core.h>
 
@@ -63,7 +65,10 @@ void Follower::refresh() {
 }
 
 bool Follower::is_over() const {
-    const auto goes_on = [](const RecentTask& task) {
+    // The other runs may go on for hours, but a bad node shows itself soon.
+    constexpr Seconds time_to_blame = 2 * quick_failure + Minutes(1);
+    const auto goes_on = [&](const RecentTask& task) {
+        if (task.awaits_blame) return now() - task.since < time_to_blame;
         const bool is_stuck = task.outlook.kind == Outlook::never || !task.failed_parent.job.empty() ||
                               (task.task != nullptr && task.task->is_stopped);
         return task.is_live() && !(task.standing == Standing::blocked && is_stuck);

@@ -2,6 +2,7 @@
 
 #include "policy/slurm/ceilings.hpp"
 #include "policy/slurm/dependency.hpp"
+#include "policy/watch/bad_nodes.hpp"
 #include "policy/watch/recorded_run.hpp"
 
 #include <set>
@@ -119,6 +120,7 @@ RecentTask watched_task(const Watch& watch, const Task& own, const Seen& seen, c
                         : own.is<Failed>()    ? Standing::failed
                         : own.is<Cancelled>() ? Standing::cancelled
                                               : Standing::unknown;
+        task.awaits_blame = watch.open && awaits_blame(own, watch.changed);
         if (own.no_retry.kind == StopReason::submitted_again) task.repeated_as = own.no_retry.text;
         const Diagnosis bare = Diagnosis::of(own.is<Cancelled>() ? Diagnosis::cancelled
                                              : own.step_killed() ? Diagnosis::step_killed

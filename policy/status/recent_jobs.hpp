@@ -55,6 +55,7 @@ struct RecentTask {
     Resources larger;    ///< the limit to ask for in place of one that ran out, for each node, if the site allows more
     Words partitions;    ///< the others that would take it, where its own allows too little
     bool dismissed = false;
+    bool awaits_blame = false; ///< it has failed, but is retried if other runs of its script show its node to be bad
     // If it is running:
     std::optional<Look> look;
     Hang hang = Hang::none;

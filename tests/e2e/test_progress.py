@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import FAST_AGENT, NO_AGENT, hog, wait_for
-from test_causes import why, why_json
+from test_causes import TWO_NODES, why, why_json
 from test_nodes import NOTE_NODE, nodes_of
 from test_telling import wait_until_recorded
 
@@ -272,6 +272,18 @@ def test_wait_gives_up_when_the_agent_gives_up_on_a_parent(user):
     waiting = start_waiting(user, child)
     user.poll_until("exit")
     assert "cannot start" in waiting.communicate(timeout=60)[1]
+
+
+@pytest.mark.parametrize("site", [TWO_NODES], ids=["own"], indirect=True)
+def test_wait_outlasts_a_failure_for_which_the_node_is_then_blamed(site):
+    site.script("[[ $SLURMD_NODENAME == n2 ]] && sleep 3", "-p both", "-c 8", "-H", retry=True)
+    jobs = [site.submit("job.sh", str(number)) for number in range(9)]
+    site.out("scontrol", "release", jobs[0])
+    assert site.outcome(jobs[0])["state"] == "failed"
+    note = site.out("sfit", "status", "--note")
+    waiting = site.start("sfit", "wait", jobs[0])
+    site.out("scontrol", "release", ",".join(jobs[1:]))
+    assert waiting.wait(150) == 0 and f"job {jobs[0]} " in note and "will not be retried" not in note
 
 
 def test_wait_gives_up_on_a_job_that_can_never_start_and_leaves_on_an_interrupt(user):
