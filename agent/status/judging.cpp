@@ -27,7 +27,7 @@ public:
             // The id of a watched job may have been given to another since.
             const std::string token = job.tasks[0].task != nullptr ? job.record->token : "";
             if (std::ranges::all_of(tasks, [](const auto& entry) { return is_judged(*entry.second); })) return;
-            for (auto& [number, diagnosis] : diagnose_job(command_, signatures_, id, token))
+            for (auto& [number, diagnosis] : diagnose_job(command_, survey_.signatures(), id, token))
                 if (RecentTask* task = tasks[number]; task != nullptr && !is_judged(*task))
                     judge_ending(*task, std::move(diagnosis), survey_.site);
         } catch (const Error&) {
@@ -91,7 +91,7 @@ private:
         Words tails;
         for (const LogFile& file : read_logs(paths, Milliseconds(300)).value_or(std::vector<LogFile>{}))
             tails.push_back(file.tail.value_or(""));
-        return signatures_.read(tails).error.ends_log();
+        return survey_.signatures().read(tails).error.ends_log();
     }
 
     /// The plain command, or else one for an edited script, or else one that names a limit, or a partition too.
@@ -99,7 +99,7 @@ private:
         const Resources& larger = task.larger;
         if (!model_) model_ = load_model(survey_.store->paths());
         const auto refusal_of = [&](const RetryRequest& request) {
-            return rehearse_retry(command_, {*model_, signatures_, connections_}, request, id);
+            return rehearse_retry(command_, {*model_, survey_.signatures(), connections_}, request, id);
         };
         if (task.standing == Standing::completed)
             return {refusal_of({.force = true}) == ""                   ? std::optional(Words{"--force"})
@@ -120,7 +120,6 @@ private:
     const Log quiet_ = [](const std::string& /*line*/) {};
     JobCommand command_{*survey_.store, survey_.cluster, survey_.config, survey_.site, quiet_, quiet_, [] {}};
     Connections connections_{survey_.cluster};
-    LogReader signatures_ = load_signatures();
     std::optional<Model> model_;
     std::optional<std::map<std::string, JobDetails>> details_;
 };

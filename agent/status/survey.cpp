@@ -1,5 +1,6 @@
 #include "agent/status/survey.hpp"
 
+#include "agent/learning/data_files.hpp"
 #include "agent/learning/intake.hpp"
 #include "agent/learning/publish.hpp"
 #include "agent/output/console.hpp"
@@ -35,6 +36,11 @@ Survey::Survey(const Config& settings, bool in_haste, bool drains) : config(sett
         if (const auto writer = Store::try_open_to_write(paths, Seconds(in_haste ? 1 : 5))) drain_spool(*writer);
     store = Store::open_to_rehearse(paths);
     site = stored_site(*store);
+}
+
+const LogReader& Survey::signatures() {
+    if (!signatures_) signatures_ = load_signatures();
+    return *signatures_;
 }
 
 void Survey::ask(std::string_view loss, const std::function<void()>& question) {

@@ -36,6 +36,9 @@ public:
     /// Adds its submission, and whether its owner has dismissed it. Those that need attention have both already.
     void complete(RecentJob& job);
 
+    /// They are loaded when first needed.
+    const LogReader& signatures();
+
     const Config& config;
     SurveyedCluster cluster;
     std::unique_ptr<Store> store; ///< it keeps no change
@@ -53,6 +56,7 @@ private:
     void merge();
     void find_repeats();
 
+    std::optional<LogReader> signatures_;
     std::optional<Queue> queue_;
     std::vector<JobRecord> attempts_;
     std::vector<Watch> watches_;

@@ -1,7 +1,6 @@
 // What a survey finds out about its running jobs, from their logs, sstat and the probe.
 #include "agent/status/survey.hpp"
 
-#include "agent/learning/data_files.hpp"
 #include "agent/watch/looks.hpp"
 #include "common/os/system.hpp"
 #include "common/state/measurements.hpp"
@@ -97,7 +96,7 @@ void judge_running_jobs(Survey& survey) {
             std::erase_if(running, [&](const RunningJob& job) {
                 return std::ranges::count(survey.asked->tasks, job.queued, &RecentTask::queued) == 0;
             });
-        looks.read_logs_of(running, load_signatures(), now(), Milliseconds(500));
+        looks.read_logs_of(running, survey.signatures(), now(), Milliseconds(500));
         sample_silent_jobs(looks, running, survey);
         looks.save(survey.cluster.queue());
     } catch (const Error&) {
