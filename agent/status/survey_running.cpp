@@ -22,8 +22,6 @@ void sample_silent_jobs(Looks& looks, const std::vector<RunningJob>& running, Su
         return look.taken != Instant{} && look.silence(now()) >= job.patience;
     });
     std::vector<RunningJob> due = survey.asked != nullptr ? running : silent;
-    std::ranges::stable_sort(due, {}, [&](const RunningJob& job) { return looks.of(*job.queued).sampled; });
-    due.resize(std::min(due.size(), most_sampled));
     const auto is_new = [&](const RunningJob& job) {
         return std::ranges::count(silent, job.queued, &RunningJob::queued) > 0 &&
                looks.of(*job.queued).quiet_for == Seconds(0);

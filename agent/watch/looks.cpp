@@ -64,7 +64,7 @@ void Looks::read_logs_of(std::vector<RunningJob> jobs, const LogReader& reader, 
     }
 }
 
-bool Looks::sample(std::vector<RunningJob> jobs, Cluster& cluster, size_t most) {
+bool Looks::sample(std::vector<RunningJob>& jobs, Cluster& cluster, size_t most) {
     std::ranges::stable_sort(jobs, {}, [&](const RunningJob& job) { return of(*job.queued).sampled; });
     jobs.resize(std::min(jobs.size(), most));
     Words ids;

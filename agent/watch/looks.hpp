@@ -33,8 +33,9 @@ public:
 
     /// Reads the logs of as many as there is time for, those that have waited longest first.
     void read_logs_of(std::vector<RunningJob> jobs, const LogReader& reader, Instant now, Milliseconds time);
-    /// Asks sstat about the `most` that have waited longest, in one call. Returns whether it said anything.
-    bool sample(std::vector<RunningJob> jobs, Cluster& cluster, size_t most);
+    /// Asks sstat about the `most` that have waited longest, in one call, and drops the others from `jobs`. Returns
+    /// whether it said anything.
+    bool sample(std::vector<RunningJob>& jobs, Cluster& cluster, size_t most);
 
     /// Keeps those of the jobs in the queue. It never fails.
     void save(const Queue& queue) const;
