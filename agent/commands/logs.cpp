@@ -4,6 +4,7 @@
 
 #include "agent/slurm/job_files.hpp"
 #include "agent/status/follower.hpp"
+#include "agent/watch/logs.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
 #include "policy/base/patterns.hpp"

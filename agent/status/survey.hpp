@@ -75,7 +75,4 @@ void judge_failures(Survey& survey, std::chrono::milliseconds time_for_each_pass
 /// Looks at the logs of the running jobs, and asks sstat about a few that are silent or named.
 void judge_running_jobs(Survey& survey);
 
-/// Of a job that has started.
-Words logs_in_queue(const QueuedJob& job, const JobDetails& details);
-
 } // namespace sfit

@@ -1,12 +1,10 @@
 // What a survey finds out about its running jobs, from their logs, sstat and the probe.
 #include "agent/status/survey.hpp"
 
+#include "agent/watch/logs.hpp"
 #include "agent/watch/looks.hpp"
 #include "common/os/system.hpp"
 #include "common/state/measurements.hpp"
-#include "wrapper/plan/log_paths.hpp"
-
-#include <fmt/core.h>
 
 #include <thread>
 
@@ -48,18 +46,6 @@ int gpus_of(const RecentTask& task, const SubmissionRecord* record, const JobSha
 }
 
 } // namespace
-
-Words logs_in_queue(const QueuedJob& job, const JobDetails& details) {
-    // Where a job names no log, squeue prints a name with the wrong number for an array's task.
-    const auto own = [&](const std::string& printed) {
-        const bool is_usual =
-            printed.empty() || printed == path_in(job.directory, fmt::format("slurm-{}.out", job.raw_id));
-        return !is_usual ? printed : task_index(job.id) ? "slurm-%A_%a.out" : "slurm-%j.out";
-    };
-    const auto& [output, error] = details.logs;
-    return log_paths({own(output), error.empty() || error == output ? "" : error}, job.directory,
-                     {job.id, job.raw_id, job.name, user_name(), job.host});
-}
 
 void judge_running_jobs(Survey& survey) {
     std::vector<std::pair<RecentJob*, RecentTask*>> tasks;

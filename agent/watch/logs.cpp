@@ -3,6 +3,7 @@
 #include "agent/watch/refusals.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
+#include "policy/slurm/task_set.hpp"
 #include <filesystem>
 
 namespace sfit {
@@ -35,7 +36,28 @@ std::optional<std::string> written_since(const Task& task, const std::string& pa
     return file.tail->substr(file.tail->size() - std::min(file.tail->size(), static_cast<size_t>(file.size - before)));
 }
 
+/// Those that squeue has printed, as far as they differ from the `recorded` ones.
+LogPatterns patterns_for(const LogPatterns& printed, const LogPatterns& recorded, bool names_output,
+                         const std::string& directory, const PatternValues& values) {
+    if (printed.output.empty()) return recorded;
+    // Where a job names no log, squeue prints a name with the wrong number for an array's task.
+    const std::string usual = path_in(directory, fmt::format("slurm-{}.out", values.raw_id));
+    const auto chosen = [&](const std::string& other, const std::string& own) {
+        const bool is_own = (other == usual && !names_output) ||
+                            log_paths({other}, directory, values) == log_paths({own}, directory, values);
+        return is_own ? own : other;
+    };
+    const auto& [output, error] = printed;
+    return {chosen(output, recorded.output), error == output || error.empty() ? "" : chosen(error, recorded.error)};
+}
+
 } // namespace
+
+Words logs_in_queue(const QueuedJob& job, const JobDetails& details) {
+    const PatternValues values{job.id, job.raw_id, job.name, user_name(), job.host};
+    const LogPatterns usual{task_index(job.id) ? "slurm-%A_%a.out" : "slurm-%j.out"};
+    return log_paths(patterns_for(details.logs, usual, false, job.directory, values), job.directory, values);
+}
 
 LogFinder::LogFinder(WatchedJobs& jobs, Cluster& cluster, const Site& site, bool ask) : site_(site) {
     if (ask) details_ = cluster.details();
@@ -55,22 +77,6 @@ LogFinder::LogFinder(WatchedJobs& jobs, Cluster& cluster, const Site& site, bool
         for (std::string& path : log_paths(patterns, job.directory, {id, job.raw_id, job.name, user, job.host}))
             if (path != "/dev/null") writers_.emplace(std::move(path), &job);
     }
-}
-
-LogPatterns LogFinder::patterns_for(const StoppedTask& stopped, const std::string& directory,
-                                    const PatternValues& values) const {
-    LogPatterns recorded = patterns_of(stopped.ref.watch->record);
-    const auto found = stopped.queued != nullptr ? details_.find(stopped.queued->id) : details_.end();
-    if (found == details_.end() || found->second.logs.output.empty()) return recorded;
-    // Where a job names no log, squeue prints a name with the wrong number for an array's task.
-    const std::string usual = path_in(directory, fmt::format("slurm-{}.out", values.raw_id));
-    const auto chosen = [&](const std::string& printed, const std::string& own) {
-        const bool is_own = (printed == usual && stopped.ref.watch->record.output_pattern.empty()) ||
-                            log_paths({printed}, directory, values) == log_paths({own}, directory, values);
-        return is_own ? own : printed;
-    };
-    const auto& [output, error] = found->second.logs;
-    return {chosen(output, recorded.output), error == output || error.empty() ? "" : chosen(error, recorded.error)};
 }
 
 LogFinder::Sharing LogFinder::sharing_of(const StoppedTask& stopped, const std::string& pattern,
@@ -117,7 +123,9 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
     const bool moved = stopped.queued != nullptr && !stopped.queued->directory.empty();
     const std::string& directory = moved ? stopped.queued->directory : record.directory;
     const PatternValues values = values_of(stopped);
-    const LogPatterns patterns = patterns_for(stopped, directory, values);
+    const auto details = stopped.queued != nullptr ? details_.find(stopped.queued->id) : details_.end();
+    const LogPatterns patterns = patterns_for(details != details_.end() ? details->second.logs : LogPatterns{},
+                                              patterns_of(record), !record.output_pattern.empty(), directory, values);
     AttemptLogs logs{{log_paths(patterns, directory, values)}};
     logs.named = logs.paths;
     std::vector<std::optional<std::string>> texts;

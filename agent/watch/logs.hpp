@@ -38,8 +38,6 @@ private:
         bool unseen = false; ///< the queue no longer shows who else wrote there
     };
     Sharing sharing_of(const StoppedTask& stopped, const std::string& pattern, const std::string& path) const;
-    LogPatterns patterns_for(const StoppedTask& stopped, const std::string& directory,
-                             const PatternValues& values) const;
     std::optional<std::string> on_host(const std::string& marked, const JobRecord& attempt, bool names_job);
 
     const Site& site_;
@@ -48,6 +46,9 @@ private:
     std::multimap<std::string, const Task*> watched_;      ///< likewise, those whose retries may yet write there
     std::map<std::string, Words> listings_;
 };
+
+/// Of a job that has started, by the queue alone.
+Words logs_in_queue(const QueuedJob& job, const JobDetails& details);
 
 /// A requeued job empties its log as it starts. So a waiting retry whose log another job has come to use is given a
 /// file of its own.
