@@ -104,14 +104,6 @@ Words logs_of(Survey& survey, const RecentJob& job, const RecentTask& task, std:
     return paths;
 }
 
-/// Where an earlier job has left such a file, this one's is the last copy.
-std::string kept_log(const std::string& path, int attempt) {
-    std::string kept = fmt::format("{}.attempt{}", path, attempt);
-    for (int copy = 2; modified_at(fmt::format("{}.attempt{}.{}", path, attempt, copy)); ++copy)
-        kept = fmt::format("{}.attempt{}.{}", path, attempt, copy);
-    return kept;
-}
-
 /// From its first start to its last end, for a file whose name does not tell whose it is.
 std::pair<Instant, Instant> span_of(const RecentJob& job) {
     constexpr Seconds rounding{2};

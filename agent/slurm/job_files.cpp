@@ -13,6 +13,7 @@
 
 #include <filesystem>
 #include <map>
+#include <utility>
 
 namespace sfit {
 namespace {
@@ -63,12 +64,20 @@ LogFile read_log_now(const std::string& link) {
     return log;
 }
 
+/// The last of NAME.attemptN, NAME.attemptN.2 and so on that exists, if any does, and the first that is free.
+std::pair<std::string, std::string> kept_names(const std::string& path, int attempt) {
+    std::string last;
+    std::string next = fmt::format("{}.attempt{}", path, attempt);
+    for (int copy = 2; modified_at(next); ++copy)
+        last = std::exchange(next, fmt::format("{}.attempt{}.{}", path, attempt, copy));
+    return {last, next};
+}
+
 /// Its new name; empty if there is no such file.
 std::string set_log_aside(const std::string& link, int attempt) {
     const auto path = final_target(link);
     if (!path || !is_regular_file(*path)) return {};
-    std::string target = fmt::format("{}.attempt{}", *path, attempt);
-    for (int copy = 2; modified_at(target); ++copy) target = fmt::format("{}.attempt{}.{}", *path, attempt, copy);
+    std::string target = kept_names(*path, attempt).second;
     if (std::rename(path->c_str(), target.c_str()) != 0) throw Error("cannot keep the log {}: {}", *path, last_error());
     return target;
 }
@@ -161,6 +170,10 @@ Words set_logs_aside(const Words& paths, int attempt) {
         if (!name->empty()) kept.push_back(std::move(*name));
     }
     return kept;
+}
+
+std::string kept_log(const std::string& path, int attempt) {
+    return kept_names(final_target(path).value_or(path), attempt).first;
 }
 
 Words names_in(const std::string& folder) {

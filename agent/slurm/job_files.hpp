@@ -34,6 +34,8 @@ bool is_text(std::string_view bytes);
 /// Renames each file to NAME.attemptN, since the next attempt would empty it. Overwrites nothing,
 /// and may be repeated. Returns the new names; an Error if a file stays in harm's way.
 Words set_logs_aside(const Words& paths, int attempt);
+/// Where that last put the log; empty if nowhere. Unlike the others, it waits for a file system that hangs.
+std::string kept_log(const std::string& path, int attempt);
 
 /// Sorted; none if the folder does not answer.
 Words names_in(const std::string& folder);
