@@ -56,8 +56,7 @@ RemoteResult collect_result(TaskRef ref, const Trip& trip, const LogReader& sign
                             const std::string& address) {
     const auto& [given_up, reason] = std::get<Fetching>(trip.phase);
     RemoteResult home{.record = completed_record(trip, downloads)};
-    Words texts;
-    for (const std::string& path : downloads.logs()) texts.push_back(read_log(path).tail.value_or(""));
+    const Words texts = tails_of(downloads.logs());
     const std::string log = join(texts, "\n");
     home.diagnosis = diagnose(home.record, signatures.read(texts));
     if (!ref.task->logs.paths.empty()) home.diagnosis.log = ref.task->logs.paths.back();

@@ -131,9 +131,10 @@ LogFile read_log(const std::string& path) {
     return unless_hung(path, [path] { return read_log_now(path); }).value_or(LogFile{});
 }
 
-Words tails_of(const Words& paths) {
+Words tails_of(const Words& paths, Milliseconds patience) {
     Words tails;
-    for (const std::string& path : paths) tails.push_back(read_log(path).tail.value_or(""));
+    for (const std::string& path : paths)
+        tails.push_back(read_logs({path}, patience).value_or(std::vector<LogFile>(1))[0].tail.value_or(""));
     return tails;
 }
 

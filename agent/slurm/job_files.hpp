@@ -19,8 +19,8 @@ struct LogFile {
 };
 
 LogFile read_log(const std::string& path);
-/// The tail of each; empty for one that cannot be read.
-Words tails_of(const Words& paths);
+/// The tail of each; empty for one that cannot be read in this time.
+Words tails_of(const Words& paths, std::chrono::milliseconds patience = Seconds(5));
 /// Nothing if they do not all answer in this time.
 std::optional<std::vector<LogFile>> read_logs(const Words& paths, std::chrono::milliseconds patience);
 

@@ -88,10 +88,7 @@ private:
         const Words paths = log_paths(patterns, job.record != nullptr ? job.record->directory : task.queued->directory,
                                       {attempt.id, attempt.raw_id, attempt.name, attempt.user, attempt.node_list});
         if (patterns.output.empty() || deadline.has_passed()) return false;
-        Words tails;
-        for (const LogFile& file : read_logs(paths, Milliseconds(300)).value_or(std::vector<LogFile>{}))
-            tails.push_back(file.tail.value_or(""));
-        return survey_.signatures().read(tails).error.ends_log();
+        return survey_.signatures().read(tails_of(paths, Milliseconds(300))).error.ends_log();
     }
 
     /// The plain command, or else one for an edited script, or else one that names a limit, or a partition too.
