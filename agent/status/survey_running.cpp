@@ -5,6 +5,7 @@
 #include "agent/watch/looks.hpp"
 #include "common/os/system.hpp"
 #include "common/state/measurements.hpp"
+#include "policy/slurm/gres.hpp"
 
 #include <thread>
 
@@ -39,10 +40,9 @@ Mebibytes probed_memory(const StatePaths& paths, const QueuedJob& job) {
 
 /// Accounting has them only where the site tracks them.
 int gpus_of(const RecentTask& task, const SubmissionRecord* record, const JobShape& shape) {
-    const std::string gres = shape.value("gres");
-    const auto per_node = gres.starts_with("gpu") ? parse_integer(gres.substr(gres.rfind(':') + 1)).value_or(1) : 0;
-    return std::max({task.attempt != nullptr ? task.attempt->gpus : 0, record != nullptr ? record->placement.gpus : 0,
-                     static_cast<int>(std::min<std::int64_t>(per_node, 1000)) * task.queued->nodes});
+    return std::max(
+        {task.attempt != nullptr ? task.attempt->gpus : 0, record != nullptr ? record->placement.gpus : 0,
+         static_cast<int>(std::min<std::int64_t>(count_in(shape.value("gres"), {"gpu"}), 1000)) * task.queued->nodes});
 }
 
 } // namespace

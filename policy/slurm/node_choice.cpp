@@ -1,35 +1,13 @@
 #include "policy/slurm/node_choice.hpp"
 
+#include "policy/slurm/gres.hpp"
+
 #include <fmt/core.h>
 
 #include <set>
 
 namespace sfit {
 namespace {
-
-struct Gres {
-    std::string name;
-    std::string type;
-    std::string count; ///< as written
-
-    std::string text() const { return name + (type.empty() ? "" : ":" + type) + (count.empty() ? "" : ":" + count); }
-};
-
-/// From a list such as gpu:a100:4(S:0,1),lscratch:100G.
-std::vector<Gres> gres_in(std::string_view text) {
-    std::string plain;
-    for (; !text.empty(); take_until(text, ')')) plain += take_until(text, '(');
-    std::vector<Gres> list;
-    for (std::string_view item : split(plain, ',')) {
-        take_prefix(item, "gres/");
-        if (item.empty()) continue;
-        Gres& gres = list.emplace_back(Gres{std::string(take_until(item, ':'))});
-        // A type may start with a digit, as 1g.5gb does.
-        for (const std::string_view part : split(item, ':'))
-            (all_digits(part.substr(0, part.find_last_not_of("kKmMgGtT") + 1)) ? gres.count : gres.type) += part;
-    }
-    return list;
-}
 
 /// Only --gres names the resource; the values of --gpus and its like are [TYPE:]COUNT.
 std::vector<Gres> gres_of_option(std::string_view option) {
@@ -67,11 +45,7 @@ bool has_features(const NodeGroup& group, std::string constraint) {
 }
 
 bool has_gres(const NodeGroup& group, const Gres& wanted, int gpus) {
-    std::int64_t count = 0;
-    for (const Gres& gres : gres_in(group.gres))
-        if (gres.name == wanted.name && (wanted.type.empty() || gres.type == wanted.type))
-            count += std::clamp<std::int64_t>(parse_integer(gres.count).value_or(1), 0, 1 << 24);
-    return count >= (wanted.name == "gpu" ? std::max(1, gpus) : 1);
+    return count_in(group.gres, wanted) >= (wanted.name == "gpu" ? std::max(1, gpus) : 1);
 }
 
 bool could_run(const NodeGroup& group, const NodeNeeds& needs) {

@@ -1,5 +1,6 @@
 #include "agent/status/verdict.hpp"
 #include "policy/ending/job_logs.hpp"
+#include "policy/slurm/gres.hpp"
 #include "tests/unit/support.hpp"
 #include "tests/unit/world.hpp"
 #include "wrapper/plan/notes.hpp"
@@ -118,6 +119,11 @@ TEST_CASE("a child cannot start once a task that it waits for has failed, though
     for (const char* other : {"afterok:4_1(unfulfilled)", "afterany:4_*(unfulfilled)"})
         CHECK(child_of(other) == "is waiting for job 4 (map)");
     CHECK(child_of("afterok:4_*(unfulfilled)?afterok:3(unfulfilled)") == "is waiting for job 4 (map) and others");
+}
+
+TEST_CASE("a job's GPUs are counted wherever they stand among its resources") {
+    for (const char* list : {"gpu:2,lscratch:100", "lscratch:100,gpu:a100:2", "gpu:a100,gpu:1g.5gb:1"})
+        CHECK(count_in(list, {"gpu"}) == 2);
 }
 
 TEST_CASE("every form of an id that is printed can be read") {
