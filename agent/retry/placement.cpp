@@ -43,7 +43,6 @@ void spare_waiting_kin(WatchedJobs& jobs, const Site& site, const std::vector<Wa
 } // namespace
 
 void retry_gathered_failures(RetryDecider& decider) {
-    constexpr int fewest_failures = 3;
     WatchedJobs& jobs = decider.jobs;
     std::map<std::pair<std::string, std::uint64_t>, std::vector<Watch*>> families;
     for (Watch& watch : jobs.watches)

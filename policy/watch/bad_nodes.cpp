@@ -152,7 +152,6 @@ bool awaits_blame(const Task& task, Instant now) {
 }
 
 Gathering failures_on_bad_nodes(const std::vector<Watch*>& kin, const Queue& queue, Instant now) {
-    constexpr std::ptrdiff_t fewest_failures = 3;
     const auto was_cancelled = [](const Task& task) { return task.no_retry.kind == StopReason::array_cancelled; };
     Instant latest;
     std::map<std::string, NodeTally> tallies;

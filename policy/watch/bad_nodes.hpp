@@ -9,6 +9,8 @@ namespace sfit {
 constexpr Seconds exclusion_span = std::chrono::hours(6);
 /// An attempt that fails so soon has hardly begun its work.
 constexpr Seconds quick_failure = Minutes(2);
+/// It takes so many of those to blame a node.
+constexpr int fewest_failures = 3;
 
 /// The nodes that the submission's tasks are kept off now, sorted.
 Words excluded_nodes(const Watch& watch, Instant now);
