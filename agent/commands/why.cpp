@@ -94,9 +94,8 @@ bool explain_job(Survey& survey, const JobId& id, const WhyOptions& options) {
     if (job == nullptr && record == nullptr) return false;
     if (job == nullptr && options.json) throw Error("job {} is no longer known to Slurm", id.job);
     if (job != nullptr) {
-        std::erase_if(job->tasks, [&](const RecentTask& task) { return !id.includes(task.number); });
+        job->keep_tasks_of(id);
         if (job->tasks.empty()) throw Error("job {} has no task {}", job->id, id.tasks[0]);
-        job->is_whole = id.tasks.empty();
         judge_running_jobs(survey);
         judge_failures(survey, {});
     }

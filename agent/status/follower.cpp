@@ -21,8 +21,7 @@ bool Follower::look() {
     survey->look_at(id_.job, 0);
     if (survey->asked == nullptr && !survey->is_whole && !survey_)
         throw Error("job {} cannot be found now; try again when Slurm answers", id_.text());
-    if (survey->asked != nullptr)
-        std::erase_if(survey->asked->tasks, [&](const RecentTask& task) { return !id_.includes(task.number); });
+    if (survey->asked != nullptr) survey->asked->keep_tasks_of(id_);
     const bool is_missing = survey->asked == nullptr || survey->asked->tasks.empty();
     looks_missed_ = is_missing && survey->is_whole ? looks_missed_ + 1 : 0;
     if (is_missing) return false;

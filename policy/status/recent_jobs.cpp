@@ -219,6 +219,11 @@ bool RecentTask::needs_attention() const {
 
 std::string RecentJob::id_of(const RecentTask& task) const { return id_with_task(id, task.number); }
 
+void RecentJob::keep_tasks_of(const JobId& named) {
+    std::erase_if(tasks, [&](const RecentTask& task) { return !named.includes(task.number); });
+    is_whole = named.tasks.empty();
+}
+
 const RecentTask& RecentJob::leading_task() const {
     return *std::ranges::min_element(tasks, {}, [](const RecentTask& task) {
         return std::tuple(!task.needs_attention(), !task.is_live(), task.standing, -task.since.time_since_epoch());

@@ -82,6 +82,8 @@ struct RecentJob {
     bool is_complete = false;                 ///< its submission has been looked for
 
     std::string id_of(const RecentTask& task) const;
+    /// Leaves out the tasks that are not named, which may be all.
+    void keep_tasks_of(const JobId& named);
     /// The one that most needs its owner's eye.
     const RecentTask& leading_task() const;
 };
