@@ -34,8 +34,10 @@ void warn_of_lateness(WatchedJobs& jobs, TaskRef ref, const Look& look) {
 
 /// The intent is stored first, so that the attempt's end is known for sfit's own doing.
 void end_attempts(WatchedJobs& jobs, Cluster& cluster, const std::vector<std::pair<TaskRef, Instant>>& hung) {
+    if (hung.empty()) return;
+    jobs.queue = cluster.queue();
+    Words ids;
     for (const auto& [ref, started] : hung) {
-        jobs.queue = cluster.queue();
         const QueuedJob* job = jobs.entry(ref);
         if (!is_running(jobs, ref) || job->started != started || job->suspended) continue;
         if (std::exchange(ref.task->stalled, job->submitted) != job->submitted) {
@@ -43,8 +45,9 @@ void end_attempts(WatchedJobs& jobs, Cluster& cluster, const std::vector<std::pa
             jobs.save(ref, fmt::format("attempt {} has done nothing for {}, so it is ended", ref.task->attempt,
                                        format_time(ref.watch->record.stall)));
         }
-        cluster.kill(ref.task->slurm_id);
+        ids.push_back(ref.task->slurm_id);
     }
+    if (!ids.empty()) cluster.kill(ids);
 }
 
 } // namespace

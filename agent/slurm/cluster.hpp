@@ -53,8 +53,8 @@ public:
     /// It spares a job that has started, and stop() does not.
     virtual Reply cancel(const Words& ids) = 0;
     virtual Reply stop(const Words& ids) = 0;
-    /// Kills a running job's processes, so that the job fails and is not cancelled.
-    virtual Reply kill(const std::string& id) = 0;
+    /// Kills the processes of running jobs, so that the jobs fail and are not cancelled.
+    virtual Reply kill(const Words& ids) = 0;
     /// With --test-only among the overrides, it only asks whether Slurm would take the job.
     virtual Reply submit(const SavedJob& job, const Words& overrides) = 0;
 
@@ -90,7 +90,7 @@ public:
     Reply release(const Words& ids) override { return guarded().release(ids); }
     Reply cancel(const Words& ids) override { return guarded().cancel(ids); }
     Reply stop(const Words& ids) override { return guarded().stop(ids); }
-    Reply kill(const std::string& id) override { return guarded().kill(id); }
+    Reply kill(const Words& ids) override { return guarded().kill(ids); }
     Reply submit(const SavedJob& job, const Words& overrides) override { return guarded().submit(job, overrides); }
     Instant now() override { return cluster_.now(); }
 

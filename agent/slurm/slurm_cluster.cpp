@@ -60,6 +60,15 @@ Reply for_each_expression(const Words& ids, const std::function<Words(const std:
     return reply;
 }
 
+Reply scancel(const Words& options, const Words& ids) {
+    return for_each_expression(ids, [&](const std::string& jobs) {
+        Words command = options;
+        command.insert(command.begin(), "scancel");
+        for (const auto id : split(jobs, contains(jobs, "[") ? ' ' : ',')) command.emplace_back(id);
+        return command;
+    });
+}
+
 /// Each cell ends with the separator, so a command line may hold line breaks.
 std::vector<Words> ask_allocations(const Words& fields, const Words& selection) {
     Words command{"sacct",
@@ -202,19 +211,11 @@ Reply SlurmCluster::release(const Words& ids) {
     return for_each_expression(ids, [](const std::string& jobs) { return Words{"scontrol", "release", jobs}; });
 }
 
-Reply SlurmCluster::stop(const Words& ids) {
-    return for_each_expression(ids, [](const std::string& jobs) {
-        Words command{"scancel", "--quiet"};
-        for (const auto id : split(jobs, contains(jobs, "[") ? ' ' : ',')) command.emplace_back(id);
-        return command;
-    });
-}
+Reply SlurmCluster::stop(const Words& ids) { return scancel({"--quiet"}, ids); }
 
-Reply SlurmCluster::kill(const std::string& id) {
+Reply SlurmCluster::kill(const Words& ids) {
     // Without --batch the job would be cancelled, and without --full its script's children would live on.
-    return for_each_expression({id}, [](const std::string& job) {
-        return Words{"scancel", "--batch", "--full", "--signal=KILL", job};
-    });
+    return scancel({"--batch", "--full", "--signal=KILL"}, ids);
 }
 
 std::map<std::string, Sampled> SlurmCluster::usage_of(const Words& raw_ids) {

@@ -28,7 +28,7 @@ public:
     Reply release(const Words& ids) override;
     Reply cancel(const Words& ids) override;
     Reply stop(const Words& ids) override;
-    Reply kill(const std::string& id) override;
+    Reply kill(const Words& ids) override;
     std::map<std::string, Sampled> usage_of(const Words& raw_ids) override;
     Reply submit(const SavedJob& job, const Words& overrides) override;
     Instant now() override;

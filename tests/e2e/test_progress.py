@@ -149,6 +149,12 @@ def test_job_that_stalls_twice_is_not_retried_again(user):
     assert (entry["attempt"], entry["cause"]) == (2, "hang") and "stalled a second time" in entry["outcome"]
 
 
+def test_hung_tasks_are_ended_together_and_their_sibling_is_spared(user):
+    work = f"((SLURM_ARRAY_TASK_ID < 3)) || {{ {steps(25)}; exit; }}; [[ $SLURM_RESTART_COUNT ]] || sleep 600"
+    entry = user.outcome(user.submit(user.script(work, "-a 1-3", sfit="stall=0:08")))
+    assert (entry["tasks"], entry["retries"]) == ({"completed": 3}, 2)
+
+
 @pytest.mark.parametrize(
     "work",
     ["timeout 40 perl -e '1 while 1'; true", "for i in $(seq 20); do sleep 2; echo >>data; done"],

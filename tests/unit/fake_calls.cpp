@@ -221,9 +221,9 @@ Reply FakeCluster::stop(const Words& ids) {
     });
 }
 
-Reply FakeCluster::kill(const std::string& id) {
-    check_action({id}, "killed");
-    return act_on({id}, [this](FakeJob& job) {
+Reply FakeCluster::kill(const Words& ids) {
+    check_action(ids, "killed");
+    return act_on(ids, [this](FakeJob& job) {
         if (job.state != JobState::running || refuses_cancels) return false;
         Work& work = works[job.work];
         if (work.hangs == 0) violations.push_back(job.id + " was killed while it worked");
