@@ -9,7 +9,7 @@ import pytest
 
 from harness import FAST_AGENT, NO_AGENT, hog, wait_for
 from test_causes import TWO_NODES, why, why_json
-from test_nodes import NOTE_NODE, nodes_of
+from test_nodes import FIRST_NODE_ONLY, NOTE_NODE, nodes_of
 from test_telling import wait_until_recorded
 
 GPU_ERROR = "echo 'torch.OutOfMemoryError: CUDA out of memory'"
@@ -282,7 +282,7 @@ def test_wait_gives_up_when_the_agent_gives_up_on_a_parent(user):
 
 @pytest.mark.parametrize("site", [TWO_NODES], ids=["own"], indirect=True)
 def test_wait_outlasts_a_failure_for_which_the_node_is_then_blamed(site):
-    site.script("[[ $SLURMD_NODENAME == n2 ]] && sleep 3", "-p both", "-c 8", "-H", retry=True)
+    site.script(f"{FIRST_NODE_ONLY} && sleep 3", "-p both", "-c 8", "-H", retry=True)
     jobs = [site.submit("job.sh", str(number)) for number in range(9)]
     site.out("scontrol", "release", jobs[0])
     assert site.outcome(jobs[0])["state"] == "failed"
