@@ -1,7 +1,6 @@
 #include "agent/retry/steps.hpp"
 #include "agent/store/watch_table.hpp"
 #include "agent/words/endings.hpp"
-#include "common/os/system.hpp"
 
 #include <fmt/core.h>
 #include <utility>
@@ -59,14 +58,11 @@ void look_at_running_jobs(WatchedJobs& jobs, Cluster& cluster, const LogReader& 
     if (refs.empty()) return;
     Looks& looks = jobs.looks();
     const Instant now = jobs.now();
-    const std::string user = user_name();
     std::vector<RunningJob> all;
     for (const TaskRef ref : refs) {
         const QueuedJob& job = *jobs.entry(ref);
         const SubmissionRecord& record = ref.watch->record;
-        all.push_back({&job,
-                       log_paths(patterns_of(record), record.directory, {job.id, job.raw_id, job.name, user, job.host}),
-                       patience_for(job.time_limit, record.stall)});
+        all.push_back({&job, logs_as_submitted(job, record), patience_for(job.time_limit, record.stall)});
     }
     find_shared_logs(all);
     std::vector<RunningJob> due;

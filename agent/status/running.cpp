@@ -26,9 +26,9 @@ void advise_on_hang(Verdict& verdict, const RecentJob& job, const RecentTask& ta
                     : look.count       ? " at " + look.count->words
                                        : "",
                     is_stalled ? "is idle" : "is busy without reading or writing", holdings_of(task));
-    // Without its submission, the patterns of its logs are not known.
-    if (job.record != nullptr ? !may_be_ended(task.hang, *job.record) : !is_stalled) {
-        verdict.advice = "`#SFIT stall=TIME` ends a busy job only if its id is in the names of its logs.";
+    if (task.logs_as_submitted ? !may_be_ended(task.hang, *job.record) : !is_stalled) {
+        verdict.advice = "`#SFIT stall=TIME` ends a busy job only if its id is in the names of its logs, and those are "
+                         "as it was submitted.";
     } else if (!task.has_agent) {
         verdict.advice = "No agent is running, so `#SFIT stall=TIME` ends nothing.";
     } else if (task.task != nullptr && job.record->stall > Seconds(0)) {

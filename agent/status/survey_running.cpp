@@ -95,6 +95,8 @@ void judge_running_jobs(Survey& survey) {
         if (look.count || look.usage || reads_probe) survey.complete(*job);
         judge_running(*task, look, job->record, survey.site, paid, now());
         task->has_agent = has_agent;
+        task->logs_as_submitted = job->record != nullptr && logs_as_submitted(*task->queued, *job->record) ==
+                                                                logs_in_queue(*task->queued, details[task->queued->id]);
         task->gpus = gpus_of(*task, job->record, details[task->queued->id].shape);
         if (job->record != nullptr && job->record->measured && reads_probe)
             task->memory = probed_memory(paths, *task->queued);

@@ -3,11 +3,17 @@
 #include "agent/learning/log_state.hpp"
 #include "common/os/error.hpp"
 #include "common/os/files.hpp"
+#include "common/os/system.hpp"
 #include "common/state/records.hpp"
 
 #include <set>
 
 namespace sfit {
+
+Words logs_as_submitted(const QueuedJob& job, const SubmissionRecord& record) {
+    static const std::string user = user_name();
+    return log_paths(patterns_of(record), record.directory, {job.id, job.raw_id, job.name, user, job.host});
+}
 
 void find_shared_logs(std::vector<RunningJob>& jobs) {
     std::map<std::string_view, int> writers;

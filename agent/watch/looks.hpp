@@ -14,6 +14,9 @@ struct RunningJob {
     bool shares_log = false; ///< so what that says may be another job's
 };
 
+/// Those that the agent reads, since it would cost Slurm another call to tell where they are now.
+Words logs_as_submitted(const QueuedJob& job, const SubmissionRecord& record);
+
 /// Notes which of the jobs write to one file.
 void find_shared_logs(std::vector<RunningJob>& jobs);
 

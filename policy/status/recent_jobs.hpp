@@ -59,9 +59,10 @@ struct RecentTask {
     // If it is running:
     std::optional<Look> look;
     Hang hang = Hang::none;
-    bool has_agent = false;      ///< one is running, or will be once the job is watched
-    std::optional<Seconds> need; ///< of time, if that is more than its limit
-    Mebibytes memory;            ///< in use; zero if that is not known
+    bool logs_as_submitted = false; ///< so the agent reads the same logs
+    bool has_agent = false;         ///< one is running, or will be once the job is watched
+    std::optional<Seconds> need;    ///< of time, if that is more than its limit
+    Mebibytes memory;               ///< in use; zero if that is not known
     int gpus = 0;
 
     bool needs_attention() const;

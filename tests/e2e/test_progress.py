@@ -133,13 +133,17 @@ def test_hung_job_is_ended_and_retried_on_another_node_before_its_child(both, ha
     [
         ("%j.log", "", "If that lasts, sfit ends it"),
         ("run.log", "", "only if its id is in the names of its logs"),
+        ("moved-%j.log", "", "as it was submitted"),
         ("%j.log", "sentinel = true\n", "No agent is running"),
     ],
-    ids=["own log", "fixed log", "sentinel"],
+    ids=["own log", "fixed log", "moved log", "sentinel"],
 )
 def test_end_of_a_spinning_job_is_promised_only_if_the_agent_would_end_it(user, log, agent, words):
     user.configure(agent=FAST_AGENT + agent)
-    job = user.submit(user.script(f"{steps(100, 1, 8)}; {SPIN}", f"-o {log}", "-t 5", sfit="stall=0:20"))
+    job = user.submit(user.script(f"{steps(100, 1, 8)}; {SPIN}", f"-o {log}", "-t 5", "-H", sfit="stall=0:20"))
+    if "moved" in log:
+        user.out("scontrol", "update", f"JobId={job}", f"StdOut={user.folder}/%j.log")
+    user.out("scontrol", "release", job)
     story = wait_for(lambda: re.search("may be deadlocked.*", why(user, job)), lambda: user.why(job))[0]
     assert words in story and (f"scancel {job}" in story) != ("sfit ends it" in story)
 
