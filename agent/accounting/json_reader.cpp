@@ -118,7 +118,10 @@ JobRecord json_job(const Node& node) {
     job.partition = text_in(member(node, {"partition"}));
     job.got_no_node = text_in(member(node, {"nodes"})) == "None assigned";
     job.account = text_in(member(node, {"account"}));
-    job.mark = change_mark_in(text_in(member(node, {"submit_line"})) + text_in(member(node, {"comment", "job"})));
+    const std::string command = text_in(member(node, {"submit_line"}));
+    job.comment = text_in(member(node, {"comment", "job"}));
+    job.mark = change_mark_in(command + job.comment);
+    if (job.comment.empty()) job.comment = command;
     job.submitted = Instant(Seconds(whole_in(member(node, {"time", "submission"}))));
     const Node& requested = member(node, {"tres", "requested"});
     job.requested_cpus = count_in(member(node, {"required", "CPUs"}));

@@ -95,20 +95,24 @@ void SavedLog::report_skipped_rows() const {
         warn("this writes a good file:\n  " + good_sacct_command());
 }
 
-RunLog load_saved_log(const std::string& path, const MemoryAccounting& accounting) {
-    SavedLog saved(path, accounting.soft_limits);
+RunLog SavedLog::load(const MemoryAccounting& accounting, const std::function<void(JobRecord&)>& amend) {
     RunLog log;
     const auto add = [&](JobRecord&& record) {
         const auto ending = recorded_ending(record);
         if (!ending) return;
+        if (amend) amend(record);
         log.restarts.note(record);
         log.add(run_of(record, *ending, accounting));
     };
-    while (!saved.read(add)) log = {};
-    saved.report_skipped_rows();
-    if (log.size() == 0 && saved.skipped_rows().skipped > 0) throw Error("{} has no job that can be read", path);
-    log.machine_cpus = saved.skipped_rows().machine_cpus;
+    while (!read(add)) log = {};
+    report_skipped_rows();
+    if (log.size() == 0 && skipped_rows_.skipped > 0) throw Error("{} has no job that can be read", path_);
+    log.machine_cpus = skipped_rows_.machine_cpus;
     return log;
+}
+
+RunLog load_saved_log(const std::string& path, const MemoryAccounting& accounting) {
+    return SavedLog(path, accounting.soft_limits).load(accounting);
 }
 
 std::vector<Run> read_jobs(const std::string& path, bool soft_limits) {

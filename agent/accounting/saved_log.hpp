@@ -57,6 +57,12 @@ public:
     /// Reads it through, and returns whether each job came with all of its steps. If not, the next reading has them.
     bool read(const std::function<void(JobRecord&&)>& sink);
 
+    /// Every ended attempt, once `amend` has seen it.
+    RunLog load(const MemoryAccounting& accounting, const std::function<void(JobRecord&)>& amend = {});
+
+    /// For a look at a file that may be no log. Rewind it afterwards.
+    LineReader& lines() { return lines_; }
+
     /// Names the rows that the last reading skipped and the columns that are missing, on standard error.
     void report_skipped_rows() const;
 

@@ -3,6 +3,7 @@
 
 #include "agent/watch/looks.hpp"
 #include "agent/words/endings.hpp"
+#include "common/os/files.hpp"
 #include "common/os/system.hpp"
 
 #include <fmt/core.h>

@@ -247,7 +247,8 @@ JobRecord SacctReader::read_job(std::string_view id) {
     job.name = table.cell(Column::name);
     job.partition = table.cell(Column::partition);
     job.account = table.cell(Column::account);
-    job.mark = change_mark_in(table.cell(table.cell(Column::comment).empty() ? Column::submit_line : Column::comment));
+    job.comment = table.cell(table.cell(Column::comment).empty() ? Column::submit_line : Column::comment);
+    job.mark = change_mark_in(job.comment);
     job.submitted = instant(Column::submit);
     if (!table.has(Column::start)) job.started = job.ended != Instant{} ? job.ended - job.elapsed : job.submitted;
     if (!table.has(Column::submit)) job.submitted = job.started;

@@ -58,6 +58,7 @@ struct JobRecord : Row {
     std::string name;
     std::string partition;
     std::string account;
+    std::string comment; ///< or else its sbatch command, which sites keep more often
     ChangeMark mark;
     Instant submitted;
     int requested_cpus = 0;
