@@ -209,7 +209,13 @@ private:
         auto* report =
             command("report", "Show what jobs asked for and used, and what sfit has done",
                     "sfit report --since 30d --html report.html", [this] { return report_command(report_); });
-        auto* log = report->add_option("LOG", report_.log, log_help)->type_name("FILE");
+        auto* manager = report->add_option("--for", report_.manager, "Print this workflow manager's configuration")
+                            ->check(CLI::IsMember({"nextflow", "snakemake"}));
+        auto* log = report->add_option(
+            "LOG", report_.logs, log_help + std::string(". With --for, also traces, benchmarks and their folders"));
+        log->type_name("FILE")->check([manager, logs = log](const std::string& /*path*/) {
+            return logs->count() > 1 && manager->count() == 0 ? "only --for takes more than one" : "";
+        });
         report->add_flag("--soft-limits", report_.soft_limits, soft_limits_help)->needs(log);
         report->add_option("--since", report_.since, "Only jobs that ended after a date, or within a span such as 30d")
             ->check([](const std::string& text) {
@@ -230,6 +236,7 @@ private:
         auto* json = report->add_flag("--json", report_.json, "Print JSON");
         report->add_flag("--csv", report_.csv, "Print CSV, a row for each family or group")->excludes(json);
         report->add_option("--html", report_.html, "Write a page with plots")->type_name("FILE");
+        manager->excludes("--by", "--top", "--json", "--csv", "--html");
 
         auto* replay = command("replay", "Show what sfit would have done to a log's jobs, or to yours",
                                "sfit replay --mode fit --retry", [this] { return replay_command(replay_); });

@@ -199,6 +199,61 @@ called idle wrongly.
 *--html* _FILE_
 	Write one page with plots, which needs no network. It has up to 1,000 families and 500 groups.
 
+*--for* *nextflow*|*snakemake*
+	Print that workflow manager's configuration instead, as the next section describes.
+
+## sfit report --for MANAGER [FILE...] [--since WHEN] [--all-users] [--soft-limits] [--no-page-cache]
+
+Print limits of memory and time for each process of Nextflow or each rule of Snakemake, as that manager's own
+configuration. A second attempt gets twice the limits, and a third gets three times. Comments say what each limit rests
+on, or why there is none.
+
+For *nextflow*, pass the output with *-c*. A process with a limit is retried twice after any failure, in place of its own
+*errorStrategy*. The pipeline's *resourceLimits* still hold. A selector without a colon also holds for that process's
+aliases.
+
+For *snakemake*, save the output as _sfit.smk_, and end the Snakefile with *include: "sfit.smk"*. It sets *mem_mb* and
+*runtime*, and outranks the rules' own resources and *--set-resources*. It also updates *mem*, *mem_mib* and
+*mem_mb_per_cpu* where a rule has them. A rule with a limit gets at least two retries; from Snakemake 8 on, that takes the
+place of *--retries*.
+
+Without a _FILE_, the runs come from your history. Each _FILE_ is one of the following, plain or gzip, and a row that
+cannot be read in a trace or a benchmark is an error.
+
+A saved log
+	Nextflow's jobs are those with names such as *nf-ALIGN\_(liver)* or *nf-MULTIQC*. Slurm's names have lost their
+	colons, so the selector takes either character for each underscore. Snakemake's jobs are those with names such as
+	*snakejob.align.3.sh*, or with *rule_align* in their Comment or SubmitLine. The history knows the second kind only if
+	they went through the wrapper.
+
+A trace of Nextflow's
+	It needs *name* or *process*, and *peak_rss* or *realtime*, with any separator, in units or raw. Exit status 137
+	counts as a kill for memory, and 140 as one for time. Add *memory* and *time* to *trace.fields*, so that the trace shows
+	the limit at which a task was killed. A cached task counts once.
+
+A benchmark of Snakemake's
+	It is a table or JSON lines, and each repeat is a run. Its rule is its *rule_name*, which *--benchmark-extended*
+	writes. Otherwise sfit matches its path to the *benchmark:* directives of _Snakefile_ or _workflow/Snakefile_ and of the
+	files that they include. Where a directive computes its path, the rule's name must be a word of that path. Without a
+	Snakefile, the path below _benchmarks/_ must have the form _RULE/SAMPLE.tsv_, _SAMPLE.RULE.benchmark.txt_ or _RULE.tsv_.
+	A file whose rule stays in doubt is left out, and a note says so.
+
+A Snakefile, or a file whose name ends in _.smk_
+	Its directives are used in place of those in the current folder.
+
+A folder
+	All traces or benchmarks in it and below it are read.
+
+A limit takes three runs that completed with a known use or were killed, and no more runs than those whose use is unknown.
+With _n_ measured runs, memory is 1.1 × (1 + 1/√_n_) times the largest peak, and time is 2 × (1 + 1/√_n_) times the longest
+run. Neither grows past a limit that sufficed, unless that left under a tenth of memory or a quarter of time to spare. A run
+that went further than any other and did not finish sets the limit to at least twice what it reached. Benchmarks leave out
+Snakemake itself, so 256M is added for that. The least limits are 256M and 10 minutes. A rule gets no memory limit if its jobs
+span nodes, or if a task was killed at an unknown limit and never completed.
+
+Once sfit has synced, time grows no further than the runs' partitions allow, or than the longest partition does where the
+files name none. Memory has no such ceiling. *--since* goes by a file's date where its rows have none.
+
 ## sfit replay [LOG] [--mode MODE] [--retry] [--soft-limits] [--json]
 
 Show what sfit would have done to the jobs of a log, or of your own history, beside four simple rules. _benchmarks.md_

@@ -98,7 +98,8 @@ int setup_command(const SetupOptions& options);
 int doctor_command(bool json);
 
 struct ReportOptions {
-    std::string log;
+    Words logs; ///< several only with a manager
+    std::string manager;
     std::string since;
     std::string html;
     std::string by;

@@ -6,6 +6,8 @@
 #include "agent/learning/sync.hpp"
 #include "agent/output/console.hpp"
 #include "agent/report/figures.hpp"
+#include "agent/report/manager_config.hpp"
+#include "agent/report/rule_gatherer.hpp"
 #include "agent/store/run_table.hpp"
 #include "common/os/files.hpp"
 #include "common/os/system.hpp"
@@ -77,13 +79,12 @@ std::pair<UsageReport, PlotData> study_runs(const ReportOptions& options, const 
                                             std::optional<Instant> since) {
     UsageScope scope{enum_named<Grouping>(grouping_names, options.by).value_or(Grouping::none), options.only};
     const bool everyone = options.all_users || scope.grouping != Grouping::none;
-    const RunLog log =
-        options.log.empty()
-            ? runs_on_record(everyone, config, since)
-            : load_saved_log(options.log, {.page_cache = !options.no_page_cache, .soft_limits = options.soft_limits});
-    const auto store = options.log.empty() ? Store::open_to_read(state_paths(config)) : nullptr;
+    const RunLog log = options.logs.empty() ? runs_on_record(everyone, config, since)
+                                            : load_saved_log(options.logs[0], {.page_cache = !options.no_page_cache,
+                                                                               .soft_limits = options.soft_limits});
+    const auto store = options.logs.empty() ? Store::open_to_read(state_paths(config)) : nullptr;
     scope.longest = store ? longest_limit(stored_site(*store)) : log.sites_longest();
-    const bool only_own = !everyone && !options.log.empty() && log.user_count() > 1;
+    const bool only_own = !everyone && !options.logs.empty() && log.user_count() > 1;
     const std::string me = user_name();
     const Model model = load_model(std::nullopt);
     PlotSampler sampler(log, model);
@@ -100,9 +101,9 @@ std::pair<UsageReport, PlotData> study_runs(const ReportOptions& options, const 
             std::erase_if(runs, [&](const Run& run) { return !scope.includes(run); });
             if (!options.html.empty()) sampler.add(user, runs);
         });
-    if (only_own && !has_own) throw Error("{} has no job of yours; --all-users reports on everyone's", options.log);
+    if (only_own && !has_own) throw Error("{} has no job of yours; --all-users reports on everyone's", options.logs[0]);
     UsageReport report = merge_usage(std::move(parts), scope.only ? Grouping::none : scope.grouping);
-    report.shows_changes = (options.log.empty() && !everyone) || report.total.raised + report.total.cut > 0;
+    report.shows_changes = (options.logs.empty() && !everyone) || report.total.raised + report.total.cut > 0;
     if (store && !everyone) report.causes = count_causes(*store, since.value_or(Instant{}));
     return {std::move(report), sampler.finish()};
 }
@@ -132,11 +133,35 @@ void print_report(const UsageReport& report, const ReportOptions& options, const
     for (const std::string& caveat : report_caveats(report.total)) print_wrapped(caveat, 0, Tone::faint);
 }
 
+void print_limits(const ReportOptions& options, const Config& config, std::optional<Instant> since) {
+    const Workflows manager = options.manager == "nextflow" ? Workflows::nextflow : Workflows::snakemake;
+    RuleGatherer gatherer(manager, since.value_or(Instant{}));
+    if (options.logs.empty()) gatherer.add(runs_on_record(options.all_users, config, since));
+    for (const std::string& path : options.logs)
+        gatherer.add(path, {.page_cache = !options.no_page_cache, .soft_limits = options.soft_limits},
+                     options.all_users ? "" : user_name());
+    const auto [rules, notes] = gatherer.finish();
+    for (const std::string& note : notes) warn(printable(note));
+    if (rules.empty())
+        throw Error("found no run of a {} {} in {}{}", name_of(manager),
+                    manager == Workflows::nextflow ? "process" : "rule",
+                    options.logs.empty()       ? "the history"
+                    : options.logs.size() == 1 ? printable(options.logs[0])
+                                               : "these files",
+                    since ? " that ended since " + format_instant(*since) : "");
+    const auto store = Store::open_to_read(state_paths(config));
+    fmt::print("{}", manager_config(manager, limits_of(rules, store ? stored_site(*store) : Site{}), notes));
+}
+
 } // namespace
 
 int report_command(const ReportOptions& options) {
     const Config config = load_config();
     const auto since = parse_moment(options.since, now(), Toward::past);
+    if (!options.manager.empty()) {
+        print_limits(options, config, since);
+        return 0;
+    }
     const auto [report, plots] = study_runs(options, config, since);
     const std::string nothing = fmt::format(
         "no job {}has ended{}", options.only ? fmt::format("of {} {} ", options.by, printable(*options.only)) : "",
