@@ -205,8 +205,8 @@ called idle wrongly.
 ## sfit report --for MANAGER [FILE...] [--since WHEN] [--all-users] [--soft-limits] [--no-page-cache]
 
 Print limits of memory and time for each process of Nextflow or each rule of Snakemake, as that manager's own
-configuration. A second attempt gets twice the limits, and a third gets three times. Comments say what each limit rests
-on, or why there is none.
+configuration. A second attempt gets twice the limits, and a third gets three times or the former limit, if that is
+known and higher. Comments say what each limit rests on, or why there is none.
 
 For *nextflow*, pass the output with *-c*. A process with a limit is retried twice after any failure, in place of its own
 *errorStrategy*. The pipeline's *resourceLimits* still hold. A selector without a colon also holds for that process's
@@ -229,7 +229,7 @@ A saved log
 A trace of Nextflow's
 	It needs *name* or *process*, and *peak_rss* or *realtime*, with any separator, in units or raw. Exit status 137
 	counts as a kill for memory, and 140 as one for time. Add *memory* and *time* to *trace.fields*, so that the trace shows
-	the limit at which a task was killed. A cached task counts once.
+	the former limits, and those at which a task was killed. A cached task counts once.
 
 A benchmark of Snakemake's
 	It is a table or JSON lines, and each repeat is a run. Its rule is its *rule_name*, which *--benchmark-extended*
@@ -244,7 +244,7 @@ A Snakefile, or a file whose name ends in _.smk_
 A folder
 	All traces or benchmarks in it and below it are read.
 
-A limit takes three runs that completed with a known use or were killed, and no more runs than those whose use is unknown.
+A limit takes three runs that completed with a known use or were killed. Completed runs of unknown use must not outnumber them.
 With _n_ measured runs, memory is 1.1 × (1 + 1/√_n_) times the largest peak, and time is 2 × (1 + 1/√_n_) times the longest
 run. Neither grows past a limit that sufficed, unless that left under a tenth of memory or a quarter of time to spare. A run
 that went further than any other and did not finish sets the limit to at least twice what it reached. Benchmarks leave out

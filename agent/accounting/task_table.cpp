@@ -37,6 +37,7 @@ public:
         separator_.assign(start, std::find_if(start, header.end(), is_of_name));
         if (separator_.find_first_not_of(' ') != std::string::npos) std::erase(separator_, ' ');
         if (separator_.empty()) separator_ = "\t";
+        if (contains("\t,;", separator_.substr(0, 1))) separator_.resize(1); // before a column without a name
         for (const std::string& name : cells_of(header, separator_)) names_.push_back(lower_case(trim(name)));
     }
 
@@ -103,7 +104,9 @@ TaskRow row_of_json(std::string_view line) {
     TaskRow row;
     if (const auto object = nlohmann::json::parse(line, nullptr, false); object.is_object())
         for (const auto& [key, value] : object.items())
-            row.cells[key] = value.is_string() ? value.get<std::string>() : value.is_number() ? value.dump() : "-";
+            row.cells[key] = value.is_string()   ? std::string(trim(value.get<std::string>()))
+                             : value.is_number() ? value.dump()
+                                                 : "-";
     return row;
 }
 
@@ -130,8 +133,16 @@ bool read_task_table(LineReader& lines, const std::string& path, const std::func
             throw Error("{}:{}: {}", printable(path), place, error.what());
         }
     };
-    while (advance() && number <= longest_preamble) {
-        if (is_header(row_of_json(*line))) {
+    const auto advance_in_preamble = [&] {
+        try {
+            return advance() && number <= longest_preamble;
+        } catch (const Error&) {
+            return false; // It is no such text. sacct's JSON, for one, can be a single long line.
+        }
+    };
+    while (advance_in_preamble()) {
+        if (trim(*line).starts_with('{')) {
+            if (!is_header(row_of_json(*line))) return false;
             for (; line; advance())
                 at_line(number, [&] {
                     if (trim(*line).empty()) return;

@@ -5,7 +5,7 @@
 namespace sfit {
 namespace {
 
-constexpr int manager_retries = 2;
+constexpr int manager_attempts = 3;
 
 constexpr bool is_of_identifier(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
 
@@ -36,7 +36,25 @@ std::string reasons_of(const RuleLimits& rule, std::string_view start) {
 bool has_limit(const RuleLimits& rule) { return rule.limits.memory.first > 0 || rule.limits.time.first > 0; }
 
 bool reaches_ceiling(const RuleLimit& limit) {
-    return limit.ceiling > 0 && limit.first * (manager_retries + 1) > limit.ceiling;
+    return limit.ceiling > 0 && limit.first * manager_attempts > limit.ceiling;
+}
+
+/// Whether the last attempt goes back to the former limit, so that a task which that would have held never fails.
+bool falls_back(const RuleLimit& limit) { return limit.first > 0 && limit.former > limit.first * manager_attempts; }
+
+/// Both managers count in minutes and mebibytes.
+std::int64_t in_units(Resource resource, double amount) {
+    return std::llround(std::ceil(amount / unbounded[resource].step));
+}
+
+std::string groovy_limit(Resource resource, const RuleLimit& limit) {
+    const std::string_view unit = resource == Resource::time ? "m" : "MB";
+    const std::int64_t first = in_units(resource, limit.first);
+    if (reaches_ceiling(limit))
+        return fmt::format("1.{} * Math.min({} * task.attempt, {})", unit, first, in_units(resource, limit.ceiling));
+    if (!falls_back(limit)) return fmt::format("{}.{} * task.attempt", first, unit);
+    return fmt::format("task.attempt < {0} ? {1}.{2} * task.attempt : {3}.{2}", manager_attempts, first, unit,
+                       in_units(resource, limit.former));
 }
 
 /// A Java regular expression for just this name, to stand between single quotes.
@@ -63,17 +81,13 @@ std::string nextflow_config(const std::vector<RuleLimits>& rules) {
         text += reasons_of(rule, "    //");
         if (!has_limit(rule)) continue;
         text += fmt::format("    withName: '{}' {{\n", selector_of(rule));
-        if (const double memory = rule.limits.memory.first; memory > 0)
-            text += fmt::format("        memory = {{ {:.0f}.MB * task.attempt }}\n", memory);
-        if (const RuleLimit& time = rule.limits.time; reaches_ceiling(time))
-            text += fmt::format("        time = {{ 1.m * Math.min({:.0f} * task.attempt, {:.0f}) }}\n", time.first / 60,
-                                time.ceiling / 60);
-        else if (time.first > 0)
-            text += fmt::format("        time = {{ {:.0f}.m * task.attempt }}\n", time.first / 60);
+        for (const Resource resource : {Resource::memory, Resource::time})
+            if (const RuleLimit& limit = rule.limits[resource]; limit.first > 0)
+                text += fmt::format("        {} = {{ {} }}\n", name_of(resource), groovy_limit(resource, limit));
         // Whatever the exit status: a Java heap that is too small gives 1, and a killed task may leave none.
-        text += fmt::format("        errorStrategy = {{ task.attempt <= {0} ? 'retry' : 'finish' }}\n"
-                            "        maxRetries = {0}\n    }}\n",
-                            manager_retries);
+        text += fmt::format("        errorStrategy = {{ task.attempt < {} ? 'retry' : 'finish' }}\n"
+                            "        maxRetries = {}\n    }}\n",
+                            manager_attempts, manager_attempts - 1);
     }
     return text + "}\n";
 }
@@ -82,37 +96,51 @@ std::string nextflow_config(const std::vector<RuleLimits>& rules) {
 // in four ways, and its command may read any of them. From Snakemake 8 on, restart_times cannot be read while the
 // Snakefile is, and its value is in _restart_times.
 constexpr std::string_view snakemake_function = R"py(
-def sfit_limits(name, mem_mb=None, runtime=None, longest=float("inf")):
-    found = [each for each in workflow.rules if each.name == name]
-    if not found:
-        logger.warning("sfit's limits are for a rule %r, which is not defined before them" % name)
-    for each in found:
-        if mem_mb:
-            each.resources["mem_mb"] = lambda wildcards, attempt: mem_mb * attempt
-            other_forms = dict(
-                mem=lambda wildcards, attempt: "%dMB" % (mem_mb * attempt),
-                mem_mib=lambda wildcards, attempt: mem_mb * attempt,
-                mem_mb_per_cpu=lambda wildcards, attempt, threads: -(-mem_mb * attempt // max(threads, 1)),
-            )
-            for form in other_forms.keys() & each.resources.keys():
-                each.resources[form] = other_forms[form]
-        if runtime:
-            each.resources["runtime"] = lambda wildcards, attempt: min(runtime * attempt, longest)
-        each.restart_times = max({}, vars(each).get("restart_times") or vars(each).get("_restart_times") or 0)
+import sys
+
+
+def sfit_growth(first, last, own, most=float("inf")):
+    last = max(last, own if isinstance(own, int) else 0)
+    return lambda wildcards, attempt: min(max(first * attempt, last if attempt >= {0} else 0), most)
+
+
+def sfit_limits(name, mem_mb=0, runtime=0, last_mem_mb=0, last_runtime=0, longest=float("inf")):
+    each = next((each for each in workflow.rules if each.name == name), None)
+    if each is None:
+        print("sfit's limits are for a rule %r, which is not defined before them" % name, file=sys.stderr)
+        return
+    if mem_mb:
+        size = sfit_growth(mem_mb, last_mem_mb, each.resources.get("mem_mb"))
+        other_forms = dict(
+            mem=lambda wildcards, attempt: "%dMB" % size(wildcards, attempt),
+            mem_mib=size,
+            mem_mb_per_cpu=lambda wildcards, attempt, threads: -(-size(wildcards, attempt) // max(threads, 1)),
+        )
+        each.resources["mem_mb"] = size
+        for form in other_forms.keys() & each.resources.keys():
+            each.resources[form] = other_forms[form]
+    if runtime:
+        each.resources["runtime"] = sfit_growth(runtime, last_runtime, each.resources.get("runtime"), longest)
+    if "--mode" not in sys.argv:  # The Snakemake inside a job would retry within the same limits.
+        each.restart_times = max({1}, vars(each).get("restart_times") or vars(each).get("_restart_times") or 0)
 
 )py";
 
 std::string snakemake_config(const std::vector<RuleLimits>& rules) {
-    std::string text = fmt::format(snakemake_function, manager_retries);
+    std::string text = fmt::format(snakemake_function, manager_attempts, manager_attempts - 1);
     for (const RuleLimits& rule : rules) {
         text += reasons_of(rule, "#");
         if (!has_limit(rule)) continue;
         const std::string name = escaped_unless(rule.name, is_of_identifier);
         Words arguments{name == rule.name ? '"' + name + '"' : "b\"" + name + R"(".decode(errors="replace"))"};
-        const auto& [time, memory] = rule.limits;
-        if (memory.first > 0) arguments.push_back(fmt::format("mem_mb={:.0f}", memory.first));
-        if (time.first > 0) arguments.push_back(fmt::format("runtime={:.0f}", time.first / 60));
-        if (reaches_ceiling(time)) arguments.push_back(fmt::format("longest={:.0f}", time.ceiling / 60));
+        for (const auto& [resource, key] : {std::pair(Resource::memory, "mem_mb"), {Resource::time, "runtime"}}) {
+            const RuleLimit& limit = rule.limits[resource];
+            if (limit.first > 0) arguments.push_back(fmt::format("{}={}", key, in_units(resource, limit.first)));
+            if (falls_back(limit))
+                arguments.push_back(fmt::format("last_{}={}", key, in_units(resource, limit.former)));
+            if (reaches_ceiling(limit))
+                arguments.push_back(fmt::format("longest={}", in_units(resource, limit.ceiling)));
+        }
         text += fmt::format("sfit_limits({})\n", join(arguments, ", "));
     }
     return text;

@@ -97,16 +97,10 @@ void RuleGatherer::add_folder(const std::string& folder) {
             paths.insert(each->path());
     }
     Words others;
-    for (const std::filesystem::path& path : paths) {
-        // Nextflow's reports lie beside its traces, and have lines of any length.
-        if (path.extension() != ".html") {
-            LineReader lines(path);
-            if (add_task_file(lines, path)) continue;
-        }
-        others.push_back(path);
-    }
+    for (const std::filesystem::path& path : paths)
+        if (LineReader lines(path); !add_task_file(lines, path)) others.push_back(path);
     if (!others.empty())
-        notes_.push_back(fmt::format("passed over what is no {}: {}",
+        notes_.push_back(fmt::format("passed over what cannot be read as a {}: {}",
                                      manager_ == Workflows::nextflow ? "trace" : "benchmark", some_files(others)));
 }
 

@@ -101,25 +101,26 @@ RuleLimit rule_limit(const WorkflowRule& rule, Resource resource, const Site& si
     RuleLimit limit{.reason = why_no_limit(rule.runs, shown, resource)};
     if (!limit.reason.empty()) return limit;
     Words facts;
-    double wanted = least_rule_limits[resource];
-    if (shown.measured > 0) {
-        const double beside = resource == Resource::memory ? rule.unmeasured.count : 0;
-        wanted = std::max(wanted, with_room(rule.runs, resource, shown.measured) + beside);
-        facts.push_back(fmt::format("{} used at most {}{}", counted(shown.measured, "run"),
+    const std::int64_t heard = std::max<std::int64_t>(shown.measured, 1);
+    double wanted = with_room(rule.runs, resource, heard) + (resource == Resource::memory ? rule.unmeasured.count : 0);
+    if (shown.largest > 0)
+        facts.push_back(fmt::format("{} used at most {}{}", counted(heard, "run"),
                                     format_amount(resource, shown.largest),
                                     shown.is_wide ? ", with any page cache" : ""));
-    }
     if (shown.unfinished >= shown.largest) {
         wanted = std::max(wanted, numbers::kill_factor * shown.unfinished);
         facts.push_back(fmt::format("a run did not finish within {}", format_amount(resource, shown.unfinished)));
     }
-    limit.first = round_limit(resource, wanted);
+    limit.first = std::max(round_limit(resource, wanted), least_rule_limits[resource]);
     limit.reason = join(facts, "; ");
+    for (const Run& run : rule.runs)
+        if (run.ending == Ending::completed) limit.former = std::max(limit.former, run.granted[resource]);
     // A ceiling below what a run has reached is another cluster's.
     if (const double longest = resource == Resource::time ? longest_allowed(rule.runs, site) : 0;
         longest > 0 && longest + seconds_in(Minutes(2)) >= shown.unfinished && longest >= shown.largest) {
         limit.ceiling = longest;
         limit.first = std::min(limit.first, longest);
+        limit.former = std::min(limit.former, longest);
     }
     return limit;
 }

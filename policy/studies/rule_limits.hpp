@@ -17,6 +17,7 @@ struct WorkflowRule {
 struct RuleLimit {
     double first = 0;   ///< for a first attempt; zero if there is none
     double ceiling = 0; ///< for later ones; zero if none is known
+    double former = 0;  ///< the highest under which a run has completed; zero if that is not known
     std::string reason; ///< what the limit rests on, or why there is none
 };
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import WRAPPER, hog
+from harness import REPOSITORY, hog
 
 BENCHMARK = "s\th:m:s\tmax_rss\tmax_vms\tmax_uss\tmax_pss\tio_in\tio_out\tmean_load\tcpu_time\n"
 TRACE = "task_id\thash\tnative_id\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tpeak_vmem\n"
@@ -44,7 +44,7 @@ def config(user, manager, *arguments):
 
 
 def selectors(text):
-    return {name: int(size) for name, size in re.findall(r"withName: '(.*)' \{\n +memory = \{ (\d+)\.MB", text)}
+    return {name: int(size) for name, size in re.findall(r"withName: '(.*)' \{\n +memory = .*?(\d+)\.MB \*", text)}
 
 
 def rules(text):
@@ -89,7 +89,8 @@ def test_snakemake_takes_any_name_as_text_and_keeps_what_a_rule_reads(user):
     user.write("sfit.smk", text)
     user.write(
         "Snakefile",
-        f"rule:\n  name: {names[2]!r}\n  output: 'odd'\n  shell: 'echo {{resources.mem_mb}} >odd'\n"
+        f"rule:\n  name: {names[2]!r}\n  output: 'odd'\n  resources: mem_mb=50000\n"
+        "  shell: 'echo {resources.mem_mb} >>tried; [ $(wc -l <tried) = 3 ]; touch odd'\n"
         "rule plain:\n  output: 'forms'\n  threads: 2\n  retries: 4\n  resources: mem='90GB', mem_mb_per_cpu=45000\n"
         "  shell: 'echo {resources.mem_mb} {resources.mem} {resources.mem_mb_per_cpu} >>seen; "
         "[ $(wc -l <seen) = 5 ]; touch forms'\n"
@@ -99,7 +100,7 @@ def test_snakemake_takes_any_name_as_text_and_keeps_what_a_rule_reads(user):
     result = user.run("snakemake", "--cores=2", "odd", "forms", "other", check=True)
     memory = rules(text)["plain"]
     assert user.read("seen") == "".join(f"{memory * n} {memory * n}MB {memory * n // 2}\n" for n in range(1, 6))
-    assert (user.read("odd"), user.read("other")) == (f"{memory}\n", "77\n")
+    assert (user.read("tried"), user.read("other")) == (f"{memory}\n{2 * memory}\n50000\n", "77\n")
     assert all(f"a rule {name!r}, which is not defined" in result.stderr for name in (names[0], names[1], names[3]))
     assert not (user.folder / "ran").exists()
 
@@ -117,7 +118,7 @@ def test_benchmarks_are_sorted_by_their_paths_and_a_doubtful_one_is_named(user):
     assert limits.keys() == {"align", "sort", "call"} and limits["align"] > 4400 > limits["call"] > limits["sort"] > 990
     assert "# align\n#   memory: 3 runs used at most 3.9G" in result.stdout
     assert "# quick\n#   memory: no limit, since its use is not known for 3 of 3 runs" in result.stdout
-    for note in "left out benchmarks/qc/fastqc/a.tsv: its path does not tell", "no benchmark: benchmarks/README":
+    for note in "left out benchmarks/qc/fastqc/a.tsv: its path does not tell", "as a benchmark: benchmarks/README":
         assert note in result.stderr and note in result.stdout
 
     save(user, "flow/Snakefile", "rule fastqc:\n  benchmark: 'benchmarks/qc/fastqc/{sample}.tsv'\n")
@@ -139,7 +140,7 @@ def test_traces_give_each_process_limits_and_count_a_cached_task_once(user):
     withName: 'RNA:ALIGN' {
         memory = { 2304.MB * task.attempt }
         time = { 65.m * task.attempt }
-        errorStrategy = { task.attempt <= 2 ? 'retry' : 'finish' }
+        errorStrategy = { task.attempt < 3 ? 'retry' : 'finish' }
         maxRetries = 2
     }
 
@@ -161,6 +162,7 @@ def test_log_gives_each_manager_only_its_own_jobs(user):
     jobs += [(RUN_ID, "rule_call_wildcards_a_b", ""), (RUN_ID, "", "sbatch --comment 'rule_plot' --wrap=x")]
     user.write("jobs.sacct", log(*jobs))
     assert selectors(config(user, "nextflow", "jobs.sacct")).keys() == {"RNA[_:]QC[_:]FASTQC", "MULTIQC"}
+    assert "memory = { task.attempt < 3 ? 1792.MB * task.attempt : 16384.MB }" in config(user, "nextflow", "jobs.sacct")
     text = config(user, "snakemake", "jobs.sacct", "jobs.sacct")
     assert rules(text).keys() == {"bwa_map", "sort", "call", "plot"}
     assert "left out 3 jobs whose rule is not on record" in text and "3 runs used at most 1000M, with any page" in text
@@ -175,12 +177,20 @@ def test_log_gives_each_manager_only_its_own_jobs(user):
     assert len(selectors(config(user, "nextflow", "site.sacct", "--all-users"))) == 2
 
 
+def test_log_that_is_one_long_line_of_json_is_not_taken_for_benchmarks(user):
+    dump = json.loads(gzip.decompress((REPOSITORY / "tests/data/sacct-json/24.11.json.gz").read_bytes()))
+    for job in dump["jobs"]:
+        job["name"], job["comment"]["job"] = RUN_ID, "rule_align"
+    user.write("jobs.json", json.dumps(dump | {"warnings": ["x" * 2_000_000]}))
+    assert "\n# align\n" in config(user, "snakemake", "jobs.json", "--all-users")
+
+
 def test_history_has_the_rules_of_jobs_that_went_through_the_wrapper(user):
     process = f"FLOW:{user.name.upper()}"
     user.write(".command.run", f"#!/bin/bash\n### name: '{process} (a)'\n{hog(200, 5)}\n")
     user.write("job.sh", f"#!/bin/bash\n{hog(200, 5)}\n")
     for _ in range(3):
-        user.submit("--mem=2000", "-t8", f"-Jnf-{process.replace(':', '_')}_(a)", ".command.run", program=WRAPPER)
+        user.submit("--mem=2000", "-t8", f"-Jnf-{process.replace(':', '_')}_(a)", ".command.run")
         user.submit("--mem=2000", "-t8", f"-J{RUN_ID}", f"--comment=rule_{user.name}_wildcards_a", "job.sh")
     for job in user.jobs:
         user.wait_for_state(job, "COMPLETED")
@@ -188,7 +198,7 @@ def test_history_has_the_rules_of_jobs_that_went_through_the_wrapper(user):
     assert 220 < selectors(nextflow)[process] < 500 and 220 < rules(snakemake)[user.name] < 500
     assert user.name not in nextflow and user.name.upper() not in snakemake
     # Their partition allows ten minutes.
-    assert re.search(rf'"{user.name}", mem_mb=\d+, runtime=\d+, longest=10\)', snakemake)
+    assert re.search(rf'"{user.name}", mem_mb=\d+, last_mem_mb=2000, runtime=\d+, longest=10\)', snakemake)
     assert re.search(rf"'{process}' {{\n.*\n.*Math.min\(\d+ \* task.attempt, 10\)", nextflow)
 
 

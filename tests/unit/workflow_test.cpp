@@ -39,6 +39,7 @@ TEST_CASE("The room above a rule's largest peak shrinks as its runs grow in numb
 TEST_CASE("A rule's limit stops at one that sufficed, unless a true peak was close to that") {
     CHECK(limits_after(3, task_run(800, Ending::completed, 1024)).memory.first == 1024);
     CHECK(limits_after(3, task_run(1020, Ending::completed, 1024)).memory.first > 1120);
+    CHECK(limits_after(3, task_run(800, Ending::completed, 9000)).memory.former == 9000);
     Run cached = task_run(1024, Ending::completed, 1024);
     cached.peak.least = {};
     const RuleLimit limit = limits_after(3, cached).memory;
@@ -66,6 +67,10 @@ TEST_CASE("A rule's killed run is a lower bound") {
     const double answered = limits_after(50, task_run(1000), {killed, task_run(5000)}).memory.first;
     CHECK((answered > 5500 && answered < 8192));
 
+    Run short_retry = task_run(5000, Ending::completed, 8192);
+    short_retry.peak.partial = true;
+    CHECK(limits_after(3, killed, {short_retry}).memory.first == 8192);
+
     Run blind = task_run(0, Ending::out_of_memory);
     Run retry = task_run(5000);
     blind.job.identity.invocation = retry.job.identity.invocation = 7;
@@ -89,7 +94,7 @@ TEST_CASE("A rule's time keeps within its partition's, unless its runs show that
 TEST_CASE("A trace is read alike in units, raw, and with other fields and separators") {
     const std::string text =
         GENERATE("name\tstatus\trealtime\tpeak_rss\nA:B (x)\tCOMPLETED\t1h 2m 3s\t1.5 GB\n",
-                 "process,exit,realtime,peak_rss\nA:B,0,3723000,1610612736\n",
+                 "process,,exit,realtime,peak_rss\nA:B,,0,3723000,1610612736\n",
                  "name,tag,realtime,peak_rss\nA:B (x,y),x,y,1h 2m 3s,1536 MB\n",
                  "\"name\";\"duration\";\"peak_rss\"\r\n\"A:B (x;\"\"y)\";\"1h 2m 3s\";\"1,5 GB\"\r\n;;\r\n",
                  "hash\tname\tscript\trealtime\tpeak_rss\nab/12\tA:B\t\n  cut -d'\t' x\n  \t1h 2m 3s\t1.5 GB\n",
