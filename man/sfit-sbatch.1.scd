@@ -71,9 +71,10 @@ A job's need is scaled by the size of its input. The wrapper finds that from the
 text, and never runs any of it. It counts:
 
 - the paths that commands are given, whether they are written out or built from the script's
-  arguments, its own assignments and the environment: _data/$1/reads.fq_, _$DIR/${S%.fq}.bam_;
+  arguments, its own assignments, those of a file that it sources, and the environment: _data/$1/reads.fq_, _$DIR/${S%.fq}.bam_;
 - globs, and folders with what is under them;
-- for an array, the input of its largest task. A task's files may be named by
+- the files that start with a prefix, as in *plink --bfile cohort*, *bowtie2 -x index* and *gmx mdrun -deffnm md*;
+- for an array, each task's own input. A task's files may be named by
   *SLURM_ARRAY_TASK_ID*, by an item of a shell array, or by a row of a sample sheet that
   *sed*, *awk*, *head*, *tail*, *cut*, *read* or *mapfile* picks;
 - every argument of a script that is not a shell's, is longer than 64 KiB, or reads its own options.
@@ -84,8 +85,29 @@ the script and its logs; the sample sheet itself; or the job's whole directory. 
 dot, slash or dash is not taken for a path. An output that a program gets as a plain operand counts
 if it already exists.
 
-_state.md_ has the limits of this search. Generated scripts that differ only
+The input is unknown if the script picks a file in a way that the wrapper does not follow, such as *ls -t*, *sort -r* or
+*find*, or if the search passes one of the limits in _state.md_. Generated scripts that differ only
 in a sample's name or path count as one script.
+
+# PARAMETERS
+
+A _parameter_ is a number among the arguments of the script or of a program in it, or the value of a variable that the
+script reads or sets: *--batch-size 64*, *-j8*, *THREADS=8*. One without a name is called by its place, such as *$1*.
+Once the need of a job's past runs has followed a parameter, the job is sized by its own value, and *sfit explain* names it.
+That takes at least three values.
+
+A seed or an id is no parameter. The wrapper knows one by a name with _seed_ in it, or one whose last word is such as _id_,
+_index_, _run_, _fold_ or _sample_. A number whose name looks like that of a secret is not stored.
+
+# ARRAYS
+
+If the tasks of an array differ in their inputs or parameters, each gets the limits of one of at most six classes. The
+array keeps its one id, its throttle and its children. It is submitted with the limits of its largest class, and with a
+start time 15 seconds ahead unless you gave *--begin*. The wrapper then brings each other class down with one *scontrol
+update*, and lifts the start time. In *protect* mode no task gets less than you asked for.
+
+If an update fails, those tasks start with the larger limits. All tasks get the same limits under *--quiet*, and on a site
+that has refused such an update in the last 30 days. All get the same *--mem-per-gpu*, which scontrol cannot change.
 
 # MEASURING
 

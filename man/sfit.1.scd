@@ -62,12 +62,14 @@ The JSON has *outcome*, *cause* and *evidence* as for a job, and *advice*. Its *
 
 Print a job's logs, those of its earlier attempts first. Without _JOB_, it is your latest job. If there are several files,
 as for an array, a line *==> FILE <==* stands before each. *--follow* waits for the job to start, and goes on through its
-retries and segments until the last has ended. On a terminal, a log may set colours and redraw a line, and nothing more.
+retries and segments until the last has ended. On a terminal, a log may set colours and redraw a line, and nothing more. A file without the job's id in its name is left out if it is dated before the job started, and is shown
+with a warning if it is dated after the job ended.
 
 ## sfit wait JOB...
 
 Return when the last attempt of each job has ended, or when it can never start unless you act. The exit status is 0 only
-if every named task has completed. Like *logs*, it leaves the job alone if you interrupt it.
+if every named task has completed. Like *logs*, it leaves the job alone if you interrupt it. A watched job that fails at once, while other runs of its script are in the queue, is given
+five minutes in which its node may be found bad and the job retried.
 
 ## sfit retry JOB... [--edited | --original] [--force] [--mem SIZE] [--time TIME] [--dry-run] [-- OPTIONS]
 
@@ -117,13 +119,16 @@ cancelled. A running attempt runs on, unless it is on a cloud target.
 
 Show what the wrapper would do with sbatch's _ARGS_, and submit nothing: the
 forecast, the risk at the requested and the chosen limits, the past jobs
-that weigh most, the chance of each outcome, and the cores that the job will keep busy.
+that weigh most, the chance of each outcome, and the cores that the job will keep busy. It names the input or the
+parameter that it went by, and lists the classes of an array's tasks.
 
 In the JSON, *stated* and *adjusted* each have *time_minutes* (0 for unlimited),
 *mem_per_node_mb*, *mem_per_cpu_mb*, *cpus_per_task*, *job_name* and *array*, null where
 unstated. *added_options* is what sbatch would also get. *stand_aside* is null, or
 has a *reason* and a *detail*. *forecast* has the figures, and *measure* says whether the job would be measured. *no_retry* gives, for
-*memory* and *time*, why running out would bring no retry.
+*memory* and *time*, why running out would bring no retry. *input_bytes* is null if the input is not known. *classes* has the
+*tasks*, *time_seconds* and *memory_mb* of each class of an array, and is empty if all tasks get the same. Each limit's forecast
+has the *parameter* that its need follows, or null.
 
 # SETTING UP
 
@@ -332,7 +337,7 @@ failed. Times are seconds since the epoch. A job has these members:
 
 *progress*
 	Null, or for a running job whose log has a counter, *done* from 0 to 1 and *seconds_left*. The latter is null where
-	the pace is not known. The job may need longer, since a counter may cover only one stage of it.
+	the pace is not known. The job may need longer, since a counter may cover only one stage of it. It is null for an array of several tasks; name one, as in *sfit why 123_4 --json*.
 
 *tasks*
 	Null, or an array's count of tasks in each state. An array's *state* is that of a task which is still under way, and

@@ -2,6 +2,7 @@
 #include "agent/output/console.hpp"
 #include "agent/words/reasons.hpp"
 #include "common/os/system.hpp"
+#include "policy/slurm/task_set.hpp"
 #include "policy/watch/eligibility.hpp"
 #include "wrapper/plan/notes.hpp"
 #include "wrapper/plan/plan.hpp"
@@ -27,8 +28,8 @@ Json fields_json(const Submission& submission, std::optional<Seconds> time, std:
             {"array", text("array")}};
 }
 
-Json forecast_json(const Sizing& sizing, Resource resource) {
-    const Choice& choice = sizing.choices[resource];
+Json forecast_json(const Plan& plan, Resource resource) {
+    const Choice& choice = plan.sizing.choices[resource];
     if (!choice.forecast) return {};
     const Forecast& forecast = *choice.forecast;
     Json similar = Json::array();
@@ -42,7 +43,28 @@ Json forecast_json(const Sizing& sizing, Resource resource) {
             {"risk_at_requested", forecast.chance_above(forecast.request)},
             {"risk_at_chosen", forecast.chance_above(choice.limit)},
             {"upper_bound", forecast.rests_on_upper_bounds(resource)},
+            {"parameter", choice.parameter.empty() ? Json() : Json(choice.parameter)},
             {"similar_jobs", similar}};
+}
+
+/// The tasks of each class of an array, the smallest first. Empty if all get the same limits.
+std::map<std::pair<Mebibytes, Seconds>, std::vector<int>> classes_of(const Plan& plan) {
+    std::map<std::pair<Mebibytes, Seconds>, std::vector<int>> classes;
+    for (size_t group = 0; group < plan.task_limits.size(); ++group) {
+        std::vector<int>& tasks = classes[{plan.task_limits[group].memory, plan.task_limits[group].time}];
+        std::ranges::copy(plan.record.job.identity.groups[group].tasks, std::back_inserter(tasks));
+        std::ranges::sort(tasks);
+    }
+    return classes;
+}
+
+Json classes_json(const Plan& plan) {
+    Json classes = Json::array();
+    for (const auto& [limits, tasks] : classes_of(plan))
+        classes.push_back({{"tasks", format_task_set(tasks)},
+                           {"time_seconds", limits.second.count()},
+                           {"memory_mb", std::llround(limits.first.count)}});
+    return classes;
 }
 
 constexpr std::array all_outcomes{JobOutcome::completes, JobOutcome::out_of_memory, JobOutcome::timeout,
@@ -60,6 +82,7 @@ Json outcome_json(const Plan& plan) {
 
 Words notes_of(const Plan& plan) {
     Words notes = plan.record.explanation;
+    if (!plan.task_limits.empty()) notes.push_back(explain_classes(plan.sizing, plan.record, plan.task_limits));
     for (std::string& note : eligibility_of(plan.record).notes()) notes.push_back(std::move(note));
     if (!plan.advice_once.empty()) notes.push_back(plan.advice_once);
     return notes;
@@ -74,11 +97,15 @@ Json plan_json(const std::optional<Submission>& submission, const Plan& plan) {
             {"no_retry", denial_json(plan.record)},
             {"stand_aside", plan.aside ? Json{{"reason", plan.aside->reason}, {"detail", plan.aside->detail}} : Json()},
             {"added_options", plan.added_options},
+            {"input_bytes", plan.record.job.identity.input_bytes > 0
+                                ? Json(std::llround(plan.record.job.identity.input_bytes))
+                                : Json()},
+            {"classes", classes_json(plan)},
             {"notes", notes_of(plan)},
             {"warnings", plan.warnings},
             {"forecast",
-             {{"time_seconds", forecast_json(plan.sizing, Resource::time)},
-              {"memory_mb", forecast_json(plan.sizing, Resource::memory)},
+             {{"time_seconds", forecast_json(plan, Resource::time)},
+              {"memory_mb", forecast_json(plan, Resource::memory)},
               {"busy_cores", plan.sizing.cpu_use ? Json(plan.sizing.cpu_use->busy_cores) : Json()},
               {"outcome", outcome_json(plan)}}}};
 }
@@ -102,6 +129,17 @@ std::string why_unchanged(const Plan& plan, Resource resource) {
     }
 }
 
+std::string format_input(double bytes) {
+    return bytes < 1 << 20 ? fmt::format("{:.0f}K", std::ceil(bytes / 1024))
+                           : format_amount(Resource::memory, bytes / (1 << 20));
+}
+
+/// What the past job's need was scaled from.
+std::string scaled_from(const Choice& choice, const Identity& past) {
+    if (!choice.parameter.empty()) return parameter_in(past, choice.parameter);
+    return past.input_bytes > 0 ? format_input(past.input_bytes) + " of input" : "";
+}
+
 void print_resource(const Plan& plan, Resource resource) {
     const Choice& choice = plan.sizing.choices[resource];
     const auto amount = [&](double value) { return format_limit(resource, value, plan.record); };
@@ -113,6 +151,9 @@ void print_resource(const Plan& plan, Resource resource) {
     if (const std::string why = why_unchanged(plan, resource); !why.empty()) fmt::print("  {}\n", why);
     if (!choice.forecast || choice.forecast->anchors.empty()) return;
     const Forecast& forecast = *choice.forecast;
+    if (!choice.parameter.empty())
+        fmt::print("  going by {}, since the need of its past runs has followed that number\n",
+                   parameter_of(choice, plan.record));
     fmt::print("  forecast {}; nine times in ten, {} to {}\n", amount(forecast.quantile(0.5)),
                amount(forecast.quantile(0.05)), amount(forecast.quantile(0.95)));
     const bool at_most = forecast.rests_on_upper_bounds(resource);
@@ -124,12 +165,31 @@ void print_resource(const Plan& plan, Resource resource) {
     if (choice.advised != request)
         fmt::print(", {:.1f}% at {}", 100 * forecast.chance_above(choice.advised), amount(choice.advised));
     fmt::print("\n");
-    std::vector<Words> rows{{"  JOB", "NAME", "ENDED", "USED", "WEIGHT"}};
+    std::vector<Words> rows{{"  JOB", "NAME", "ENDED", "USED", "WEIGHT", ""}};
     for (const auto& [past, weight] : forecast.heaviest(jobs_shown)) {
         const Evidence& need = past->observed[resource].need;
         rows.push_back({"  " + past->id, past->job.identity.name, std::string(phrase_for(past->ending)),
-                        format_evidence(resource, need, plan.record), fmt::format("{:.0f}%", 100 * weight)});
+                        format_evidence(resource, need, plan.record), fmt::format("{:.0f}%", 100 * weight),
+                        scaled_from(choice, past->job.identity)});
+        if (!rows.back().back().empty()) rows[0].back() = "WITH";
     }
+    print_table(rows);
+}
+
+void print_input(const Plan& plan) {
+    constexpr size_t longest_list = 50;
+    const Identity& identity = plan.record.job.identity;
+    if (const double bytes = identity.input_bytes; bytes > 0)
+        fmt::print("\ninput: {}{}\n", format_input(bytes), identity.groups.empty() ? "" : " for its largest task");
+    if (plan.task_limits.empty()) return;
+    std::vector<Words> rows{{"  MEMORY", "TIME", "TASKS"}};
+    for (const auto& [limits, tasks] : classes_of(plan)) {
+        const std::string list = format_task_set(tasks);
+        rows.push_back({"  " + format_limit(Resource::memory, limits.first.count, plan.record),
+                        format_time(limits.second),
+                        list.size() > longest_list ? list.substr(0, list.rfind(',', longest_list)) + ",..." : list});
+    }
+    fmt::print("\nclasses of its tasks; the forecasts below are for those that need most\n");
     print_table(rows);
 }
 
@@ -142,6 +202,7 @@ void print_plan(const Plan& plan) {
                plan.record.watched ? "retried if it runs out" : "not retried",
                plan.record.measured ? ", measured" : "");
     for (const std::string& clause : notes_of(plan)) fmt::print("  {}\n", clause);
+    print_input(plan);
     for (const Resource resource : {Resource::memory, Resource::time}) print_resource(plan, resource);
     if (has_forecast(plan)) {
         const auto percent = [&](JobOutcome outcome) { return 100 * plan.sizing.outcome[outcome]; };

@@ -42,6 +42,7 @@ Words differences(const Submission& before, const Submission& after) {
 /// The record keeps what is of its submission, and takes what the script and the options now say of the job.
 SubmissionRecord as_amended(SubmissionRecord record, const SubmissionRecord& planned, const Words& changed) {
     const std::string name = holds(changed, "job-name") ? planned.job.identity.name : record.job.identity.name;
+    if (record.job.identity.groups != planned.job.identity.groups) record.task_limits.clear();
     record.job.identity = planned.job.identity;
     record.job.identity.name = name;
     record.scales_with_cpus = record.scales_with_cpus && planned.scales_with_cpus && !holds(changed, "cpus-per-task");

@@ -106,7 +106,7 @@ std::map<std::string, std::int64_t> all_asides(const StatePaths& paths) {
 }
 
 Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, const SubmissionRecord& record,
-                      const Site& site, Mebibytes asked) {
+                      const Site& site, std::optional<Mebibytes> asked) {
     const std::string id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
     const int earlier = earlier_attempts(store, record.token, id, attempt.submitted);
     const auto first = earlier > 0 ? first_run(store, record.token, id) : std::nullopt;
@@ -151,7 +151,7 @@ void RunIntake::read_logs_of(const JobRecord& attempt, const SubmissionRecord& r
 bool RunIntake::add(const JobRecord& attempt, int number, Ending ending, bool own) {
     if (const auto record = own ? submission_of(attempt) : std::nullopt) {
         ending = ending_given(record->hints, attempt, ending, site_.memory);
-        const Run run = run_of_submission(store_, attempt, ending, *record, site_, record->granted.memory);
+        const Run run = run_of_submission(store_, attempt, ending, *record, site_);
         if (!store_run(store_, run, {.token = record->token})) return false;
         if (ending == Ending::failed || exhausted(ending)) read_logs_of(attempt, *record, run);
         return true;

@@ -17,9 +17,9 @@ bool spool_needs_agent(const StatePaths& paths);
 std::map<std::string, std::int64_t> all_asides(const StatePaths& paths);
 
 /// The run, with what only the wrapper knew: the script, and the user's own request. `asked` is the memory that
-/// sfit asked Slurm to give this attempt.
+/// the agent asked Slurm to give this attempt.
 Run run_of_submission(Store& store, const JobRecord& attempt, Ending ending, const SubmissionRecord& record,
-                      const Site& site, Mebibytes asked);
+                      const Site& site, std::optional<Mebibytes> asked = {});
 
 /// Numbers the attempts at each job, which must arrive in order.
 class AttemptCounter {

@@ -29,10 +29,11 @@ Resources raised_where(WatchedJobs& jobs, TaskRef ref, bool is_short, const Reso
             lacking.memory.has_value() == is_short ? std::max(known.memory, wanted.memory) : known.memory};
 }
 
-/// By watch, for those with a task that waits. None unless a run has ended since this was last asked.
-std::map<const Watch*, Resources> limits_by_new_runs(WatchedJobs& jobs, const Site& site, const Model& model,
-                                                     const Config& config) {
-    std::map<const Watch*, Resources> wanted;
+/// By watch and group of tasks, for those with a task that waits. None unless a run has ended since this was last
+/// asked.
+std::map<const Watch*, std::vector<Resources>> limits_by_new_runs(WatchedJobs& jobs, const Site& site,
+                                                                  const Model& model, const Config& config) {
+    std::map<const Watch*, std::vector<Resources>> wanted;
     const std::string last_run = std::to_string(last_run_row(jobs.store));
     if (jobs.store.value("sized_until_run") == last_run) return wanted;
     std::optional<History> history;
@@ -46,7 +47,10 @@ std::map<const Watch*, Resources> limits_by_new_runs(WatchedJobs& jobs, const Si
         const auto [limits, stake] = limits_while_waiting(*ref.watch, jobs.queue, site, known, jobs.now());
         wanted[ref.watch] = limits;
         // An earlier raise of the same tasks is never taken back.
-        if (!stake || (limits.time <= ref.task->early_raise.time && record.stake)) continue;
+        const Seconds earlier = std::ranges::max_element(ref.watch->tasks, {}, [](const Task& task) {
+                                    return task.early_raise.time;
+                                })->early_raise.time;
+        if (!stake || (std::ranges::max(limits, {}, &Resources::time).time <= earlier && record.stake)) continue;
         hold_stake(jobs.store.paths(), record, *stake);
         update_record(jobs.store, record);
         set_in_flight(jobs.store, record.token, true);
@@ -62,11 +66,15 @@ void raise_pending_tasks(RetryDecider& decider, Cluster& cluster) {
     const Site& site = decider.site;
     TaskRefs unanswered;
     jobs.store.transact([&] {
-        auto wanted = limits_by_new_runs(jobs, site, decider.model, decider.trips.config);
+        const auto wanted = limits_by_new_runs(jobs, site, decider.model, decider.trips.config);
         for (const TaskRef ref : untried_tasks(jobs)) {
             Task& task = *ref.task;
             if (!jobs.is_pending(ref)) continue;
-            Resources raise = raised_where(jobs, ref, true, task.early_raise, wanted[ref.watch]);
+            const auto found = wanted.find(ref.watch);
+            const Resources own = found == wanted.end()
+                                      ? Resources{}
+                                      : found->second.at(ref.watch->record.job.identity.group_of(task.number));
+            Resources raise = raised_where(jobs, ref, true, task.early_raise, own);
             for (const Resource resource : all_resources)
                 if (raise[resource] > 0 &&
                     was_lowered_by_owner(site, ref.watch->record, task, *jobs.entry(ref), resource))

@@ -86,9 +86,10 @@ private:
         for (const Resource resource : {Resource::memory, Resource::time}) {
             if (!blockage.changes[resource]) continue;
             watch.notes.put_back[resource] = true;
-            jobs_.tell(watch, fmt::format("with {} of {} it could not start ({}), so your request of {} is put back",
-                                          format_limit(resource, record.granted[resource], record), name_of(resource),
-                                          job.reason, format_limit(resource, before[resource], record)));
+            jobs_.tell(watch,
+                       fmt::format("with {} of {} it could not start ({}), so your request of {} is put back",
+                                   format_limit(resource, limits_of(record, job)[resource], record), name_of(resource),
+                                   job.reason, format_limit(resource, before[resource], record)));
             for (Task& task : watch.tasks) {
                 if (task.attempt > 1 || !jobs_.is_pending({&watch, &task})) continue;
                 task.limits.set(resource, before[resource]);

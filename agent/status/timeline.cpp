@@ -75,7 +75,8 @@ std::optional<Run> unstored_run(const StatePaths& paths, const SubmissionRecord&
     if (started == Instant{} || last.started + last.elapsed < started ||
         std::ranges::count(stored, started, &Run::started) > 0)
         return std::nullopt;
-    const Resources& granted = task.task != nullptr && task.task->limits.memory ? task.task->limits : record.granted;
+    const Resources& granted =
+        task.task != nullptr && task.task->limits.memory ? task.task->limits : record.granted_to(task.number);
     return Run{.granted = granted,
                .elapsed = last.elapsed,
                .peak = Peak{.curve = last.curve} * std::max(1, record.placement.nodes),

@@ -50,6 +50,8 @@ Run read_run(Query& row) {
         run.peak.curve.push_back(static_cast<float>(parse_number(point).value_or(0)));
     row.integer();
     run.projected = Seconds(row.integer());
+    run.job.identity.arguments = read_fingerprint(row);
+    run.job.identity.parameters = row.text();
     return run;
 }
 
@@ -60,16 +62,16 @@ bool store_run(Store& store, const Run& run, const RunOrigin& origin) {
     const Job& job = run.job;
     const Identity& identity = job.identity;
     const auto insert = [&] {
-        return database.execute("INSERT OR IGNORE INTO runs VALUES "
-                                "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                                run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt,
-                                identity.name, identity.application, identity.program, identity.invocation,
-                                identity.input_bytes, job.partition, job.cpus, job.request.time, job.request.memory,
-                                run.granted.time, run.granted.memory, run.elapsed, run.peak.total, run.peak.partial,
-                                run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks, run.peak.least,
-                                job.unstated.time, job.unstated.memory, run.account, run.gpus.count,
-                                run.gpus.busy.value_or(-1), run.gpus.memory, run.peak.sampled,
-                                curve_text(run.peak.curve), static_cast<int>(origin.cause), run.projected) > 0;
+        return database.execute(
+                   "INSERT OR IGNORE INTO runs VALUES "
+                   "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                   run.id, job.submitted, run.started, run.user, origin.own, origin.token, run.attempt, identity.name,
+                   identity.application, identity.program, identity.invocation, identity.input_bytes, job.partition,
+                   job.cpus, job.request.time, job.request.memory, run.granted.time, run.granted.memory, run.elapsed,
+                   run.peak.total, run.peak.partial, run.cpu_time, run.ended, name_of(run.ending), run.nodes, run.tasks,
+                   run.peak.least, job.unstated.time, job.unstated.memory, run.account, run.gpus.count,
+                   run.gpus.busy.value_or(-1), run.gpus.memory, run.peak.sampled, curve_text(run.peak.curve),
+                   static_cast<int>(origin.cause), run.projected, identity.arguments, identity.parameters) > 0;
     };
     if (insert()) return true;
     const int outdated = database.execute(

@@ -77,6 +77,10 @@ CREATE TABLE dismissals (id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID
                                 R"(
 ALTER TABLE runs ADD COLUMN cause INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN projected_seconds INTEGER NOT NULL DEFAULT 0;
+)",
+                                R"(
+ALTER TABLE runs ADD COLUMN arguments INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN parameters TEXT NOT NULL DEFAULT '';
 )"};
 
 constexpr int current_format = static_cast<int>(migrations.size());

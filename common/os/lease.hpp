@@ -18,7 +18,7 @@ public:
 
     /// That of the state which this release writes. An agent of an earlier one would drop what it cannot read of a
     /// record, so its lease is taken from it, and it then leaves.
-    static constexpr int format = 7;
+    static constexpr int format = 8;
 
     struct Holder {
         std::string host;

@@ -12,9 +12,11 @@ namespace sfit {
 
 // clang-format off
 void fields(Resources& x, auto&& f) { f("time", x.time); f("memory", x.memory); }
+void fields(LikeTasks& x, auto&& f) { f("tasks", x.tasks); f("input_bytes", x.input_bytes); f("parameters", x.parameters); }
 void fields(Identity& x, auto&& f) {
     f("name", x.name); f("application", x.application); f("program", x.program);
     f("invocation", x.invocation); f("input_bytes", x.input_bytes);
+    f("arguments", x.arguments); f("parameters", x.parameters); f("groups", x.groups);
 }
 void fields(Job& x, auto&& f) {
     f("identity", x.identity); f("partition", x.partition); f("cpus", x.cpus); f("tasks", x.array_size);

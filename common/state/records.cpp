@@ -45,7 +45,7 @@ void fields(SubmissionRecord& x, auto&& f) {
     f("marks_changes", x.marks_changes); f("measured", x.measured); f("saved", x.saved);
     f("lacks_dependency", x.lacks_dependency); f("held_by_owner", x.held_by_owner); f("stake", x.stake);
     f("partition_settings", x.partition_settings);
-    f("stop_after", x.stop_after); f("only_stops", x.only_stops); f("stall", x.stall);
+    f("stop_after", x.stop_after); f("only_stops", x.only_stops); f("stall", x.stall); f("task_limits", x.task_limits);
 }
 void fields(Count& x, auto&& f) {
     f("words", x.words); f("key", x.key); f("done", x.done); f("step", x.step); f("first", x.first);

@@ -36,7 +36,7 @@ void fields(LastLook& x, auto&& f) { f("taken", x.taken); f("rest", x.rest); f("
 namespace {
 
 // Raise the number whenever the layout of anything in a Snapshot or a LastLook changes.
-constexpr std::string_view format_mark = "sfit snapshot 10\n";
+constexpr std::string_view format_mark = "sfit snapshot 11\n";
 constexpr size_t largest_snapshot = 16 << 20;
 
 std::string checksum(std::string_view bytes) {

@@ -1,6 +1,8 @@
 #include "policy/base/job.hpp"
 
 #include "policy/base/text.hpp"
+
+#include <fmt/core.h>
 #include <unordered_map>
 
 namespace sfit {
@@ -10,6 +12,33 @@ constexpr std::array<std::string_view, 8> ending_names{"completed", "out_of_memo
                                                        "cancelled", "interrupted",   "unknown", "segment"};
 
 } // namespace
+
+size_t Identity::group_of(int task) const {
+    const auto found = std::ranges::find_if(
+        groups, [&](const LikeTasks& group) { return std::ranges::binary_search(group.tasks, task); });
+    return found == groups.end() ? 0 : static_cast<size_t>(found - groups.begin());
+}
+
+Identity Identity::in_group(size_t place) const {
+    if (groups.empty()) return *this;
+    return {name, application, program, invocation, groups.at(place).input_bytes, arguments, groups[place].parameters};
+}
+
+std::string format_parameters(const Parameters& parameters) {
+    std::string text;
+    for (const auto& [name, value] : parameters) text += fmt::format("{}={}\n", name, value);
+    return text;
+}
+
+Parameters parse_parameters(std::string_view text) {
+    Parameters parameters;
+    while (!text.empty()) {
+        std::string_view line = take_until(text, '\n');
+        const std::string_view name = take_until(line, '=');
+        if (const auto value = parse_number(line); value > 0) parameters.emplace(name, *value);
+    }
+    return parameters;
+}
 
 std::string_view name_of(Ending ending) { return ending_names.at(static_cast<size_t>(ending)); }
 

@@ -3,19 +3,44 @@
 #include "policy/base/units.hpp"
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
 namespace sfit {
 
-/// What tells one job from another. The fingerprints are zero unless the wrapper saw the submission.
+/// Tasks of one array that have the same parameters, and inputs of about one size.
+struct LikeTasks {
+    std::vector<int> tasks; ///< ascending
+    double input_bytes = 0; ///< the largest
+    std::string parameters;
+
+    bool operator==(const LikeTasks&) const = default;
+};
+
+/// What tells one job from another. All but the name is empty unless the wrapper saw the submission.
 struct Identity {
     std::string name;
     std::uint64_t application = 0; ///< the script's path, or a wrapped command's first words
     std::uint64_t program = 0;     ///< the script's commands, numbers masked
     std::uint64_t invocation = 0;  ///< the exact commands, arguments, variables and directory
-    double input_bytes = 0;        ///< of the files that the arguments name
+    double input_bytes = 0;        ///< of the files that it reads; of an array, the largest task's
+    std::uint64_t arguments = 0;   ///< its arguments and variables, numbers masked
+    std::string parameters;        ///< as format_parameters() writes them
+    std::vector<LikeTasks> groups; ///< of an array whose tasks differ
+
+    bool operator==(const Identity&) const = default;
+    /// The place of the task's group; zero if there are none.
+    size_t group_of(int task) const;
+    /// That of the tasks of one group.
+    Identity in_group(size_t place) const;
 };
+
+/// The numbers that a job is given, by names such as --batch-size and THREADS. One that has only its place among the
+/// arguments is named $1, or `solve $1` if it is a program's.
+using Parameters = std::map<std::string, double, std::less<>>;
+std::string format_parameters(const Parameters& parameters);
+Parameters parse_parameters(std::string_view text);
 
 /// All that is known of a job when it is submitted.
 struct Job {

@@ -40,9 +40,22 @@ Mixture mixture_of(const Model& model, const NeedFeatures& features) {
     return mixture_of(features.anchors, model.pair.evaluate(features.pairs), model.prior.evaluate(features.summary));
 }
 
-double Forecast::chance_above(double amount) const { return mixture.chance_above(std::log(amount / request)); }
+double Forecast::chance_above(double amount) const {
+    const double chance = mixture.chance_above(std::log(amount / request));
+    return amount < request ? std::min(chance, mixture.chance_above(0) + most_chance_above(amount)) : chance;
+}
 
-double Forecast::quantile(double probability) const { return request * std::exp(mixture.quantile(probability)); }
+double Forecast::most_chance_above(double amount) const {
+    // Of n + 1 like runs, each is as likely as any other to be the largest. The tail beyond that is a heavy one.
+    return peaks.runs > 0 && amount >= peaks.largest ? std::pow(peaks.largest / amount, 2) / (peaks.runs + 1) : 1;
+}
+
+double Forecast::quantile(double probability) const {
+    const double amount = request * std::exp(mixture.quantile(probability));
+    const double left = 1 - probability - mixture.chance_above(0);
+    if (peaks.runs == 0 || left <= 0) return amount;
+    return std::min(amount, peaks.largest * std::sqrt(std::max(most_chance_above(peaks.largest) / left, 1.0)));
+}
 
 bool Forecast::rests_on_upper_bounds(Resource resource) const {
     double balance = 0;
@@ -82,7 +95,8 @@ void Forecast::set_risk(double chance) {
     const auto moved = static_cast<float>(chance > own ? (chance - own) / (1 - own) : 1 - chance / own);
     auto components = mixture.components();
     for (auto& component : components) component.weight *= 1 - moved;
-    components.push_back({moved, std::copysign(std::numbers::ln2_v<float>, chance > own ? 1.0F : -1.0F), 0.05F});
+    const double centre = chance > own ? std::numbers::ln2 : std::min(-std::numbers::ln2, mixture.quantile(0.5));
+    components.push_back({moved, static_cast<float>(centre), 0.05F});
     mixture = Mixture(std::move(components));
 }
 

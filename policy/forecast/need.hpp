@@ -61,21 +61,32 @@ Mixture mixture_of(std::span<const Anchor> anchors, std::span<const float> pair_
                    std::span<const float> prior_output);
 Mixture mixture_of(const Model& model, const NeedFeatures& features);
 
+/// The most that a family's jobs have needed.
+struct Peaks {
+    double largest = 0;
+    double runs = 0;    ///< that were measured
+    double repeats = 0; ///< among those
+};
+
 /// A job's need for one resource, in seconds or mebibytes.
 struct Forecast {
     double request = 0;
     Mixture mixture;
     std::vector<Anchor> anchors;
     std::vector<float> weights; ///< of the anchors
+    Peaks peaks;                ///< of memory, from more runs than the networks see
 
     double chance_above(double amount) const;
+    /// The most chance that the peaks leave for a need between this amount and the request.
+    double most_chance_above(double amount) const;
     double quantile(double probability) const;
     /// Whether most of the past jobs' weight is on upper bounds, so that the need and the risk may be far lower.
     bool rests_on_upper_bounds(Resource resource) const;
 
     /// Makes it the forecast for any one task. As it comes, it is for the task of an array that needs most.
     void spread_over_tasks(Resource resource);
-    /// Moves weight to a need of twice the request, or of half, until this is the chance of exceeding the request.
+    /// Moves weight to a need of twice the request, or of half or less, until this is the chance of exceeding the
+    /// request.
     void set_risk(double chance);
 
     struct Influence {

@@ -2,6 +2,7 @@
 
 #include "policy/base/numbers.hpp"
 #include "policy/base/text.hpp"
+#include "policy/history/trend.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -20,6 +21,7 @@ constexpr int latest_wanted = 8;
 constexpr int namesakes_wanted = 6;
 constexpr int family_wanted = 11;
 constexpr int repeats_wanted = 15;
+constexpr size_t most_namesakes = 100;
 
 std::uint32_t key_of(std::uint64_t hash, double number = 0) {
     return static_cast<std::uint32_t>(
@@ -85,62 +87,27 @@ Ending ending_as_requested(const PastJob& past) {
     return past.killed_by_cut && exhausted(past.ending) ? Ending::unknown : past.ending;
 }
 
-/// Below a mebibyte, a file is more likely settings than data.
-double input_size(const Job& job) { return std::max(job.identity.input_bytes, 1.0 * (1 << 20)); }
-
-bool has_input(const SimilarJob& similar) {
-    return similar.is_of_family() && similar.past->job.identity.input_bytes > 0;
-}
-
-/// The need for each further byte: the median slope between measured runs whose inputs differ by a fifth or more.
-std::optional<double> need_per_byte(const std::vector<SimilarJob>& similar_jobs, Resource resource) {
-    std::vector<std::pair<double, double>> points;
-    for (const SimilarJob& similar : similar_jobs)
-        if (const Evidence& need = similar.past->observed[resource].need;
-            has_input(similar) && need.measured && !need.is_wide())
-            points.emplace_back(input_size(similar.past->job), need.upper);
-    std::vector<double> slopes;
-    for (const auto& small : points)
-        for (const auto& large : points)
-            if (large.first >= 1.2 * small.first)
-                slopes.push_back((large.second - small.second) / (large.first - small.first));
-    if (slopes.empty()) return std::nullopt;
-    const auto median = slopes.begin() + std::ssize(slopes) / 2;
-    std::ranges::nth_element(slopes, median);
-    return std::max(*median, 0.0);
-}
-
-/// Sets the `scale` of the job's family. Need is taken to be a fixed part and a part in proportion to the input,
-/// which runs on inputs of different sizes tell apart. Without such runs it may be all of either: a larger input is
-/// taken to need more in proportion, and a smaller one lowers only the lower bound.
-void scale_by_inputs(const Job& job, std::vector<SimilarJob>& similar_jobs) {
-    if (job.identity.input_bytes <= 0) return;
-    for (const Resource resource : all_resources) {
-        const auto slope = need_per_byte(similar_jobs, resource);
-        for (SimilarJob& similar : similar_jobs) {
-            const double amount = similar.past->observed[resource].need.amount();
-            if (!has_input(similar) || amount <= 0) continue;
-            const double before = input_size(similar.past->job);
-            const double ratio = input_size(job) / before;
-            if (!slope) {
-                similar.scale[resource] = {ratio, std::max(ratio, 1.0)};
-                continue;
-            }
-            const double factor = std::clamp(1 + *slope * (input_size(job) - before) / amount, std::min(ratio, 1.0),
-                                             std::max(ratio, 1.0));
-            similar.scale[resource] = {factor, factor};
-        }
-    }
+/// Whether a run with this id and identity is merged into the past job.
+bool is_part_of(const PastJob& past, std::string_view id, const Identity& identity) {
+    const Identity& own = past.job.identity;
+    return past.id == array_id(id) && own.name == identity.name &&
+           (past.id == id || (own.input_bytes == identity.input_bytes && own.parameters == identity.parameters));
 }
 
 } // namespace
 
 float band_end(size_t band) { return (static_cast<float>(band) - band_of_request) * std::numbers::ln2_v<float> / 2; }
 
+double ObservedNeed::runs() const { return std::max(1.0, std::accumulate(tasks.begin(), tasks.end(), 0.0)); }
+
 double ObservedNeed::share_beyond_request() const {
     if (tasks.empty()) return 1;
-    return std::accumulate(tasks.begin() + band_of_request + 1, tasks.end(), 0.0) /
-           std::max(1.0, std::accumulate(tasks.begin(), tasks.end(), 0.0));
+    return std::accumulate(tasks.begin() + band_of_request + 1, tasks.end(), 0.0) / runs();
+}
+
+bool SimilarJob::tells_of(Resource resource) const {
+    const Evidence& own = past->observed[resource].need;
+    return is_of_family() && (own.is_bounded() || own.killed);
 }
 
 Evidence SimilarJob::need(Resource resource) const {
@@ -174,8 +141,10 @@ JobKey History::key_for(const Job& job) const {
 }
 
 JobKey job_key_of(const Job& job) {
+    const std::uint32_t name = key_of(family_key(job.identity));
     return {.submitted = job.submitted,
-            .family = key_of(family_key(job.identity)),
+            .family = name,
+            .name = name,
             .invocation = job.identity.invocation == 0 ? 0 : key_of(job.identity.invocation),
             .time_key = key_of(fingerprint(job.partition), job.request[Resource::time]),
             .size_key = key_of(static_cast<std::uint64_t>(job.cpus) << 40U, job.request.memory.count * 16),
@@ -194,8 +163,7 @@ void History::add(const Run& run) {
     if (run.attempt > 1 || id != run.id) {
         for (auto at = std::ssize(jobs_) - 1; first && at >= 0; --at) {
             const auto earlier = job_keys_.begin() + at;
-            if (earlier->id_key != key.id_key ||
-                jobs_[static_cast<size_t>(at)].job.identity.name != run.job.identity.name)
+            if (earlier->id_key != key.id_key || !is_part_of(jobs_[static_cast<size_t>(at)], run.id, run.job.identity))
                 continue;
             first = false;
             key = *earlier;
@@ -259,9 +227,10 @@ PerResource<RepeatNeeds> History::repeat_needs(const JobKey& own) const {
     return needs;
 }
 
-void History::note_retry(std::string_view id, const Resources& limits) {
+void History::note_retry(std::string_view id, const Identity& identity, const Resources& limits) {
     retry_stats_.note_retry(id);
-    const auto past = std::ranges::find(jobs_.rbegin(), jobs_.rend(), array_id(id), &PastJob::id);
+    const auto past =
+        std::find_if(jobs_.rbegin(), jobs_.rend(), [&](const PastJob& job) { return is_part_of(job, id, identity); });
     if (past == jobs_.rend()) return;
     for (const Resource resource : all_resources)
         past->observed[resource].retrying = std::max(past->observed[resource].retrying, limits[resource]);
@@ -313,11 +282,34 @@ std::vector<SimilarJob> History::similar_jobs(const Job& job) const {
         --places;
         chosen.push_back({&past, closeness, is_repeat});
     }
+    const auto add_older = [&](const PastJob& past) {
+        const float closeness = similarity(job.identity, past.job.identity);
+        if (closeness >= family_similarity && std::ranges::count(chosen, &past, &SimilarJob::past) == 0)
+            chosen.push_back({&past, closeness, past.job.request == job.request && past.job.cpus == job.cpus});
+    };
+    int resembling = own.invocation != 0 && repeats == 0 ? numbers::runs_heard : 0;
+    for (size_t at = jobs_.size(); resembling > 0 && at-- > 0;) {
+        const Identity& past = jobs_[at].job.identity;
+        if (job_keys_[at].family != own.family || past.arguments == 0 || differences(job.identity, past) > 0) continue;
+        add_older(jobs_[at]);
+        --resembling;
+    }
     // Where peaks prove nothing, a raise that works leaves no sign that it was needed, however often it is made.
-    const PastJob* killed = repeats == 0 ? latest_memory_kill(job, own) : nullptr;
-    if (killed != nullptr && std::ranges::none_of(chosen, [&](const SimilarJob& r) { return r.past == killed; }))
-        chosen.push_back({killed, similarity(job.identity, killed->job.identity), true});
-    scale_by_inputs(job, chosen);
+    if (const PastJob* killed = repeats == 0 ? latest_memory_kill(job, own) : nullptr) add_older(*killed);
+    for (const Resource resource : all_resources) scale_by_trends(job, resource, chosen);
+    return chosen;
+}
+
+std::vector<SimilarJob> History::namesakes(const Job& job) const {
+    const JobKey own = job_key_of(job);
+    std::vector<SimilarJob> chosen;
+    for (size_t at = jobs_.size(); at-- > 0 && chosen.size() < most_namesakes;) {
+        if (job_keys_[at].name != own.name || job_keys_[at].size_key != own.size_key) continue;
+        const PastJob& past = jobs_[at];
+        if (const float closeness = similarity(job.identity, past.job.identity); closeness >= family_similarity)
+            chosen.push_back({&past, closeness, past.job.request == job.request});
+    }
+    scale_by_trends(job, Resource::memory, chosen);
     return chosen;
 }
 
@@ -326,7 +318,9 @@ const PastJob* History::latest_memory_kill(const Job& job, const JobKey& own) co
         const JobKey& key = job_keys_[at];
         if (!key.repeats(own)) continue;
         if (key.ending == Ending::out_of_memory) return &jobs_[at];
-        if (jobs_[at].observed.memory.need.upper <= job.request.memory.count) break;
+        if (jobs_[at].observed.memory.need.upper <= job.request.memory.count &&
+            differences(job.identity, jobs_[at].job.identity) == 0)
+            break;
     }
     return nullptr;
 }

@@ -22,13 +22,15 @@ struct ObservedNeed {
     double projected = 0;             ///< the most that the progress in a log has shown
     std::vector<std::uint32_t> tasks; ///< for an array, how many are in each band
 
+    /// Its tasks that have shown a need; one for a job that is no array.
+    double runs() const;
     /// The share of its tasks that needed more than the request; one for a job that is no array.
     double share_beyond_request() const;
     /// Whether a log's progress says how much is needed, and no run has completed to tell better.
     bool is_projected() const { return projected > 0 && projected >= need.lower && !need.is_bounded(); }
 };
 
-/// One submission's attempts and array tasks, merged so that the worst of them speaks.
+/// The attempts of one submission, or of one group of an array's tasks, merged so that the worst of them speaks.
 struct PastJob {
     std::string id;
     Job job;
@@ -48,6 +50,7 @@ struct JobKey {
     Instant ended;
     std::uint32_t id_key = 0;
     std::uint32_t family = 0; ///< as History::family_of() gave it
+    std::uint32_t name = 0;   ///< as family_key() gives it
     std::uint32_t invocation = 0;
     std::uint32_t time_key = 0; ///< of the requested time and the partition
     std::uint32_t size_key = 0; ///< of the requested CPUs and memory
@@ -70,15 +73,18 @@ struct SimilarJob {
     const PastJob* past; ///< valid until the history changes
     float similarity;
     bool is_repeat; ///< a repeat is of the family, with the same request and CPUs
-    /// The factors on its bounds that would give the job's, by the sizes of their inputs.
+    /// The factors on its bounds that would give the job's, by their inputs and parameters.
     struct Scale {
         double lower = 1;
         double upper = 1;
+        std::string parameter; ///< that its family's need follows
     };
     PerResource<Scale> scale;
 
     bool is_of_family() const { return similarity >= family_similarity; }
-    /// Its bounds, as they would be with the job's input.
+    /// Whether it is of the family, and has completed or has run out of this.
+    bool tells_of(Resource resource) const;
+    /// Its bounds, as they would be with the job's input and parameters.
     Evidence need(Resource resource) const;
 };
 
@@ -89,7 +95,7 @@ public:
     void add(const Run& run);
 
     /// Notes the limits of a retry in flight, so that the job's next submission gets no less.
-    void note_retry(std::string_view id, const Resources& limits);
+    void note_retry(std::string_view id, const Identity& identity, const Resources& limits);
 
     /// Drops the jobs least likely to be like any other, keeping a few of each family.
     void compact();
@@ -100,8 +106,13 @@ public:
     JobKey key_for(const Job& job) const;
 
     /// At most 40 jobs, newest first: the latest overall, with a like name, of the family, and repeats. After them
-    /// comes the last repeat that ran out of memory, however old, if none has fitted since.
+    /// come, however old, a few of the family that resemble it wholly, and the last repeat that ran out of memory if
+    /// none has fitted since.
     std::vector<SimilarJob> similar_jobs(const Job& job) const;
+
+    /// Newest first, up to 100 jobs of the family with this one's name but for its numbers, and with its CPUs and
+    /// request of memory.
+    std::vector<SimilarJob> namesakes(const Job& job) const;
 
     /// The longest of the last few repeats that completed beyond their request of time, however old, unless a run has
     /// since outlasted what they call for; or else zero. A timeout at the request says nothing against them.

@@ -10,10 +10,8 @@ namespace {
 
 bool is_same_submission(const Job& a, const Job& b) {
     const auto members = [](const Job& job) {
-        const Identity& identity = job.identity;
-        return std::tie(job.submitted, identity.name, identity.application, identity.program, identity.invocation,
-                        identity.input_bytes, job.partition, job.cpus, job.array_size, job.request, job.unstated.time,
-                        job.unstated.memory);
+        return std::tie(job.submitted, job.identity, job.partition, job.cpus, job.array_size, job.request,
+                        job.unstated.time, job.unstated.memory);
     };
     return members(a) == members(b);
 }
@@ -50,8 +48,9 @@ public:
         int& cuts = user.cuts_in_flight[job.family];
         cuts -= job.cut;
         user.add_stake(job.family, Stake{} - job.stake);
-        const auto [again, stake] =
-            size_again(model_, user.history, logged.job, rules_for(user, logged.job, job.family, now), limits, now);
+        const auto [raised, stake] =
+            size_again(model_, user.history, logged.job, rules_for(user, logged.job, job.family, now), {limits}, now);
+        const Resources again = raised[0];
         job.stake = stake.value_or(job.stake);
         user.add_stake(job.family, job.stake);
         if (stake) user.last_submitted.job.reset();
@@ -82,7 +81,7 @@ public:
         const RetryOption option = decide_recovery(model_, history, problem).chosen;
         if (option.remedy == Remedy::stop) return std::nullopt;
         spent += charged_core_hours(attempt, option);
-        history.note_retry(attempt.id, option.limits);
+        history.note_retry(attempt.id, attempt.job.identity, option.limits);
         return option.limits;
     }
 

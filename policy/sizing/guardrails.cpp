@@ -1,19 +1,18 @@
+// The guardrails of a raise.
 #include "policy/sizing/sizing.hpp"
 
 #include "policy/base/numbers.hpp"
+#include "policy/history/trend.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <utility>
 
 namespace sfit {
 namespace {
 
 using Runs = std::vector<const SimilarJob*>;
-
-bool is_telling(const SimilarJob& similar, Resource resource) {
-    const Evidence& need = similar.past->observed[resource].need;
-    return similar.is_of_family() && (need.is_bounded() || need.killed);
-}
 
 bool is_same_invocation(const Job& job, const SimilarJob& similar) {
     return job.identity.invocation != 0 && similar.past->job.identity.invocation == job.identity.invocation;
@@ -21,31 +20,51 @@ bool is_same_invocation(const Job& job, const SimilarJob& similar) {
 
 bool outgrew(const Job& job, const SimilarJob& similar, Resource resource) {
     const Evidence need = similar.need(resource);
+    // A kill does not show by how much its job outgrew the limit, so it speaks for somewhat smaller jobs too.
+    if (const Evidence& own = similar.past->observed[resource].need; own.killed && similar.scale[resource].lower < 1 &&
+                                                                     (!own.measured || own.is_wide()) &&
+                                                                     !similar.past->killed_by_cut)
+        return own.lower >= job.request[resource] &&
+               (own.is_bounded() ? own.upper : numbers::kill_factor * own.lower) * similar.scale[resource].lower >
+                   job.request[resource];
     if (!need.killed || need.is_bounded()) return need.lower > job.request[resource] - (need.killed ? 1e-3 : 0);
     // Slurm's limit may be a moment more than the time that it records.
     const double limit = similar.past->observed[resource].granted * similar.scale[resource].lower;
     return std::max(need.lower, limit) >= job.request[resource] && !similar.past->killed_by_cut;
 }
 
-/// The latest runs of the nearest kind: of this invocation, or else repeats of this very name, or else any repeats, or
-/// else of the family with the same CPUs, those with no larger a request first. One that completed with the request
-/// between its bounds says neither yes nor no.
+/// How near a past job is: first by its kind, and then by how little it differs. The kinds are this invocation, repeats
+/// of this very name, any repeats, and the family with the same CPUs, those with no larger a request first.
+std::pair<int, int> nearness(const Job& job, Resource resource, const SimilarJob& similar) {
+    const Job& past = similar.past->job;
+    const int kind = is_same_invocation(job, similar) ? 5
+                     : similar.is_repeat              ? (past.identity.name == job.identity.name ? 4 : 3)
+                     : past.cpus != job.cpus          ? 0
+                     : past.request[resource] <= job.request[resource] ? 2
+                                                                       : 1;
+    return {kind, -differences(job.identity, past.identity)};
+}
+
+/// The nearest runs of the last few submissions that have any. One that completed with the request between its bounds
+/// says neither yes nor no.
 Runs nearest_runs(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs) {
-    const auto nearness = [&](const SimilarJob& similar) {
-        const Job& past = similar.past->job;
-        if (!is_telling(similar, resource)) return 0;
-        if (!outgrew(job, similar, resource) && similar.past->observed[resource].need.is_bounded() &&
-            similar.need(resource).upper > job.request[resource])
-            return 0;
-        if (is_same_invocation(job, similar)) return 5;
-        if (similar.is_repeat) return past.identity.name == job.identity.name ? 4 : 3;
-        return past.cpus != job.cpus ? 0 : past.request[resource] <= job.request[resource] ? 2 : 1;
-    };
-    int nearest = 1;
-    for (const SimilarJob& similar : similar_jobs) nearest = std::max(nearest, nearness(similar));
     Runs runs;
-    for (const SimilarJob& similar : similar_jobs)
-        if (nearness(similar) == nearest && std::ssize(runs) < numbers::runs_heard) runs.push_back(&similar);
+    std::set<std::string_view> submissions;
+    std::pair nearest{1, std::numeric_limits<int>::min()};
+    for (const SimilarJob& similar : similar_jobs) {
+        if (!similar.tells_of(resource) ||
+            (!outgrew(job, similar, resource) && similar.past->observed[resource].need.is_bounded() &&
+             similar.need(resource).upper > job.request[resource]))
+            continue;
+        const auto own = nearness(job, resource, similar);
+        if (own < nearest) continue;
+        if (std::exchange(nearest, own) < own) {
+            runs.clear();
+            submissions.clear();
+        }
+        if (std::ssize(submissions) < numbers::runs_heard) submissions.insert(similar.past->id);
+        if (submissions.contains(similar.past->id)) runs.push_back(&similar);
+    }
     return runs;
 }
 
@@ -70,7 +89,8 @@ double limit_after(const SimilarJob& proven_by, Resource resource, const std::ve
     for (const SimilarJob& similar : similar_jobs) {
         const Evidence& need = similar.past->observed[resource].need;
         const bool is_later_run = similar.is_repeat && similar.past->ended > proven_by.past->ended &&
-                                  similar.past->job.identity.invocation == proven_by.past->job.identity.invocation;
+                                  similar.past->job.identity.invocation == proven_by.past->job.identity.invocation &&
+                                  differences(similar.past->job.identity, proven_by.past->job.identity) == 0;
         const bool says_more = need.is_bounded() && (need.is_wide() || !need.measured || !proven.is_bounded());
         if (const double limit = limit_shown(similar, resource);
             is_later_run && says_more && similar.need(resource).upper > proven.lower)
@@ -79,15 +99,19 @@ double limit_after(const SimilarJob& proven_by, Resource resource, const std::ve
     return least.value_or(limit_shown(proven_by, resource));
 }
 
-/// Some run of the family must have come near the request; of this invocation, if that has run. A guess then goes the
-/// further beyond the largest need, the more the needs have differed. Upper bounds prove no need, so they allow none.
+/// Some run of the family must have come near the request; of this invocation, if that has run, and one that differs
+/// no more than the nearest do. A guess then goes the further beyond the largest need, the more the needs have
+/// differed. Upper bounds prove no need, so they allow none.
 double highest_guess(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                      const Runs& nearest) {
     const bool by_invocation = !nearest.empty() && is_same_invocation(job, *nearest[0]);
+    const int most_differences = nearest.empty() ? 3 : differences(job.identity, nearest[0]->past->job.identity);
     double least = std::numeric_limits<double>::infinity();
     double largest = 0;
     for (const SimilarJob& similar : similar_jobs) {
-        if (!is_telling(similar, resource) || (by_invocation && !is_same_invocation(job, similar))) continue;
+        if (!similar.tells_of(resource) || (by_invocation && !is_same_invocation(job, similar)) ||
+            differences(job.identity, similar.past->job.identity) > most_differences)
+            continue;
         if (similar.past->observed[resource].need.is_wide()) return 0;
         if (similar.need(resource).is_bounded() || similar.past->observed[resource].is_projected())
             least = std::min(least, similar.need(resource).amount());
@@ -97,25 +121,26 @@ double highest_guess(const Job& job, Resource resource, const std::vector<Simila
     return largest * std::min(numbers::headroom * std::pow(largest / least, 2), numbers::largest_guess);
 }
 
-/// How low a cut may go; the request itself where the family has not earned one.
-double floor_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs) {
-    const double margin = resource == Resource::time ? numbers::time_margin : numbers::memory_margin;
-    double floor = 0;
-    int measured = 0;
-    int heard = 0;
+/// The share of the past job's tasks that show this one to need more than it requests.
+double share_outgrown(const Job& job, const SimilarJob& similar, Resource resource) {
+    if (!outgrew(job, similar, resource)) return 0;
+    return similar.scale[resource].lower > numbers::least_change
+               ? 1
+               : similar.past->observed[resource].share_beyond_request();
+}
+
+/// Whether some of the runs that are as near as this one have outgrown the request, but only a rare few.
+bool has_outliers(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
+                  const SimilarJob& nearest) {
+    double outgrown = 0;
+    double all = 0;
     for (const SimilarJob& similar : similar_jobs) {
-        if (!is_telling(similar, resource)) continue;
-        const ObservedNeed& observed = similar.past->observed[resource];
-        const Evidence need = similar.need(resource);
-        measured += need.measured ? 1 : 0;
-        // A run that shows no more than that its limit sufficed may have needed all of it.
-        if (observed.need.is_wide() && observed.need.upper >= numbers::filled_limit * observed.sufficed)
-            floor = std::max(floor, need.upper);
-        if (++heard <= numbers::runs_heard)
-            floor = std::max(floor, need.is_bounded() ? margin * need.upper : numbers::kill_factor * need.lower);
+        if (!similar.tells_of(resource) || nearness(job, resource, similar) != nearness(job, resource, nearest))
+            continue;
+        outgrown += share_outgrown(job, similar, resource);
+        all += 1;
     }
-    return measured < numbers::runs_before_a_cut ? job.request[resource]
-                                                 : std::lerp(floor, job.request[resource], numbers::slack_kept);
+    return outgrown > 0 && outgrown <= numbers::rare_share * all;
 }
 
 } // namespace
@@ -123,14 +148,19 @@ double floor_for(const Job& job, Resource resource, const std::vector<SimilarJob
 Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
                           bool watched) {
     const Runs nearest = nearest_runs(job, resource, similar_jobs);
-    Guardrails guardrails{.floor = floor_for(job, resource, similar_jobs),
-                          .highest_guess = highest_guess(job, resource, similar_jobs, nearest)};
+    // Every job would pay for more memory, while time is billed only to those that use it.
+    if (watched && resource == Resource::memory && !nearest.empty() &&
+        has_outliers(job, resource, similar_jobs, *nearest[0])) {
+        std::vector<SimilarJob> usual = similar_jobs;
+        std::erase_if(usual, [&](const SimilarJob& similar) { return outgrew(job, similar, resource); });
+        return guardrails_for(job, resource, usual, false);
+    }
+    Guardrails guardrails{.highest_guess = highest_guess(job, resource, similar_jobs, nearest)};
     for (const SimilarJob* similar : nearest) {
         // With retries, the cost decides whether a few large tasks are worth a raise for all.
-        const bool is_exception = watched &&
-                                  similar->past->observed[resource].share_beyond_request() < numbers::most_tasks &&
-                                  similar->scale[resource].lower <= numbers::least_change;
-        if (!outgrew(job, *similar, resource) || is_exception) continue;
+        if (!outgrew(job, *similar, resource) ||
+            (watched && share_outgrown(job, *similar, resource) < numbers::most_tasks))
+            continue;
         const double limit = limit_after(*similar, resource, similar_jobs);
         if (similar->need(resource).is_bounded() || similar->past->observed[resource].is_projected())
             guardrails.shown_limit = std::max(guardrails.shown_limit, limit);
@@ -140,24 +170,6 @@ Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<S
         }
     }
     return guardrails;
-}
-
-int cuts_allowed(const History& history, const Job& job, Resource resource, double work_at_stake, double kill_budget) {
-    const std::uint32_t family = history.family_of(job.identity);
-    double completed = 0;
-    for (auto past = history.job_keys().rbegin(); past != history.job_keys().rend(); ++past) {
-        if (past->family != family) continue;
-        if (past->killed_by_cut != 0) break;
-        completed += past->completed_runs;
-    }
-    if (completed < numbers::runs_before_a_cut) return 0;
-    // The jobs of a burst die together, before any price can answer.
-    const UserStats& record = history.user_stats();
-    // Run times differ far more within a family than memory does, and a cut of time gains little.
-    const bool is_time = resource == Resource::time;
-    const double jobs = is_time ? 1 + kill_budget * record.jobs : record.jobs;
-    const double work = is_time ? numbers::first_stake + kill_budget * record.work : record.work;
-    return static_cast<int>(std::min({numbers::jobs_per_run * completed, jobs, work / std::max(work_at_stake, 1.0)}));
 }
 
 } // namespace sfit

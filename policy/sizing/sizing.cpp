@@ -19,26 +19,21 @@ bool sees_only_kills(const std::vector<SimilarJob>& similar_jobs, Resource resou
            std::ranges::any_of(similar_jobs, &Evidence::is_bounded, need_of);
 }
 
-/// The family's jobs alone, once the probe has measured enough of them for a cut. The user's other jobs would only blur
-/// that, since their peaks may be page cache.
-std::vector<SimilarJob> telling_of_memory(std::vector<SimilarJob> similar_jobs) {
-    const auto is_sampled = [](const SimilarJob& similar) { return similar.is_of_family() && similar.past->sampled; };
-    if (std::ranges::count_if(similar_jobs, is_sampled) >= numbers::runs_before_a_cut)
-        std::erase_if(similar_jobs, [](const SimilarJob& similar) { return !similar.is_of_family(); });
-    return similar_jobs;
-}
-
 /// Gives each resource its forecast. The networks give its shape, and the outcome models its chance of exceeding the
 /// request, so that the two cannot disagree.
 void forecast(Sizing& sizing, const Model& model, const History& history, const Job& job,
-              const std::vector<SimilarJob>& similar_jobs, bool watched) {
+              const std::vector<SimilarJob>& similar_jobs, const std::vector<SimilarJob>& of_memory, bool watched) {
+    constexpr size_t most_repeats = 23;
     PerResource<double> risks;
     PerResource<double> for_any_task{1, 1}; // the outcome models know only whether any task of an array ran out
     for (const Resource resource : all_resources) {
         if (similar_jobs.empty() || job.request[resource] <= 0) continue;
-        Forecast& need = sizing.choices[resource].forecast.emplace(
-            forecast_need(model, job, resource,
-                          resource == Resource::memory ? telling_of_memory(similar_jobs) : similar_jobs, history));
+        std::vector<SimilarJob> seen = resource == Resource::memory ? of_memory : similar_jobs;
+        // The networks were trained on no more repeats than that.
+        if (std::ranges::all_of(seen, &SimilarJob::is_of_family) && resource == Resource::memory)
+            seen.resize(std::min(seen.size(), most_repeats));
+        Forecast& need = sizing.choices[resource].forecast.emplace(forecast_need(model, job, resource, seen, history));
+        if (resource == Resource::memory) need.peaks = peaks_of(resource, of_memory);
         const double of_worst_task = need.chance_above(need.request);
         if (watched) need.spread_over_tasks(resource);
         if (of_worst_task > 0) for_any_task[resource] = need.chance_above(need.request) / of_worst_task;
@@ -124,9 +119,10 @@ private:
 class Chooser {
 public:
     Chooser(const History& history, const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs,
-            const SizingRules& rules)
+            const Peaks& peaks, const SizingRules& rules)
         : history_(history), job_(job), resource_(resource), rules_(rules), request_(job.request[resource]),
-          guardrails_(guardrails_for(job, resource, similar_jobs, rules.watched)) {
+          guardrails_(guardrails_for(job, resource, similar_jobs, rules.watched)),
+          floor_(floor_for(job, resource, peaks, rules.cuts_in_flight)) {
         if (resource != Resource::time) return;
         if (guardrails_.proven_by != nullptr && guardrails_.shown_limit == 0)
             guardrails_.shown_limit = numbers::headroom * history.longest_beyond_request(job);
@@ -186,7 +182,7 @@ private:
                 guardrails_.proven_by != nullptr || forecast.chance_above(request_) >= numbers::least_risk;
             highest = is_at_risk ? std::min(highest, room_->highest()) : 0;
         }
-        const double lowest = std::max(rules_.bounds[resource_].floor, guardrails_.floor);
+        const double lowest = std::max(rules_.bounds[resource_].floor, floor_);
         return cheapest_limit(forecast, resource_, prices, std::min(request_, lowest), std::max(request_, highest));
     }
 
@@ -196,6 +192,7 @@ private:
     const SizingRules& rules_;
     double request_;
     Guardrails guardrails_;
+    double floor_;
     std::optional<RaiseRoom> room_; ///< for time
 };
 
@@ -209,17 +206,23 @@ double work_at_stake(const Choice& time, const Job& job, Resource resource) {
 Sizing size_among(const Model& model, const History& history, const Job& job, const SizingRules& rules,
                   const std::vector<SimilarJob>& similar_jobs) {
     Sizing sizing{.to_limit = runs_to_limit(history, job, rules.longest)};
+    const std::vector<SimilarJob> of_memory = telling_of_memory(history, job, similar_jobs);
+    const PerResource<Peaks> peaks{peaks_of(Resource::time, similar_jobs), peaks_of(Resource::memory, of_memory)};
     // The wrapper has no model until the first sync.
-    if (!model.classifier.layers.empty()) forecast(sizing, model, history, job, similar_jobs, rules.watched);
+    if (!model.classifier.layers.empty()) forecast(sizing, model, history, job, similar_jobs, of_memory, rules.watched);
     for (const Resource resource : all_resources) {
         Choice& choice = sizing.choices[resource];
         choice.limit = choice.advised = job.request[resource];
+        choice.tasks = job.array_size;
+        for (const SimilarJob& similar : similar_jobs)
+            if (choice.parameter.empty()) choice.parameter = similar.scale[resource].parameter;
         if (choice.limit <= 0 || rules.bounds[resource].fixed) continue;
         choice.wanted = choice.limit;
         if (resource == Resource::time && sizing.to_limit != ToLimit::no)
             choice.rationale = Rationale::to_limit;
         else
-            sizing.stake = sizing.stake + Chooser(history, job, resource, similar_jobs, rules).choose(choice);
+            sizing.stake =
+                sizing.stake + Chooser(history, job, resource, similar_jobs, peaks[resource], rules).choose(choice);
     }
     if (rules.mode == Mode::advise) sizing.stake = {};
     for (const Resource resource : all_resources) {
@@ -257,11 +260,12 @@ std::string_view name_of(Mode mode) { return mode_names.at(static_cast<size_t>(m
 std::optional<Mode> mode_named(std::string_view name) { return enum_named<Mode>(mode_names, name); }
 
 Sizing size_job(const Model& model, const History& history, const Job& job, const SizingRules& rules) {
+    if (!job.identity.groups.empty()) return size_tasks(model, history, job, rules);
     return size_among(model, history, job, rules, history.similar_jobs(job));
 }
 
-LateRaise size_again(const Model& model, const History& history, Job job, SizingRules rules, const Resources& limits,
-                     Instant now) {
+LateRaise size_again(const Model& model, const History& history, Job job, SizingRules rules,
+                     std::vector<Resources> limits, Instant now) {
     const auto similar_jobs = history.similar_jobs(job);
     const auto is_news = [&](const SimilarJob& similar) {
         return similar.is_of_family() && similar.past->ended >= job.submitted;
@@ -271,12 +275,18 @@ LateRaise size_again(const Model& model, const History& history, Job job, Sizing
     // Its cut is in flight already, so only new evidence can take that back.
     rules.cuts_in_flight = 1 - job.array_size;
     rules.watched = true;
-    const Sizing wanted = size_among(model, history, job, rules, similar_jobs);
-    Resources raised = limits;
-    for (const Resource resource : all_resources)
-        if (wanted.limits[resource] >= numbers::least_change * limits[resource])
-            raised.set(resource, wanted.limits[resource]);
-    return {raised, raised.time > limits.time ? std::optional(wanted.stake) : std::nullopt};
+    const Sizing wanted = job.identity.groups.empty() ? size_among(model, history, job, rules, similar_jobs)
+                                                      : size_tasks(model, history, job, rules);
+    LateRaise raise{std::move(limits)};
+    for (size_t group = 0; group < raise.limits.size(); ++group) {
+        const Resources& own = wanted.task_limits.empty() ? wanted.limits : wanted.task_limits.at(group);
+        for (const Resource resource : all_resources) {
+            if (own[resource] <= 0 || own[resource] < numbers::least_change * raise.limits[group][resource]) continue;
+            raise.limits[group].set(resource, own[resource]);
+            if (resource == Resource::time) raise.stake = wanted.stake;
+        }
+    }
+    return raise;
 }
 
 void score_outcome(History& history, const OutcomeForecast& forecast, const Run& run) {
@@ -307,10 +317,9 @@ double cheapest_limit(const Forecast& forecast, Resource resource, const Prices&
         forecast.mixture.chances_above(first, grid_step, static_cast<int>(below + steps_to(highest) + 1));
     const bool is_time = resource == Resource::time;
     std::pair best{std::numeric_limits<double>::infinity(), 1.0};
-    for (size_t point = 0; point < chances.size(); ++point) {
-        const double share = point == below ? 1 : std::exp(first + static_cast<double>(point) * grid_step);
-        const double anyway = chances[std::max(point, below)];
-        const double by_cut = chances[point] - anyway;
+    const auto weigh = [&](double share, double chance) {
+        const double anyway = share < 1 ? chances[below] : chance;
+        const double by_cut = std::min(chance - anyway, forecast.most_chance_above(share * forecast.request));
         const double lost = is_time ? std::min(share, 1.0) : numbers::work_before_oom;
         const double reserved = is_time && share > 1 ? 1 + numbers::longer_price * (share - 1) : share;
         const double staked = prices.stake * std::max(share - prices.unstaked, 0.0);
@@ -318,7 +327,10 @@ double cheapest_limit(const Forecast& forecast, Resource resource, const Prices&
         const double cost = reserved + staked + anyway * (1 + prices.kill + prices.work * (is_time ? 1 : lost)) +
                             by_cut * (1 + prices.kill * prices.kill_by_cut + prices.work * prices.work_by_cut * lost);
         best = std::min(best, {cost, share});
-    }
+    };
+    for (size_t point = 0; point < chances.size(); ++point)
+        weigh(point == below ? 1 : std::exp(first + static_cast<double>(point) * grid_step), chances[point]);
+    if (!is_time && lowest < forecast.request) weigh(lowest / forecast.request, forecast.chance_above(lowest));
     return forecast.request * best.second;
 }
 

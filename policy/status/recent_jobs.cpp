@@ -334,7 +334,7 @@ void note_runs_to_limit(std::vector<RecentJob>& jobs, std::vector<Run> stored, c
         const auto ending = recorded_ending(attempt, site.memory);
         if (!ending || known.contains({attempt.id, attempt.started})) continue;
         const SubmissionRecord* record = records[array_id(attempt.id)];
-        stored.push_back(record != nullptr ? submitted_run(attempt, *ending, *record, site, {record->granted.memory})
+        stored.push_back(record != nullptr ? submitted_run(attempt, *ending, *record, site, {})
                                            : run_of(attempt, *ending, site.memory));
     }
     std::vector<const Run*> by_end;

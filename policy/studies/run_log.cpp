@@ -36,6 +36,8 @@ void packed_members(auto& run, const Run& last, auto&& visit) {
     visit(run.job.unstated.time, last.job.unstated.time); visit(run.job.unstated.memory, last.job.unstated.memory);
     visit(run.peak.sampled.count, last.peak.sampled.count); visit(run.peak.curve, last.peak.curve);
     visit(run.job.memory_per_cpu, last.job.memory_per_cpu);
+    visit(run.job.identity.arguments, last.job.identity.arguments);
+    visit(run.job.identity.parameters, last.job.identity.parameters);
     // clang-format on
 }
 

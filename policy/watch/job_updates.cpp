@@ -1,5 +1,6 @@
 #include "policy/watch/job_updates.hpp"
 #include "policy/sizing/request_bounds.hpp"
+#include "policy/slurm/task_set.hpp"
 
 #include <fmt/core.h>
 
@@ -19,9 +20,16 @@ double largest_started(const Watch& watch, const Queue& queue, const History& hi
     return largest;
 }
 
+const Resources& granted_to(const SubmissionRecord& record, const QueuedJob& job) {
+    return record.granted_to(task_index(job.id).value_or(-1));
+}
+
 /// Whether the job has the limit that the wrapper gave it. One that its owner has set since is theirs.
 bool has_change(const SubmissionRecord& record, const QueuedJob& job, Resource resource) {
-    return record.changed(resource) && limits_of(record, job)[resource] == record.granted[resource];
+    const double limit = limits_of(record, job)[resource];
+    // A task that Slurm would not bring down has the limit of its array.
+    return record.changed(resource) && limit != record.job.request[resource] &&
+           (limit == granted_to(record, job)[resource] || limit == record.granted[resource]);
 }
 
 /// The partitions and the QOS that the job would have had from no filter; each is empty if it is not known.
@@ -73,9 +81,10 @@ Words JobUpdate::arguments() const {
 
 Resources limits_of(const SubmissionRecord& record, const QueuedJob& job) {
     // Past MaxMemPerCPU, Slurm spreads the total over more CPUs, and rounds up for each.
-    const double excess = job.total_memory.count - record.granted.memory.count;
+    const Mebibytes granted = granted_to(record, job).memory;
+    const double excess = job.total_memory.count - granted.count;
     if (job.restarts == 0 && record.changed(Resource::memory) && std::abs(excess) <= std::max(job.cpus, job.node_cpus))
-        return {job.time_limit, record.granted.memory};
+        return {job.time_limit, granted};
     const bool per_cpu = record.memory_form == MemoryForm::per_cpu;
     const auto total_is_for = [&](int units) { return job.total_memory == job.memory * units; };
     // squeue does not name the form, which a filter may have changed; the total tells. A requeued job keeps the
@@ -181,21 +190,30 @@ LateRaise limits_while_waiting(const Watch& watch, const Queue& queue, const Sit
                       .in_flight = known.in_flight,
                       .longest = longest_limit(site)};
     record.caps.apply_to(rules.bounds, job.request, record.placement.nodes);
-    Resources limits;
+    std::vector<Resources> limits = record.task_limits;
+    limits.resize(std::max<size_t>(job.identity.groups.size(), 1), record.granted);
     for (const Resource resource : all_resources) {
         Bounds& bounds = rules.bounds[resource];
         bounds.fixed = record.fixed[resource];
         if (record.never_raised[resource] || watch.notes.put_back[resource]) bounds.tighten(job.request[resource]);
         // Where some limit cannot be read, only a job that has started shows that Slurm allows as much.
         if (may_block_changes(site)) bounds.tighten(largest_started(watch, queue, known.history, resource));
-        limits.set(resource, record.granted[resource] > 0 ? record.granted[resource] : job.request[resource]);
+        for (Resources& own : limits)
+            if (own[resource] <= 0) own.set(resource, job.request[resource]);
     }
     job = record.job;
-    job.array_size = static_cast<int>(std::ranges::count_if(
-        watch.tasks, [](const Task& task) { return task.attempt == 1 && task.ended() == nullptr; }));
+    job.array_size = 0;
+    for (LikeTasks& group : job.identity.groups) group.tasks.clear();
+    for (const Task& task : watch.tasks) {
+        if (task.attempt > 1 || task.ended() != nullptr) continue;
+        ++job.array_size;
+        if (!job.identity.groups.empty())
+            job.identity.groups[record.job.identity.group_of(task.number)].tasks.push_back(task.number);
+    }
     LateRaise raised = size_again(known.model, known.history, job, rules, limits, now);
-    for (const Resource resource : all_resources)
-        if (raised.limits[resource] <= limits[resource]) raised.limits.set(resource, 0);
+    for (size_t group = 0; group < limits.size(); ++group)
+        for (const Resource resource : all_resources)
+            if (raised.limits[group][resource] <= limits[group][resource]) raised.limits[group].set(resource, 0);
     return raised;
 }
 

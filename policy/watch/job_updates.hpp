@@ -53,7 +53,8 @@ struct Knowledge {
     Stake in_flight; ///< of the user's other submissions
 };
 
-/// The limits that the watch's waiting tasks should be raised to; zero for one that is to stay as it is.
+/// The limits that the watch's waiting tasks should be raised to, by their group; zero for one that is to stay as it
+/// is.
 LateRaise limits_while_waiting(const Watch& watch, const Queue& queue, const Site& site, const Knowledge& known,
                                Instant now);
 

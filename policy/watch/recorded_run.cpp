@@ -1,6 +1,7 @@
 #include "policy/watch/recorded_run.hpp"
 
 #include "policy/ending/diagnosis.hpp"
+#include "policy/slurm/task_set.hpp"
 #include "policy/watch/watch.hpp"
 
 #include <algorithm>
@@ -75,14 +76,17 @@ Ending ending_given(const ScriptHints& hints, const JobRecord& attempt, Ending r
 
 Run submitted_run(const JobRecord& attempt, Ending ending, SubmissionRecord record, const Site& site,
                   const AttemptContext& context) {
+    const int task = task_index(attempt.id).value_or(-1);
+    record.granted = record.granted_to(task);
+    record.task_limits.clear();
     complete_request(record, site);
     Run run = run_of(attempt, ending, site.memory);
-    const double scale = wrapper_scale(attempt, record, context.asked);
+    const double scale = wrapper_scale(attempt, record, context.asked.value_or(record.granted.memory));
     run.granted.memory = run.granted.memory * scale;
     run.peak = run.peak * scale;
     run.id = record.job_id + attempt.id.substr(array_id(attempt.id).size());
     run.attempt = context.number;
-    run.job.identity = record.job_to_size().identity;
+    run.job.identity = record.identity_of(task);
     const bool given_more_cpus = record.scales_with_cpus && run.attempt > 1 && attempt.requested_cpus > record.job.cpus;
     if (!given_more_cpus) run.job.cpus = record.job.cpus;
     // Its memory per CPU is then no guide to what the job needs as submitted.
@@ -111,7 +115,7 @@ SubmissionEnds ends_of(const SubmissionRecord& record, const std::vector<JobReco
     SubmissionEnds ends;
     for (const JobRecord& attempt : attempts) {
         if (!is_attempt_at(record, attempt)) continue;
-        Progress& task = tasks.try_emplace(attempt.id, Progress{{record.granted.memory}}).first->second;
+        Progress& task = tasks[attempt.id];
         task.over = is_fully_recorded(attempt);
         const auto recorded = recorded_ending(attempt, site.memory);
         if (!recorded) continue;

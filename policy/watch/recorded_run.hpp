@@ -20,7 +20,7 @@ Ending ending_given(const ScriptHints& hints, const JobRecord& attempt, Ending r
 
 /// What accounting does not say of an attempt.
 struct AttemptContext {
-    Mebibytes asked; ///< the memory that sfit asked Slurm to give it
+    std::optional<Mebibytes> asked; ///< the memory that the agent asked Slurm to give it
     int number = 1;
     std::optional<Run> first; ///< of its task, if this is a later one
 };

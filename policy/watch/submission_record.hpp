@@ -78,8 +78,9 @@ struct SubmissionRecord {
     std::string aside_reason; ///< if the wrapper stood aside; there may then be little else
 
     Job job;
-    std::string rule; ///< of the workflow that the job is part of; its runs are learned under this name
-    Resources granted;
+    std::string rule;  ///< of the workflow that the job is part of; its runs are learned under this name
+    Resources granted; ///< of an array, the most that any task got
+    std::vector<Resources> task_limits; ///< for each of its identity's groups, once some have been brought down
     Placement placement;
     MemoryForm memory_form = MemoryForm::per_node;
     PerResource<bool> fixed; ///< limits that are not sfit's to change
@@ -133,8 +134,22 @@ struct SubmissionRecord {
         if (!rule.empty()) named.identity.name = rule;
         return named;
     }
+    /// Under which the runs of a task are learned.
+    Identity identity_of(int task) const {
+        Identity own = job.identity.in_group(job.identity.group_of(task));
+        if (!rule.empty()) own.name = rule;
+        return own;
+    }
+    const Resources& granted_to(int task) const {
+        const size_t group = job.identity.group_of(task);
+        return group < task_limits.size() ? task_limits[group] : granted;
+    }
+    /// For any of its tasks.
     bool changed(Resource resource) const {
-        return granted[resource] > 0 && granted[resource] != job.request[resource];
+        const auto differs = [&](const Resources& own) {
+            return own[resource] > 0 && own[resource] != job.request[resource];
+        };
+        return differs(granted) || std::ranges::any_of(task_limits, differs);
     }
     bool changed() const { return changed(Resource::time) || changed(Resource::memory); }
     /// Whether it counts against a budget until it has ended.

@@ -82,7 +82,8 @@ const Task* Watch::cause_to_stop() const {
 void note_retries(History& history, const std::vector<Watch>& watches) {
     for (const Watch& watch : watches)
         for (const Task& task : watch.tasks)
-            if (task.attempt > 1 && !task.ended()) history.note_retry(watch.id_of(task), task.limits);
+            if (task.attempt > 1 && !task.ended())
+                history.note_retry(watch.id_of(task), watch.record.identity_of(task.number), task.limits);
 }
 
 void complete_request(SubmissionRecord& record, const Site& site) {
@@ -108,7 +109,7 @@ std::vector<Task> tasks_of(const SubmissionRecord& record) {
         tasks.push_back({.number = number,
                          .slurm_id = record.job_id.empty() ? "" : id_with_task(record.job_id, number),
                          .first_submit = record.job.submitted,
-                         .limits = record.granted,
+                         .limits = record.granted_to(number),
                          .partition = record.gpu.partition,
                          .no_retry = record.only_stops ? StopReason{StopReason::not_opted_in} : StopReason{},
                          .gpu = record.gpu});

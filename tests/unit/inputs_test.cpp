@@ -1,4 +1,5 @@
 #include "agent/slurm/site_query.hpp"
+#include "common/os/process.hpp"
 #include "common/state/snapshot.hpp"
 #include "common/state/spool.hpp"
 #include "policy/watch/job_updates.hpp"
@@ -8,6 +9,8 @@
 #include "wrapper/shell/input_files.hpp"
 
 #include <fmt/core.h>
+
+#include <fstream>
 
 namespace sfit::test {
 namespace {
@@ -125,6 +128,97 @@ TEST_CASE("a script that is cut short or goes in circles has no more input than 
     const std::string body =
         "A=(1.fq $(echo `echo ${B[$((1/0))]:-${C%%/*}}`)) ; read x < <(awk '{' ) <<< \"$A\"; for\ncd\nalign $A$A \\";
     for (size_t length = 0; length <= body.size(); ++length) CHECK(samples.bytes(body.substr(0, length)) <= 4000);
+}
+
+TEST_CASE("each task has its own input, and a task without one is not taken to have the others'") {
+    const Samples samples;
+    const Identity array =
+        samples.identity("align data/$(sed -n ${SLURM_ARRAY_TASK_ID}p ids.txt)/reads.fq", {"--array=1-4", "job.sh"});
+    for (const auto& [task, bytes] : std::map<int, double>{{1, 1}, {2, 20}, {3, 300}})
+        CHECK(array.in_group(array.group_of(task)).input_bytes == bytes);
+    CHECK(array.in_group(array.group_of(4)).input_bytes == 0);
+    CHECK(samples.identity("align 1.fq --chunk $SLURM_ARRAY_TASK_ID", {"--array=1-4", "job.sh"}).groups.empty());
+}
+
+TEST_CASE("a large folder is counted whole, or is unknown") {
+    const Samples samples;
+    const auto fill = [&](int count) {
+        make_folder(samples.folder.path + "/many");
+        for (int i = 0; i < count; ++i) std::ofstream(fmt::format("{}/many/{}.fq", samples.folder.path, i)) << 'x';
+    };
+    const std::string body = GENERATE("align 1.fq many/", "align 1.fq many/*.fq");
+    fill(3000);
+    // A busy machine may run out of time for it.
+    CHECK(holds(std::array{0.0, 7000.0}, samples.bytes(body)));
+    InputFiles files(true);
+    CHECK(files.size_of(samples.folder.path + "/many", [](const std::string& /*path*/) { return false; }) == 3000);
+    CHECK(files.matches(samples.folder.path, "many/*.fq").size() == 3000);
+    CHECK_FALSE(files.is_partial());
+    fill(20001);
+    CHECK(samples.bytes(body) == 0);
+}
+
+TEST_CASE("a file that is picked in a way that sfit does not follow makes the input unknown") {
+    const Samples samples;
+    const std::string pick = GENERATE(
+        "ls -t *.fq | head -1", "ls -S *.fq | head -1", "ls -r *.fq | head -1", "ls *.fq | sort -r | head -1",
+        "ls *.fq | sort -n | tail -1", "sort -r ids.txt | head -1", "find . -name '*.fq' | head -1",
+        "ls 1.fq 2.fq | tail -1", "grep ^$SLURM_ARRAY_TASK_ID, sheet.csv | cut -d, -f2", "ls *.fq | head -c 4");
+    CAPTURE(pick);
+    CHECK(samples.bytes("F=$(" + pick + ")\nalign old.bam $F", {"--array=1", "job.sh"}) == 0);
+    CHECK(samples.bytes("align $(ls -1 *.fq | sort | head -1) -n $(ls *.fq | wc -l) -t $(nproc)") == 4000);
+}
+
+TEST_CASE("files are listed in the order of the job's locale") {
+    Samples samples;
+    replace_file(samples.folder.path + "/data/a/reads.fq", std::string(7000, 'x'));
+    samples.variables = {"LANG=" + std::string(GENERATE("C", "C.UTF-8", "en_US.UTF-8", "no_SUCH"))};
+    const auto listed =
+        run({.arguments = {"env", samples.variables[0], "sh", "-c", "cd $0; ls data | head -1", samples.folder.path},
+             .environment = Words{"PATH=/usr/bin:/bin"}});
+    CHECK(samples.bytes("align data/$(ls data | head -1)") == (listed.output == "A\n" ? 1 : 7000));
+}
+
+TEST_CASE("an input is found by its prefix, and through a file of settings") {
+    const Samples samples;
+    for (const auto& [name, size] : std::map<std::string, size_t>{{"cohort.bed", 500},
+                                                                  {"cohort.bim", 30},
+                                                                  {"cohort.log", 4},
+                                                                  {"md.tpr", 900},
+                                                                  {"md.xtc", 80000},
+                                                                  {"data/genome.1.bt2", 60}})
+        replace_file(path_in(samples.folder.path, name), std::string(size, 'x'));
+    replace_file(samples.folder.path + "/settings.sh",
+                 "# The sample.\nexport DIR=data\nREADS=\"$DIR/C/reads.fq\"\nBATCH=32\n");
+    CHECK(samples.bytes("plink --bfile cohort --out md") == 530);
+    CHECK(samples.bytes("plink --bfile $1 --freq", {"job.sh", "cohort"}) == 530);
+    CHECK(samples.bytes("gmx mdrun -deffnm md") == 900);
+    CHECK(samples.bytes("bowtie2 -x data/genome -U 1.fq") == 4060);
+    CHECK(samples.bytes("train --mode md --out-prefix cohort") == 0);
+    const Identity sourcing =
+        samples.identity(GENERATE("source settings.sh\nalign $READS", ". ./settings.sh\nalign $READS"));
+    CHECK(sourcing.input_bytes == 300);
+    CHECK(sourcing.parameters == "BATCH=32\n");
+}
+
+TEST_CASE("a job's parameters are its numbers, however they are passed, but no seed, id or secret") {
+    Samples samples;
+    const auto found = [&](const std::string& body, const Words& words = {"job.sh"}) {
+        return parse_parameters(samples.identity(body, words).parameters);
+    };
+    CHECK(
+        found("train \"$@\"", {"job.sh", "--batch-size", "64", "--lr=1e-3", "-j4", "model.width=512", "--seed", "7"}) ==
+        Parameters{{"--batch-size", 64}, {"--lr", 1e-3}, {"-j", 4}, {"model.width", 512}});
+    CHECK(found("srun -n 2 ./solve $1 300", {"job.sh", "96"}) ==
+          Parameters{{"$1", 96}, {"solve $1", 96}, {"solve $2", 300}});
+    CHECK(found("S=$1\ntrain --random-state $S --run_id 5 --api-key 12345678", {"job.sh", "42"}).empty());
+    samples.variables = {"THREADS=8", "UNREAD=3", "DB_PASSWORD=123456"};
+    CHECK(found("echo $THREADS $DB_PASSWORD", {"--export=ALL,RES=0.5,SEED=2", "job.sh"}) ==
+          Parameters{{"RES", 0.5}, {"THREADS", 8}});
+    const Identity array =
+        samples.identity("SIZES=(16 32 128)\ntrain -b ${SIZES[SLURM_ARRAY_TASK_ID % 3]}", {"--array=0-8", "job.sh"});
+    CHECK(array.groups.size() == 3);
+    CHECK(array.in_group(array.group_of(5)).parameters == "-b=128\n");
 }
 
 TEST_CASE("scripts generated from one template are one program") {

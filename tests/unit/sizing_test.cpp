@@ -26,7 +26,7 @@ TEST_CASE("one rescued run sizes its successor") {
     repeated.run({Minutes(5), {8000}}, Ending::out_of_memory);
     CHECK(repeated.size().limits.memory.count >= 16000);
     SECTION("by the retry's limit while that runs") {
-        repeated.history.note_retry("1", boosted);
+        repeated.history.note_retry("1", repeated.job.identity, boosted);
         CHECK(repeated.size().limits.memory >= boosted.memory);
     }
     SECTION("by its peak") {

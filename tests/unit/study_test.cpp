@@ -121,29 +121,32 @@ TEST_CASE("a moment in the past is a date, the last time of day, or a span") {
 }
 
 TEST_CASE("a run comes out of a packed log as it went in") {
-    const Run first{
-        .id = "12_3",
-        .user = "ada",
-        .job = {{"name", 1, ~0ULL, 3, 0.5}, "short", 4, 9, {Minutes(5), {0.1}}, Instant(Seconds(77)), {true, false}},
-        .granted = {Minutes(6), {7}},
-        .elapsed = Seconds(8),
-        .peak = {{9.25}, {1}, true},
-        .cpu_time = Seconds(10),
-        .started = Instant(Seconds(78)),
-        .ended = Instant(Seconds(86)),
-        .ending = Ending::timeout,
-        .attempt = 2,
-        .nodes = 3,
-        .tasks = 6,
-        .account = "lab",
-        .gpus = {2, 0.0, {512}}};
+    const Run first{.id = "12_3",
+                    .user = "ada",
+                    .job = {{"name", 1, ~0ULL, 3, 0.5, 4, "-b=16\n"},
+                            "short",
+                            4,
+                            9,
+                            {Minutes(5), {0.1}},
+                            Instant(Seconds(77)),
+                            {true, false}},
+                    .granted = {Minutes(6), {7}},
+                    .elapsed = Seconds(8),
+                    .peak = {{9.25}, {1}, true},
+                    .cpu_time = Seconds(10),
+                    .started = Instant(Seconds(78)),
+                    .ended = Instant(Seconds(86)),
+                    .ending = Ending::timeout,
+                    .attempt = 2,
+                    .nodes = 3,
+                    .tasks = 6,
+                    .account = "lab",
+                    .gpus = {2, 0.0, {512}}};
     const auto members = [](const Run& run) {
-        const auto& [name, application, program, invocation, input] = run.job.identity;
-        return std::tuple(run.id, run.user, name, application, program, invocation, input, run.job.partition,
-                          run.job.cpus, run.job.array_size, run.job.request, run.job.submitted, run.job.unstated.time,
-                          run.granted, run.elapsed, run.peak, run.cpu_time, run.started, run.ended, run.ending,
-                          run.attempt, run.nodes, run.tasks, run.account, run.gpus.count, run.gpus.busy,
-                          run.gpus.memory);
+        return std::tuple(run.id, run.user, run.job.identity, run.job.partition, run.job.cpus, run.job.array_size,
+                          run.job.request, run.job.submitted, run.job.unstated.time, run.granted, run.elapsed, run.peak,
+                          run.cpu_time, run.started, run.ended, run.ending, run.attempt, run.nodes, run.tasks,
+                          run.account, run.gpus.count, run.gpus.busy, run.gpus.memory);
     };
     const Run second{.id = "1", .user = "ada"};
     RunLog log;

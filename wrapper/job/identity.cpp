@@ -173,11 +173,17 @@ Identity identity_of(const Submission& submission, const Words& environment) {
     // Any other script may do anything with its arguments.
     ShellScript script = is_read ? submission.shell : read_shell_script("script \"$@\"");
     const auto shared = is_read ? template_of(script) : std::nullopt;
+    auto groups = inputs_of(submission, std::move(script.commands), directory, environment);
+    const bool is_uniform = groups.size() == 1;
+    const std::string given = join(arguments, std::string(1, '\0'));
     return {.name = submission.job_name(),
             .application = fingerprint(application.empty() ? masked : mask_digits(application)),
             .program = fingerprint(shared ? mask_digits(*shared) : masked),
-            .invocation = fingerprint(commands + '\0' + join(arguments, std::string(1, '\0')) + '\0' + directory),
-            .input_bytes = input_bytes(submission, std::move(script.commands), directory, environment)};
+            .invocation = fingerprint(commands + '\0' + given + '\0' + directory),
+            .input_bytes = std::ranges::max_element(groups, {}, &LikeTasks::input_bytes)->input_bytes,
+            .arguments = fingerprint(mask_digits(given)),
+            .parameters = is_uniform ? groups[0].parameters : "",
+            .groups = is_uniform ? std::vector<LikeTasks>{} : std::move(groups)};
 }
 
 bool is_directory_unseen(const Submission& submission) {

@@ -22,10 +22,10 @@ Words passed_variables(const Submission& submission, std::string_view commands, 
 /// from one template have the same text. Nothing if it has neither. Its fingerprint is stored.
 std::optional<std::string> template_of(const ShellScript& script);
 
-/// The size of the files that the script's text shows it to read; for an array, that of its largest task. Nothing is
-/// run. Zero if that takes more than 200 ms.
-double input_bytes(const Submission& submission, std::vector<ShellCommand> commands, const std::string& directory,
-                   const Words& environment);
+/// The size of the files that the script's text shows it to read, and its parameters: one group, or more for an array
+/// whose tasks differ. Nothing is run. A size is zero if it is not known, or not within 200 ms and 3 ms for each task.
+std::vector<LikeTasks> inputs_of(const Submission& submission, std::vector<ShellCommand> commands,
+                                 const std::string& directory, const Words& environment);
 
 /// Fingerprints the script and sizes its input files, giving up on those that are slow to answer.
 Identity identity_of(const Submission& submission, const Words& environment);

@@ -3,7 +3,9 @@
 #include "common/os/deadline.hpp"
 #include "common/os/system.hpp"
 #include "policy/ending/job_logs.hpp"
+#include "policy/history/trend.hpp"
 #include "policy/slurm/task_set.hpp"
+#include "wrapper/job/parameters.hpp"
 #include "wrapper/job/script_habits.hpp"
 #include "wrapper/shell/shell_script.hpp"
 #include "wrapper/shell/shell_values.hpp"
@@ -17,16 +19,14 @@
 namespace sfit {
 namespace {
 
-constexpr std::chrono::milliseconds time_for_inputs{200};
-constexpr size_t most_paths = 64;         ///< that one task's commands name
-constexpr size_t most_matches = 1000;     ///< of the globs among them
-constexpr size_t most_tasks_sized = 1000; ///< spread evenly over a larger array
+constexpr size_t most_paths = 1000; ///< that one task's commands name
 
 /// A script, and all that it is given.
 struct ScriptCall {
     std::vector<ShellCommand> commands;
     Words arguments;
     Words environment;      ///< as NAME=value; the first of a name counts
+    Words variables;        ///< those of them that the script reads, or that --export sets
     Words exported;         ///< those that --export sets and the script does not mention, which are for its programs
     std::string directory;  ///< where it starts
     std::vector<int> tasks; ///< of its array, if the script can tell them apart
@@ -35,10 +35,9 @@ struct ScriptCall {
 
 /// Commands that name a file without reading its data.
 constexpr auto not_readers = std::to_array<std::string_view>(
-    {"echo",     "printf",   "[",     "[[",    "test",       "ls",       "find",  "basename", "dirname",
-     "realpath", "readlink", "rm",    "rmdir", "chmod",      "chgrp",    "df",    "source",   ".",
-     "module",   "ml",       "conda", "mamba", "micromamba", "spack",    "set",   "unset",    "ulimit",
-     "case",     "sleep",    "exit",  "trap",  "sbatch",     "scontrol", "which", "ln"});
+    {"echo", "printf", "[",      "[[",    "test",  "ls",     "find", "basename", "dirname",  "realpath",   "readlink",
+     "rm",   "rmdir",  "chmod",  "chgrp", "df",    "module", "ml",   "conda",    "mamba",    "micromamba", "spack",
+     "set",  "unset",  "ulimit", "case",  "sleep", "exit",   "trap", "sbatch",   "scontrol", "which",      "ln"});
 constexpr auto writers = std::to_array<std::string_view>({"mkdir", "touch", "tee"});
 constexpr auto copiers = std::to_array<std::string_view>({"cp", "mv", "rsync", "scp"});
 
@@ -59,6 +58,12 @@ bool names_output(std::string_view name) {
     return false;
 }
 
+/// Whether the option's value is the start of its files' names, as in `plink --bfile` and `bowtie2 -x`.
+bool takes_prefix(std::string_view option) {
+    return option == "-x" || std::ranges::any_of(std::array{"file", "prefix", "db", "index", "deffnm"},
+                                                 [&](const char* ending) { return option.ends_with(ending); });
+}
+
 bool is_at_or_under(std::string_view path, std::string_view folder) {
     return take_prefix(path, folder) && (path.empty() || path[0] == '/');
 }
@@ -66,16 +71,27 @@ bool is_at_or_under(std::string_view path, std::string_view folder) {
 /// Goes through the commands once, as one task would, taking every branch.
 class InputSearch {
 public:
-    InputSearch(const ScriptCall& call, InputFiles& files, std::optional<int> task)
+    InputSearch(const ScriptCall& call, InputFiles& files, int task)
         : call_(call), files_(files), values_(call.environment, files) {
         values_.directory = call.directory;
         values_.arguments = call.arguments;
-        if (task) values_.set("SLURM_ARRAY_TASK_ID", {std::to_string(*task)});
+        if (task >= 0) values_.set("SLURM_ARRAY_TASK_ID", {std::to_string(task)});
     }
 
-    double bytes() {
+    /// Without its number.
+    LikeTasks run() {
+        parameters_.take_arguments("", call_.arguments);
+        for (std::string_view value : call_.variables) {
+            const std::string_view name = take_until(value, '=');
+            parameters_.take(name, value);
+        }
         take_operands(call_.exported);
         for (const ShellCommand& command : call_.commands) take_command(command);
+        return {.input_bytes = bytes(), .parameters = format_parameters(parameters_.found())};
+    }
+
+private:
+    double bytes() {
         double total = 0;
         for (const std::string& path : inputs_) {
             bool counted = false; // with a folder that holds it
@@ -89,15 +105,17 @@ public:
         return total;
     }
 
-private:
+    void take_assignment(const std::string& assignment) {
+        values_.assign(assignment);
+        const std::string name = assignment.substr(0, assignment.find('='));
+        if (names_output(name)) note_outputs(values_.value_of(name), false);
+        if (const Words value = values_.value_of(name); value.size() == 1) parameters_.take(name, value[0]);
+    }
+
     void take_command(const ShellCommand& command) {
         const Words& words = command.words;
         const std::string_view program = command.program();
-        for (const std::string& assignment : command.assignments) {
-            values_.assign(assignment);
-            const std::string name = assignment.substr(0, assignment.find('='));
-            if (names_output(name)) note_outputs(values_.value_of(name), false);
-        }
+        for (const std::string& assignment : command.assignments) take_assignment(assignment);
         for (const std::string& target : command.written) note_outputs(values_.expand(target), false);
         if (words.empty()) return;
         if (program == "getopts" || (program == "case" && words.size() > 1 && variable_named(words[1]) == "1")) {
@@ -109,6 +127,10 @@ private:
             const Words folders = values_.expand(words.back());
             if (words.size() > 1 && folders.size() == 1)
                 values_.directory = normal_path(values_.directory, folders[0]) + '/';
+        } else if (program == "source" || program == ".") {
+            for (const std::string& path : words.size() > 1 ? values_.expand(words[1]) : Words{})
+                for (const std::string& setting : files_.settings_in(normal_path(values_.directory, path)))
+                    take_assignment(setting);
         } else if (!values_.follow(command) && !holds(not_readers, program)) {
             take_program(command);
         }
@@ -122,7 +144,8 @@ private:
             const std::string& word = words[i];
             const bool is_output = writes_all || (i + 1 == words.size() && holds(copiers, command.program()));
             // A bare word is far more often a subcommand than a file, and is not worth a look.
-            const bool may_be_path = word.find_first_of("/.$`*-") != std::string::npos;
+            const bool may_be_path =
+                word.find_first_of("/.$`*-=") != std::string::npos || parse_number(word) || takes_prefix(words[i - 1]);
             const Words values = may_be_path || is_output ? values_.expand(word) : Words{};
             if (is_output)
                 note_outputs(values, false);
@@ -131,23 +154,31 @@ private:
             else
                 operands.insert(operands.end(), values.begin(), values.end());
         }
+        parameters_.take_arguments(base_name(words[std::min(launched_program(words), words.size() - 1)]), operands);
         take_operands(operands);
     }
 
     void take_operands(const Words& operands) {
         Words read;
-        bool output_follows = false;
+        Words prefixes;
+        std::string_view option; // just before the operand
         for (const std::string& operand : operands) {
             const size_t equals = operand.find('=');
             const bool is_option = operand.starts_with('-');
             const bool has_key = equals != std::string::npos && operand.find('/') > equals;
             const std::string value = has_key ? operand.substr(equals + 1) : is_option ? "" : operand;
-            if (has_key ? names_output(operand.substr(0, equals)) : output_follows && !is_option)
+            if (has_key ? names_output(operand.substr(0, equals)) : !is_option && names_output(option))
                 note_outputs({value}, true);
+            else if (option == "-deffnm") // GROMACS writes the other files of that name.
+                read.push_back(value + ".tpr");
             else if (!value.empty() && (!parse_number(value) || holds(call_.arguments, value)))
                 read.push_back(value);
-            output_follows = is_option && !has_key && names_output(operand);
+            if (!value.empty() && !read.empty() && read.back() == value &&
+                (contains(value, "/") || takes_prefix(option)))
+                prefixes.push_back(value);
+            option = is_option && !has_key ? std::string_view(operand) : "";
         }
+        for (const std::string& prefix : prefixes) note_prefix(normal_path(values_.directory, prefix));
         for (const std::string& value : read) {
             if (value.find_first_of("\n;()$<") != std::string::npos) continue; // code for an interpreter
             for (const std::string& path : braces_expanded(value)) note_input(path);
@@ -168,12 +199,17 @@ private:
         }
     }
 
+    void note_prefix(const std::string& prefix) {
+        if (is_no_input(prefix) || prefix.find_first_of("*?[{") != std::string::npos) return;
+        for (const std::string& path : files_.with_prefix(prefix))
+            if (!path.ends_with(".log")) add_input(path);
+    }
+
     void note_input(const std::string& path) {
-        if (named_.size() >= most_paths) return;
+        if (named_.size() >= most_paths) return files_.give_up();
         named_.insert(path);
         if (path.find_first_of("*?[") == std::string::npos) return add_input(path);
-        for (const std::string& match : files_.matches(values_.directory, path))
-            if (inputs_.size() < most_matches) add_input(match);
+        for (const std::string& match : files_.matches(values_.directory, path)) add_input(match);
     }
 
     void add_input(const std::string& path) {
@@ -200,6 +236,7 @@ private:
     const ScriptCall& call_;
     InputFiles& files_;
     ShellValues values_;
+    ParameterSearch parameters_;
     std::set<std::string> inputs_;
     std::set<std::string> outputs_;
     Words output_folders_;
@@ -211,16 +248,16 @@ std::string log_glob(std::string_view pattern) {
     return replace_marks(pattern, [](char /*mark*/, size_t /*width*/) { return "*"; });
 }
 
-double largest_input(const ScriptCall& call, InputFiles& files) {
-    const Deadline deadline(time_for_inputs);
-    if (call.tasks.empty()) return InputSearch(call, files, std::nullopt).bytes();
-    double largest = 0;
-    const size_t count = std::min(call.tasks.size(), most_tasks_sized);
-    for (size_t i = 0; i < count; ++i) {
-        if (deadline.has_passed()) return 0;
-        largest = std::max(largest, InputSearch(call, files, call.tasks[i * call.tasks.size() / count]).bytes());
+/// One group for a job that is no array, or whose tasks are alike. None if the time runs out.
+std::vector<LikeTasks> task_groups(const ScriptCall& call, InputFiles& files, const Deadline& deadline) {
+    std::vector<LikeTasks> tasks;
+    for (const int number : call.tasks.empty() ? std::vector{-1} : call.tasks) {
+        if (deadline.has_passed()) return {};
+        tasks.emplace_back(InputSearch(call, files, number).run()).tasks = {number};
     }
-    return largest;
+    if (files.is_partial())
+        for (LikeTasks& task : tasks) task.input_bytes = 0;
+    return grouped(tasks);
 }
 
 ScriptCall script_call(const Submission& submission, std::vector<ShellCommand> commands, const std::string& directory,
@@ -228,6 +265,7 @@ ScriptCall script_call(const Submission& submission, std::vector<ShellCommand> c
     ScriptCall call{.commands = std::move(commands),
                     .arguments = submission.command_line.script_arguments(),
                     .environment = {"SLURM_SUBMIT_DIR=" + current_directory()},
+                    .variables = passed_variables(submission, submission.commands, environment),
                     .directory = normal_path("/", directory)};
     const std::string exports = submission.has("export") ? submission.get("export") : "ALL";
     const auto exported = split(exports, ',');
@@ -255,19 +293,20 @@ ScriptCall script_call(const Submission& submission, std::vector<ShellCommand> c
 
 } // namespace
 
-double input_bytes(const Submission& submission, std::vector<ShellCommand> commands, const std::string& directory,
-                   const Words& environment) {
+std::vector<LikeTasks> inputs_of(const Submission& submission, std::vector<ShellCommand> commands,
+                                 const std::string& directory, const Words& environment) {
     ScriptCall call = script_call(submission, std::move(commands), directory, environment);
+    // On a network file system, a look at one task's files may take a millisecond or two.
+    const Milliseconds allowed = std::min(Milliseconds(200 + 3 * std::ssize(call.tasks)), Milliseconds(5000));
     // Most scripts name no file, and need no thread.
     InputFiles unseen(false);
-    InputSearch(call, unseen, call.tasks.empty() ? std::nullopt : std::optional(call.tasks[0])).bytes();
-    if (!unseen.was_asked()) return 0;
-    return within(time_for_inputs,
-                  [own = std::move(call)] {
-                      InputFiles files(true);
-                      return largest_input(own, files);
-                  })
-        .value_or(0);
+    const LikeTasks blind = InputSearch(call, unseen, -1).run();
+    if (!unseen.was_asked() && call.tasks.empty()) return {blind};
+    auto groups = within(allowed, [own = std::move(call), allowed] {
+        InputFiles files(true);
+        return task_groups(own, files, Deadline(allowed));
+    });
+    return groups && !groups->empty() ? std::move(*groups) : std::vector{blind};
 }
 
 } // namespace sfit

@@ -25,31 +25,55 @@ std::string format_cost(const SubmissionRecord& record, double seconds, int task
                        gpu_hours > 1 ? fmt::format(" and {} GPU-hours", hours(gpu_hours)) : "");
 }
 
-std::string describe_need(const PastJob& past, Resource resource, const SubmissionRecord& record) {
-    const ObservedNeed& observed = past.observed[resource];
-    const double before = past.job.identity.input_bytes;
-    const double growth = before > 0 ? record.job.identity.input_bytes / before : 1;
+/// How the job differs from the one that proves its need.
+std::string describe_growth(const Choice& choice, const SubmissionRecord& record) {
+    const Identity& past = choice.proven_by->job.identity;
+    const std::string before = parameter_in(past, choice.parameter);
+    if (const std::string own = parameter_of(choice, record); !before.empty())
+        return fmt::format(" with {}{}", before, own == before ? "" : ", and this one has " + own);
+    const double growth =
+        past.input_bytes > 0 ? record.job.identity.in_group(choice.group).input_bytes / past.input_bytes : 1;
+    return growth >= 1.5 ? fmt::format(", and this input is {:.1f} times as large", growth) : "";
+}
+
+std::string describe_need(const Choice& choice, Resource resource, const SubmissionRecord& record) {
+    const ObservedNeed& observed = choice.proven_by->observed[resource];
     const Evidence& need = observed.need;
     const bool known = need.measured && !need.is_wide();
-    return fmt::format("job {} {} {}{}", printable(past.id),
+    return fmt::format("job {} {} {}{}", printable(choice.proven_by->id),
                        known                     ? "needed"
                        : observed.is_projected() ? "was on course for"
                        : need.killed             ? "ran out at"
                                                  : "needed at least",
                        format_limit(resource, known ? need.upper : need.lower, record),
-                       growth >= 1.5 ? fmt::format(", and this input is {:.1f} times as large", growth) : "");
+                       describe_growth(choice, record));
 }
 
 std::string grounds(const Choice& choice, Resource resource, const SubmissionRecord& record) {
-    if (choice.proven_by != nullptr) return describe_need(*choice.proven_by, resource, record);
+    if (choice.proven_by != nullptr) return describe_need(choice, resource, record);
     const Forecast& forecast = *choice.forecast;
+    const std::string with = choice.parameter.empty() ? "" : " with " + parameter_of(choice, record);
     if (choice.rationale != Rationale::oversized)
-        return fmt::format("{:.0f}% risk of running out", 100 * forecast.chance_above(forecast.request));
-    return fmt::format("jobs like it need {} {}", forecast.rests_on_upper_bounds(resource) ? "at most about" : "about",
-                       format_limit(resource, forecast.quantile(0.5), record));
+        return fmt::format("{:.0f}% risk of running out{}", 100 * forecast.chance_above(forecast.request), with);
+    return fmt::format("jobs like it need {} {}{}",
+                       forecast.rests_on_upper_bounds(resource) ? "at most about" : "about",
+                       format_limit(resource, forecast.quantile(0.5), record), with);
 }
 
-std::string clause_for(const Choice& choice, Resource resource, const SubmissionRecord& record) {
+/// The time that the advice adds to all the job's tasks together.
+double seconds_added(const Sizing& sizing, const Job& job) {
+    const Choice& choice = sizing.choices.time;
+    const double request = job.request[Resource::time];
+    if (sizing.task_limits.empty() || choice.limit == request) return (choice.advised - request) * job.array_size;
+    double seconds = 0;
+    for (size_t group = 0; group < sizing.task_limits.size(); ++group)
+        seconds += static_cast<double>(job.identity.groups[group].tasks.size()) *
+                   std::max(sizing.task_limits[group][Resource::time] - request, 0.0);
+    return seconds;
+}
+
+std::string clause_for(const Sizing& sizing, Resource resource, const SubmissionRecord& record) {
+    const Choice& choice = sizing.choices[resource];
     const double request = record.job.request[resource];
     const auto limit = [&](double amount) { return format_limit(resource, amount, record); };
     if (choice.rationale == Rationale::at_ceiling && choice.proven_by != nullptr)
@@ -58,15 +82,15 @@ std::string clause_for(const Choice& choice, Resource resource, const Submission
     if (choice.rationale == Rationale::over_budget && choice.proven_by != nullptr)
         return fmt::format("time {} is not raised ({}): {} would be more than raise_budget has room for",
                            limit(request), grounds(choice, resource, record),
-                           format_cost(record, choice.wanted - request, record.job.array_size, 0));
+                           format_cost(record, choice.wanted - request, choice.tasks, 0));
     if (choice.advised == request) return {};
     const bool raise = choice.advised > request;
     const char* verb = choice.limit == request ? (raise ? "protect mode would raise" : "fit mode would cut")
                                                : (raise ? "raised" : "cut");
-    return fmt::format(
-        "{} {} from {} to {} ({}){}", verb, name_of(resource), limit(request), limit(choice.advised),
-        grounds(choice, resource, record),
-        resource == Resource::time ? what_it_may_cost(record, choice.advised - request, record.job.array_size) : "");
+    return fmt::format("{} {} from {} to {} ({}){}", verb, name_of(resource), limit(request), limit(choice.advised),
+                       grounds(choice, resource, record),
+                       resource == Resource::time ? what_it_may_cost(record, seconds_added(sizing, record.job), 1)
+                                                  : "");
 }
 
 /// The numbers of terminals are used again, but each has its own time of creation.
@@ -113,9 +137,46 @@ std::string format_evidence(Resource resource, const Evidence& need, const Submi
 Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record) {
     Words clauses;
     for (const Resource resource : {Resource::memory, Resource::time})
-        if (auto clause = clause_for(sizing.choices[resource], resource, record); !clause.empty())
-            clauses.push_back(std::move(clause));
+        if (auto clause = clause_for(sizing, resource, record); !clause.empty()) clauses.push_back(std::move(clause));
     return clauses;
+}
+
+std::string explain_classes(const Sizing& sizing, const SubmissionRecord& record,
+                            const std::vector<Resources>& limits) {
+    std::map<std::pair<Mebibytes, Seconds>, size_t> counts;
+    PerResource<bool> differs;
+    for (size_t group = 0; group < limits.size(); ++group) {
+        counts[{limits[group].memory, limits[group].time}] += record.job.identity.groups.at(group).tasks.size();
+        for (const Resource resource : all_resources)
+            differs[resource] = differs[resource] || limits[group][resource] != limits[0][resource];
+    }
+    if (counts.size() == 1) return "Slurm did not bring down the tasks that need less";
+    const std::string& parameter = sizing.choices[differs.memory ? Resource::memory : Resource::time].parameter;
+    const bool by_input = std::ranges::any_of(record.job.identity.groups, [&](const LikeTasks& group) {
+        return group.input_bytes != record.job.identity.input_bytes;
+    });
+    Words classes;
+    for (const auto& [own, count] : counts) {
+        Words amounts;
+        if (differs.memory) amounts.push_back(format_limit(Resource::memory, own.first.count, record));
+        if (differs.time) amounts.push_back(format_time(own.second));
+        classes.push_back(fmt::format("{} at {}", count, join(amounts, " and ")));
+    }
+    return fmt::format("sized each task by its {}: {}",
+                       !parameter.empty() ? parameter
+                       : by_input         ? "input"
+                                          : "arguments",
+                       join(classes, ", "));
+}
+
+std::string parameter_in(const Identity& identity, const std::string& name) {
+    const Parameters parameters = parse_parameters(identity.parameters);
+    const auto found = parameters.find(name);
+    return found == parameters.end() ? "" : fmt::format("{}={}", name, found->second);
+}
+
+std::string parameter_of(const Choice& choice, const SubmissionRecord& record) {
+    return parameter_in(record.job.identity.in_group(choice.group), choice.parameter);
 }
 
 Words advice_on(const Sizing& sizing, const Job& job) {

@@ -16,6 +16,14 @@ std::string format_evidence(Resource resource, const Evidence& need, const Submi
 /// A clause for each limit that changed, or that should: "raised memory from 1G to 3G (...)".
 Words explain_sizing(const Sizing& sizing, const SubmissionRecord& record);
 
+/// "sized its tasks by their inputs: 8 at 1G and 2 at 3G", for these limits of an array's groups.
+std::string explain_classes(const Sizing& sizing, const SubmissionRecord& record, const std::vector<Resources>& limits);
+
+/// Such as "--batch-size=64"; empty if the job has no such parameter.
+std::string parameter_in(const Identity& identity, const std::string& name);
+/// The same for the job that the choice was made for, and the parameter that its need follows.
+std::string parameter_of(const Choice& choice, const SubmissionRecord& record);
+
 /// Advice that changes nothing: a likely failure that no limit will fix, and cores that will idle or be too few.
 Words advice_on(const Sizing& sizing, const Job& job);
 

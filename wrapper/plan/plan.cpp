@@ -37,6 +37,7 @@ void drop_changes(Plan& plan) {
     plan.guard.clear();
     plan.script.reset();
     plan.update.reset();
+    plan.task_limits.clear();
 }
 
 /// Only an administrator may raise a priority, so it is the other jobs that step back.
@@ -163,8 +164,11 @@ std::optional<Snapshot> current_snapshot(const Plan& plan) {
 }
 
 void fill_plan(Plan& plan, const Submission& submission, const Words& environment, Haste haste) {
+    *plan.is_waiting = submission.has("array");
     const Identity identity =
         plan.managed ? identity_of(*plan.managed, submission) : identity_of(submission, environment);
+    // The inputs of a large array may have used up the usual time.
+    *plan.is_waiting = identity.groups.size() > 1;
     if (plan.managed) haste = prepare_managed(plan, identity, haste);
     const auto snapshot = std::make_shared<Snapshot>();
     plan.snapshot = snapshot;
@@ -289,9 +293,11 @@ bool drop_new_limits(Plan& plan) {
     std::ranges::copy_if(options, std::back_inserter(limits), is_limit);
     if (!keeps_order || limits.empty()) return false;
     std::erase_if(options, [&](const std::string& option) {
-        return is_limit(option) || (option.starts_with("--comment=") && mark_in(option).empty());
+        return is_limit(option) || option == wait_for_update ||
+               (option.starts_with("--comment=") && mark_in(option).empty());
     });
     plan.update.reset();
+    plan.task_limits.clear();
     record.granted = record.job.request;
     record.cut = false;
     record.time_min = Seconds(0);

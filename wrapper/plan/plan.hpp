@@ -37,16 +37,18 @@ struct Plan {
     std::optional<StatePaths> paths;
 
     Words added_options;
-    std::string probe;                 ///< the command that starts it, if the job is to be measured
-    std::string guard;                 ///< see plan_resume.cpp
-    std::optional<std::string> script; ///< for Slurm, if that is not the user's as it stands
-    std::optional<JobUpdate> update;   ///< the change of limits, where that is to be made once the job is in the queue
-    std::optional<Seconds> time;       ///< as it will be submitted, whoever stated it
+    std::string probe;                  ///< the command that starts it, if the job is to be measured
+    std::string guard;                  ///< see plan_resume.cpp
+    std::optional<std::string> script;  ///< for Slurm, if that is not the user's as it stands
+    std::optional<JobUpdate> update;    ///< the change of limits, where that is to be made once the job is in the queue
+    std::vector<Resources> task_limits; ///< for each group of an array, if some are to be brought down then
+    std::optional<Seconds> time;        ///< as it will be submitted, whoever stated it
     std::optional<MemoryLimit> memory;
     SubmissionRecord record;
 
     std::optional<ManagedJob> managed;
-    /// Set once planning is to wait for accounting, which is worth more time than any other step gets.
+    /// Set once planning is to wait for accounting or for the inputs of an array, which is worth more time than any
+    /// other step gets.
     std::shared_ptr<std::atomic<bool>> is_waiting = std::make_shared<std::atomic<bool>>();
 
     Exemptions exemptions;
@@ -83,7 +85,7 @@ bool drop_new_limits(Plan& plan);
 void note_submitted(Plan& plan, const std::string& job_id, const std::string& cluster);
 
 /// Makes the plan's update, if it has one, once the job is in the queue. If Slurm takes that, it will take another to
-/// undo it. If not, the job starts as its owner submitted it.
+/// undo it. If not, the job starts as its owner submitted it. Then brings down the tasks of an array that need less.
 void change_limits_in_queue(Plan& plan);
 
 } // namespace sfit

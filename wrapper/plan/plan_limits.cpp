@@ -1,10 +1,7 @@
 #include "wrapper/plan/steps.hpp"
 
-#include "common/os/deadline.hpp"
-#include "common/os/programs.hpp"
 #include "common/state/site_trials.hpp"
 #include "common/state/spool.hpp"
-#include "policy/slurm/sbatch_reply.hpp"
 #include "wrapper/plan/notes.hpp"
 
 #include <utility>
@@ -26,8 +23,23 @@ void offer_time_cut(Plan& plan) {
                     format_time(record.time_min), format_time(request)));
 }
 
-/// The job waits so long for its update, and starts by itself if that never comes.
-constexpr std::string_view wait_for_update = "--begin=now+15";
+Updates updates_for(const Plan& plan, const Submission& submission) {
+    if (plan.snapshot->site.refuses_updates_until > plan.record.job.submitted) return Updates::refused;
+    const Updates updates = read_updates(*plan.paths);
+    // The trial takes the job's id.
+    return updates == Updates::untried && submission.has("quiet") ? Updates::refused : updates;
+}
+
+/// Notes the limits of the array's groups, if some are below its own.
+void plan_task_limits(Plan& plan) {
+    const SubmissionRecord& record = plan.record;
+    plan.task_limits = plan.sizing.task_limits;
+    for (Resources& own : plan.task_limits) {
+        if (!plan.config.hard_time_cuts) own.time = std::max(own.time, record.job.request.time);
+        if (record.memory_form == MemoryForm::per_gpu) own.memory = record.granted.memory;
+    }
+    if (std::ranges::count(plan.task_limits, record.granted) == std::ssize(plan.task_limits)) plan.task_limits.clear();
+}
 
 /// Sizes the job again, within what is known to start, where a change could not be undone. Returns whether it is yet to
 /// be tried if one can.
@@ -35,9 +47,7 @@ bool keep_undoable(Plan& plan, const Submission& submission, SizingRules& rules)
     const SubmissionRecord& record = plan.record;
     const auto& [model, history, site] = *plan.snapshot;
     if (plan.sizing.limits == record.job.request || !may_block_changes(site)) return false;
-    Updates updates = site.refuses_updates_until > record.job.submitted ? Updates::refused : read_updates(*plan.paths);
-    // The trial takes the job's id.
-    if (updates == Updates::untried && submission.has("quiet")) updates = Updates::refused;
+    const Updates updates = updates_for(plan, submission);
     // scontrol cannot change --mem-per-gpu.
     const PerResource<bool> is_final{updates == Updates::refused,
                                      updates == Updates::refused || record.memory_form == MemoryForm::per_gpu};
@@ -62,28 +72,6 @@ void keep_within_budget(Plan& plan, SizingRules& rules, Haste haste) {
     hold();
 }
 
-bool update_job(const std::string& job_id, const JobUpdate& update, bool lifts_wait) {
-    Words command{"scontrol", "update", "JobId=" + job_id};
-    for (std::string& word : update.arguments()) command.push_back(std::move(word));
-    if (lifts_wait) command.emplace_back("StartTime=now");
-    const CommandResult result = run_slurm(command, Seconds(5));
-    if (result.timed_out || lost_contact(result.errors)) throw NoAnswer("scontrol did not answer");
-    return result.succeeded();
-}
-
-/// Slurm checks a new limit against only the first partition of a list, so each gets a turn at the front.
-bool update_in_any(const SubmissionRecord& record, JobUpdate update, bool lifts_wait) {
-    if (update_job(record.job_id, update, lifts_wait)) return true;
-    const std::string& list = record.placement.partitions;
-    bool changed = false;
-    for (size_t comma = list.find(','); !changed && comma != std::string::npos; comma = list.find(',', comma + 1)) {
-        update.partition = list.substr(comma + 1) + "," + list.substr(0, comma);
-        changed = update_job(record.job_id, update, false);
-    }
-    if (update.partition) update_job(record.job_id, {.partition = list}, lifts_wait);
-    return changed;
-}
-
 } // namespace
 
 void adjust_limits(Plan& plan, const Submission& submission, Haste haste) {
@@ -102,7 +90,9 @@ void adjust_limits(Plan& plan, const Submission& submission, Haste haste) {
                       .cuts_in_flight = plan.config.mode == Mode::fit ? cuts_in_flight(*plan.paths, record.family) : 0,
                       .watched = record.watched,
                       .raise_budget = plan.config.raise_budget,
-                      .longest = longest_limit(site)};
+                      .longest = longest_limit(site),
+                      .has_classes = !job.identity.groups.empty() && !submission.has("quiet") &&
+                                     updates_for(plan, submission) != Updates::refused};
     record.caps.apply_to(rules.bounds, job.request, record.placement.nodes);
     plan.sizing = size_job(model, history, job, rules);
     const bool in_queue = keep_undoable(plan, submission, rules);
@@ -129,37 +119,11 @@ void adjust_limits(Plan& plan, const Submission& submission, Haste haste) {
             plan.added_options.push_back("--time=" + format_duration(record.granted.time));
     }
     if (!update.empty()) plan.update = update;
-    if (plan.update && !submission.has("begin")) plan.added_options.emplace_back(wait_for_update);
+    plan_task_limits(plan);
+    if ((plan.update || !plan.task_limits.empty()) && !submission.has("begin"))
+        plan.added_options.emplace_back(wait_for_update);
     plan.advice_once = advice_on_resuming(plan.sizing, record);
     for (auto& advice : advice_on(plan.sizing, record.job)) plan.warnings.push_back(std::move(advice));
-}
-
-void change_limits_in_queue(Plan& plan) {
-    SubmissionRecord& record = plan.record;
-    const auto update = std::exchange(plan.update, std::nullopt);
-    if (!update || contains(record.job_id, ";")) return;
-    JobUpdate back;
-    if (update->time) back.time = record.job.request.time;
-    if (update->memory) back.memory = record.memory_option(record.job.request);
-    const bool lifts_wait = holds(plan.added_options, wait_for_update);
-    try {
-        const bool changed = !record.job_id.empty() && update_in_any(record, *update, lifts_wait);
-        if (!changed) {
-            if (update->time) record.granted.time = record.job.request.time;
-            if (update->memory) record.granted.memory = record.job.request.memory;
-            record.cut = false;
-            record.aside_reason = reason::refused;
-            record.explanation = {"Slurm refused " + join(update->arguments(), " ") + ", so the job keeps its limits"};
-        }
-        // Slurm may have refused only the size, and may have applied a part.
-        if (!record.job_id.empty())
-            within(Seconds(1), [paths = *plan.paths, taken = changed || update_job(record.job_id, back, lifts_wait)] {
-                note_updates(paths, taken);
-                return true;
-            });
-    } catch (const Error&) {
-        // The agent reads from the queue what came of it, and the next change is tried in the same way.
-    }
 }
 
 } // namespace sfit

@@ -5,6 +5,9 @@
 
 namespace sfit {
 
+/// The job waits so long for its updates, and starts by itself if they never come.
+constexpr std::string_view wait_for_update = "--begin=now+15";
+
 /// Fills the plan's record with what the submission asks for, and with Slurm's defaults for the rest.
 /// Throws StandAside if its array is not valid.
 void describe_job(Plan& plan, const Submission& submission, const Words& environment, const Identity& identity);

@@ -2,6 +2,7 @@
 
 #include "policy/base/text.hpp"
 
+#include <array>
 #include <functional>
 #include <map>
 
@@ -21,14 +22,22 @@ public:
 
     bool was_asked() const { return was_asked_; }
 
-    /// Of a file of data, or of the first thousand entries in and under a folder. Zero for a program.
+    /// Notes that some input cannot be known, so that the sum of the others would mislead.
+    void give_up() { is_partial_ = true; }
+    bool is_partial() const { return is_partial_; }
+
+    /// Of a file of data, or of all in and under a folder. Zero for a program.
     double size_of(const std::string& path, const std::function<bool(const std::string&)>& is_left_out);
 
-    /// Sorted, and written as the pattern is: relative to `directory` unless it is absolute.
-    const Words& matches(const std::string& directory, const std::string& pattern);
+    /// Written as the pattern is: relative to `directory` unless it is absolute. They are sorted as in that locale.
+    const Words& matches(const std::string& directory, const std::string& pattern, const std::string& locale = "C");
+    /// The files PREFIX.*, unless there is one by the name itself.
+    Words with_prefix(const std::string& prefix);
 
     /// None of a file that is too large for a sample sheet.
     const Lines& lines_of(const std::string& path);
+    /// The assignments of a file that a script sources.
+    const Words& settings_in(const std::string& path);
     /// Whether lines_of() has read it.
     bool is_sheet(const std::string& path) const;
 
@@ -38,10 +47,16 @@ private:
         return may_look_;
     }
 
+    /// In the order of their bytes, without hidden ones.
+    const Words& entries_of(const std::string& folder);
+
     bool may_look_;
     bool was_asked_ = false;
+    bool is_partial_ = false;
+    std::map<std::string, Words> entries_;
+    std::map<std::string, Words> settings_;
     std::map<std::string, double> sizes_;
-    std::map<std::pair<std::string, std::string>, Words> matches_;
+    std::map<std::array<std::string, 3>, Words> matches_;
     std::map<std::string, std::pair<std::string, Lines>> texts_;
 };
 

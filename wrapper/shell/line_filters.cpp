@@ -169,16 +169,18 @@ std::optional<Lines> filtered(const Words& command, Lines input, const std::func
     const std::string program = command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1);
     const bool is_awk = program == "awk" || program == "gawk";
     if (program == "tr") return holds(command, "-d") ? std::optional(input) : std::nullopt; // of line ends or quotes
-    if (!is_awk && !holds(Words{"sed", "cat", "head", "tail", "cut", "sort"}, program)) return std::nullopt;
-    const FilterCall call(command, is_awk ? "Fv" : program == "cut" ? "df" : program == "sed" ? "" : "n");
+    if (!is_awk && !holds(Words{"sed", "cat", "head", "tail", "cut"}, program)) return std::nullopt;
+    const std::string_view known = is_awk ? "Fv" : program == "cut" ? "df" : program == "cat" ? "" : "n";
+    const FilterCall call(command, program == "sed" ? "" : known);
+    for (const auto& [letter, value] : call.options)
+        if (!contains(known, {&letter, 1})) return std::nullopt;
     const size_t scripts = is_awk || program == "sed" ? 1 : 0;
     if (call.operands.size() < scripts || call.operands.size() > scripts + 1) return std::nullopt;
     if (call.operands.size() > scripts) input = read(call.operands.back());
 
     if (is_awk) return by_awk(without_blanks(call.operands[0]), call, std::move(input));
     if (program == "sed") return by_sed(without_blanks(call.operands[0]), input);
-    if (program == "sort") std::ranges::sort(input);
-    if (program == "sort" || program == "cat") return input;
+    if (program == "cat") return input;
     std::string amount = program == "cut" ? call.option('f') : call.option('n', "10");
     const bool from_start = amount.starts_with('+');
     const Number number = all_digits(amount.erase(0, from_start ? 1 : 0)) ? parse_integer(amount) : std::nullopt;

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include <span>
+
 namespace sfit {
 namespace {
 
@@ -42,6 +44,15 @@ std::string trimmed(const std::string& value, const std::string& pattern, bool a
     return value;
 }
 
+/// Whether a pipeline seems to pick files, or a task's row of a sheet.
+bool picks_inputs(std::span<const ShellCommand> pipeline, std::string_view text) {
+    const auto runs = [&](const Words& programs) {
+        return std::ranges::any_of(pipeline, [&](const ShellCommand& own) { return holds(programs, own.program()); });
+    };
+    return !runs({"wc"}) && (runs({"ls", "find", "sort", "shuf", "tac"}) ||
+                             (contains(text, "SLURM_ARRAY_TASK_ID") && runs({"grep", "sed", "awk", "jq"})));
+}
+
 } // namespace
 
 Words ShellValues::value_of(std::string_view name) const {
@@ -66,6 +77,7 @@ Words ShellValues::expand(std::string_view word) {
         word.remove_prefix(plain.size());
         std::ranges::replace(plain, quoted_dollar, '$');
         const Words endings = word.empty() ? Words{""} : take_expansion(word);
+        if (values.size() * endings.size() > most_values) files_.give_up();
         Words longer;
         for (const std::string& start : values)
             for (size_t i = 0; i < endings.size() && longer.size() < most_values; ++i)
@@ -136,6 +148,8 @@ Words ShellValues::output_of(std::string_view commands) {
     while (first != script.commands.begin() && (first - 1)->piped) --first;
     std::optional<Lines> lines = Lines{};
     for (auto command = first; lines && command != script.commands.end(); ++command) {
+        // A listing is sorted already.
+        if (command->words == Words{"sort"} && command == first + 1 && first->program() == "ls") continue;
         Words words;
         for (auto word = command->words.begin(); word != command->words.end(); ++word) {
             if (*word == "<<<") {
@@ -143,14 +157,14 @@ Words ShellValues::output_of(std::string_view commands) {
                 break;
             }
             const Words values = expand(*word);
-            if (values.empty()) return {};
+            if (values.empty()) lines.reset();
             words.insert(words.end(), values.begin(), values.end());
         }
-        lines = words.empty() ? std::nullopt : printed_by(words, std::move(*lines));
+        lines = !lines || words.empty() ? std::nullopt : printed_by(words, std::move(*lines));
     }
+    if (!lines && picks_inputs({first, script.commands.end()}, commands)) files_.give_up();
     Words output;
-    for (const std::string_view line : lines.value_or(Lines{}))
-        if (output.size() < most_values) output.emplace_back(trim(line));
+    for (const std::string_view line : lines.value_or(Lines{})) output.emplace_back(trim(line));
     return output;
 }
 
@@ -163,12 +177,14 @@ std::optional<Lines> ShellValues::printed_by(const Words& command, Lines input) 
     if (program == "echo") return kept({join(operands, " ")});
     if (program == "ls") {
         const std::string pattern = operands.empty() ? "." : operands[0];
-        if (pattern.find_first_of("*?[") != std::string::npos) {
-            const Words& paths = files_.matches(directory, pattern);
-            return Lines(paths.begin(), paths.end());
-        }
-        const Words& names = files_.matches(path_in(directory, pattern), "*");
-        return Lines(names.begin(), names.end());
+        const bool is_glob = pattern.find_first_of("*?[") != std::string::npos;
+        const auto keeps_order = [&](const std::string& word) {
+            return !word.starts_with('-') || word == "-1" ||
+                   (is_glob && (word == "-d" || word == "-1d" || word == "-d1"));
+        };
+        if (operands.size() > 1 || !std::ranges::all_of(command, keeps_order)) return std::nullopt;
+        const Words& paths = is_glob ? matches(directory, pattern) : matches(path_in(directory, pattern), "*");
+        return Lines(paths.begin(), paths.end());
     }
     if (operands.empty()) return filtered(command, std::move(input), read);
     if (program == "<") return read(operands[0]);
@@ -182,12 +198,19 @@ std::optional<Lines> ShellValues::printed_by(const Words& command, Lines input) 
     return filtered(command, std::move(input), read);
 }
 
+const Words& ShellValues::matches(const std::string& folder, const std::string& pattern) {
+    for (const char* name : {"LC_ALL", "LC_COLLATE", "LANG"})
+        if (const std::string locale = join(value_of(name), ""); !locale.empty())
+            return files_.matches(folder, pattern, locale);
+    return files_.matches(folder, pattern);
+}
+
 Words ShellValues::items_of(const Words& words) {
     Words items;
     const auto add = [&](const std::string& item) {
-        if (items.size() >= most_values) return;
+        if (items.size() >= most_values) return files_.give_up();
         if (item.find_first_of("*?[") == std::string::npos) return items.push_back(item);
-        const Words& paths = files_.matches(directory, item);
+        const Words& paths = matches(directory, item);
         items.insert(items.end(), paths.begin(), paths.end());
     };
     for (const std::string& word : words)

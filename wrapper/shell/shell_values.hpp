@@ -39,6 +39,8 @@ private:
     Words input_of(const Words& words);
     void read_columns(const ShellCommand& command);
     std::optional<std::int64_t> number(std::string_view sum);
+    /// In the order of the job's locale.
+    const Words& matches(const std::string& folder, const std::string& pattern);
     Lines kept(const Words& lines);
 
     const Words& environment_;
