@@ -4,7 +4,7 @@
 memory that its typical sample needs, and a margin. Samples come a few at a time, each batch once the last has ended.
 `uneven` is an array of eight samples at a time. A sweep has a batch size and a seed in place of an input, and `swept`
 is an array that reads those from a sheet.
-Nothing is retried, and nobody runs `sfit sync`.
+Nothing is retried, and nobody runs `sfit sync`. The last row is the part of all that was submitted with no history.
 """
 import dataclasses
 import os
@@ -128,8 +128,8 @@ def run(program, pipelines, deadline):
         for task, state, memory in wait_for_ends(jobs, len(tasks), deadline):
             each, sample = tasks[task]
             results[each.way].append((state, memory, max(each.request, each.need(sample))))
-    results["all"] = [task for tasks in results.values() for task in tasks]
-    return results
+    first = [task for way, tasks in results.items() for task in tasks[: WAYS[way]]]
+    return results | {"all": [task for tasks in results.values() for task in tasks], "batch 1": first}
 
 
 def summary(tasks):

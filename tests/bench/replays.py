@@ -2,11 +2,15 @@
 
 Each log is replayed with weights that never saw it. Those, and the tightened logs, are kept in build/replays/.
 """
+import collections
+import csv
 import json
 import os
 import pathlib
 import subprocess
 import sys
+
+import traces
 
 REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
 PROGRAMS = REPOSITORY / "build/bin"
@@ -110,6 +114,24 @@ def cuts(config="", names=("mason", "habrok", "peregrine", "sizey", "cm5")):
         )
 
 
+def waste():
+    """Sizey's benchmark. Its training rows have the ids up to a million."""
+    log, decisions = log_of("sizey-protocol"), KEPT / "decisions.csv"
+    replay("sizey", log, "--mode", "fit", "--retry", "--soft-limits", "--decisions", decisions)
+    limits = collections.defaultdict(dict)
+    for attempt in csv.DictReader(decisions.read_text().splitlines()):
+        limits[attempt["job_id"]][int(attempt["attempt"])] = float(attempt["mem_limit_mb"])
+    mebibyte_seconds = failures = 0
+    for job in (job for job in traces.read(str(log)) if int(job.id) > 1_000_000):
+        limit, *later = (limit for _, limit in sorted(limits[job.id].items()))
+        while limit < job.mem_used:
+            mebibyte_seconds += limit * job.run
+            failures += 1
+            limit = later.pop(0) if later else 2 * limit
+        mebibyte_seconds += (limit - job.mem_used) * job.run
+    row(f"{mebibyte_seconds * 2**20 / 1e9 / 3600:,.0f}", str(failures))
+
+
 def time_cuts():
     cuts("hard_time_cuts = true\n", ("ctc", "graham", "curie", "atlas", "mason", "habrok", "peregrine", "sizey"))
 
@@ -122,7 +144,7 @@ def outcomes():
 if __name__ == "__main__":
     KEPT.mkdir(exist_ok=True)
     os.environ.update(SFIT_HOME=str(KEPT), TZ="UTC0")
-    for section in (spending, prevention, cm5, cuts, time_cuts, outcomes):
+    for section in (spending, prevention, cm5, cuts, waste, time_cuts, outcomes):
         if section.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             print(section.__name__)
             section()
