@@ -120,8 +120,8 @@ struct Guardrails {
 Guardrails guardrails_for(const Job& job, Resource resource, const std::vector<SimilarJob>& similar_jobs, bool watched);
 
 /// The jobs to judge memory by, newest first. They are its namesakes, once enough of those have been measured for a
-/// cut, and of those the ones that do not differ from it, likewise. Once the probe has measured enough of its family,
-/// they are that alone, since the peaks of other jobs may be page cache.
+/// cut; and of those the ones that do not differ from it, if they are enough too and need clearly less. Once the probe
+/// has measured enough of its family, they are that alone, since the peaks of other jobs may be page cache.
 std::vector<SimilarJob> telling_of_memory(const History& history, const Job& job, std::vector<SimilarJob> similar_jobs);
 
 /// Of the family's jobs among these. Run times count only from the last few, and so do limits that stand for a need.
