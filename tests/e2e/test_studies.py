@@ -40,7 +40,7 @@ def test_report_gives_each_family_its_use_failures_and_header(user, small_log):
     expected = {"family": "map#", "user": "ann", "jobs": 10, "core_hours": 40, "used_memory_mb": 2048, "used_cpus": 1}
     expected |= {"memory_efficiency": 0.25, "time_efficiency": 0.1, "cpu_efficiency": 0.25}
     assert report["families"][0].items() >= expected.items()
-    assert report["families"][0]["suggested_header"] == "#SBATCH --mem=3G --time=3:00:00 --cpus-per-task=1"
+    assert report["families"][0]["suggested_header"] == "#SBATCH --mem=2816M --time=3:00:00 --cpus-per-task=1"
     assert report["total"].items() >= {"jobs": 16, "out_of_memory": 1, "timeout": 1, "failed": 4}.items()
     assert (
         json.loads(user.out("sfit", "report", small_log, "--all-users", "--json", "--since=1d"))["total"]["jobs"] == 4
