@@ -182,7 +182,7 @@ def test_seed_teaches_nothing(user):
     train(user)
     learn(user, *[["job.sh", "--seed", str(seed)] for seed in (4, 16, 32, 64)])
     assert user.explain("job.sh", "--seed", "500")["forecast"]["memory_mb"]["parameter"] is None
-    assert memory_for(user, "job.sh", "--seed", "500") < 200
+    assert memory_for(user, "job.sh", "--seed", "500") == memory_for(user, "job.sh", "--seed", "5")
 
 
 def test_sweep_in_an_array_is_sized_task_by_task(user):
