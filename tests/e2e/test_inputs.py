@@ -40,8 +40,11 @@ CALLS = {
 def wait_until_accounted(user, *jobs):
     def ended():
         rows = user.out("sacct", "-n", "-P", "-j", ",".join(jobs), "-o", "JobID,End,JobName").splitlines()
-        started = {re.split("[_.]", row)[0] for row in rows if ".batch" in row}
-        return started == set(jobs) and not any(re.search("Unknown|allocation", row) for row in rows)
+        started = {row.split(".")[0] for row in rows if ".batch" in row}
+        # An array's waiting tasks may have no row yet.
+        tasks = user.run("squeue", "-h", "-r", "-t", "all", "-j", ",".join(jobs), "-o", "%i").stdout.split()
+        all_started = started.issuperset(tasks) and {task.split("_")[0] for task in started} == set(jobs)
+        return all_started and not any(re.search("Unknown|allocation", row) for row in rows)
 
     wait_for(ended, "accounting")
 
