@@ -86,7 +86,8 @@ dot, slash or dash is not taken for a path. An output that a program gets as a p
 if it already exists.
 
 The input is unknown if the script picks a file in a way that the wrapper does not follow, such as *ls -t*, *sort -r* or
-*find*, or if the search passes one of the limits in _state.md_. Generated scripts that differ only
+*find*, or if the search passes one of the limits in _state.md_. It is also unknown if the job has a dependency, and a file that
+it names is missing or empty, or has changed since sfit submitted its parent. Generated scripts that differ only
 in a sample's name or path count as one script.
 
 # PARAMETERS

@@ -174,6 +174,16 @@ std::vector<UnendedJob> unended_in(const std::string& folder) {
     return jobs;
 }
 
+std::vector<UnendedJob> unended_jobs(const StatePaths& paths) {
+    // The spool is listed before the folder to which its records move, so that none is missed.
+    std::vector<UnendedJob> jobs = unended_in(paths.spool());
+    for (UnendedJob& job : unended_in(paths.unended())) jobs.push_back(std::move(job));
+    std::ranges::sort(jobs, std::greater(), &UnendedJob::name);
+    const auto is_repeat = [](const UnendedJob& a, const UnendedJob& b) { return a.name == b.name; };
+    jobs.erase(std::unique(jobs.begin(), jobs.end(), is_repeat), jobs.end());
+    return jobs;
+}
+
 void retire_spooled(const StatePaths& paths, const std::string& name) {
     const std::string spooled = path_in(paths.spool(), name);
     if (unended_job_named(name)) {

@@ -78,6 +78,8 @@ std::optional<UnendedJob> unended_job_named(const std::string& name);
 
 /// Oldest first.
 std::vector<UnendedJob> unended_in(const std::string& folder);
+/// Of both folders, newest first.
+std::vector<UnendedJob> unended_jobs(const StatePaths& paths);
 
 /// Takes a record out of the spool, once the history has it.
 void retire_spooled(const StatePaths& paths, const std::string& name);

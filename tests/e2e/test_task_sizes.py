@@ -194,6 +194,20 @@ def test_sweep_in_an_array_is_sized_task_by_task(user):
     assert user.attempts(user.jobs[-1]) == ["COMPLETED"] * 2
 
 
+def test_child_is_sized_by_its_inputs_unless_its_parent_is_writing_them(user):
+    after_a_first_array(user)
+    call = sheet(user, "next.txt", [12, 300])
+    parent = user.submit("--hold", "--wrap", "sleep 2; echo more >>12.fq; sleep 60", env=NO_AGENT)
+    call = [f"--dependency=afterok:{parent}", *call]
+    child = user.submit(*call, env=NO_AGENT)
+    assert memory_in_queue(user, child)[1] == 100 < memory_in_queue(user, child)[2]
+    wait_for(lambda: set(limits_in_queue(user, child, "%r").values()) == {"Dependency"}, "both tasks to wait")
+    user.out("scontrol", "release", parent)
+    wait_for(lambda: "more" in user.read("12.fq"), "the parent to write")
+    assert user.explain(*call)["input_bytes"] is None
+    assert set(limits_in_queue(user, child, "%T").values()) == {"PENDING"}
+
+
 def test_largest_input_of_an_array_is_found_among_all_its_tasks(user):
     user.script(READ + "wc $FQ")
     call = sheet(user, "all.txt", [1] * 2500)

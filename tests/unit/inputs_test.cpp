@@ -169,6 +169,17 @@ TEST_CASE("a file that is picked in a way that sfit does not follow makes the in
     CHECK(samples.bytes("align $(ls -1 *.fq | sort | head -1) -n $(ls *.fq | wc -l) -t $(nproc)") == 4000);
 }
 
+TEST_CASE("an input that a parent has yet to write is unknown, and not the sum of the others") {
+    const Samples samples;
+    replace_file(samples.folder.path + "/begun.bam", "");
+    const Words child{"--dependency=" + std::string(GENERATE("afterok:7", "singleton")), "job.sh"};
+    const std::string awaited = GENERATE("new.bam", "begun.bam", "out/*.bam", "out/", "$(head -1 new.txt)");
+    CAPTURE(awaited);
+    CHECK(samples.bytes("call 1.fq " + awaited) == 4000);
+    CHECK(samples.bytes("call 1.fq " + awaited, child) == 0);
+    CHECK(samples.bytes("call --rate 0.5 -r chr1 1.fq data/*/reads.fq -o new.vcf >new.log", child) == 4321);
+}
+
 TEST_CASE("files are listed in the order of the job's locale") {
     Samples samples;
     replace_file(samples.folder.path + "/data/a/reads.fq", std::string(7000, 'x'));

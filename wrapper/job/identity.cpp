@@ -155,7 +155,7 @@ NodeChoice node_choice_of(const Submission& submission) {
     return choice;
 }
 
-Identity identity_of(const Submission& submission, const Words& environment) {
+Identity identity_of(const Submission& submission, const Words& environment, const std::optional<StatePaths>& paths) {
     const std::string& commands = submission.commands;
     const std::string directory = working_directory(submission);
     Words arguments = submission.command_line.script_arguments();
@@ -173,7 +173,7 @@ Identity identity_of(const Submission& submission, const Words& environment) {
     // Any other script may do anything with its arguments.
     ShellScript script = is_read ? submission.shell : read_shell_script("script \"$@\"");
     const auto shared = is_read ? template_of(script) : std::nullopt;
-    auto groups = inputs_of(submission, std::move(script.commands), directory, environment);
+    auto groups = inputs_of(submission, std::move(script.commands), directory, environment, paths);
     const bool is_uniform = groups.size() == 1;
     const std::string given = join(arguments, std::string(1, '\0'));
     return {.name = submission.job_name(),

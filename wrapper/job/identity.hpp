@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/config/paths.hpp"
 #include "policy/slurm/node_choice.hpp"
 #include "policy/watch/submission_record.hpp"
 #include "wrapper/sbatch/submission.hpp"
@@ -24,11 +25,14 @@ std::optional<std::string> template_of(const ShellScript& script);
 
 /// The size of the files that the script's text shows it to read, and its parameters: one group, or more for an array
 /// whose tasks differ. Nothing is run. A size is zero if it is not known, or not within 200 ms and 3 ms for each task.
+/// `paths` tells when the job's parents were submitted.
 std::vector<LikeTasks> inputs_of(const Submission& submission, std::vector<ShellCommand> commands,
-                                 const std::string& directory, const Words& environment);
+                                 const std::string& directory, const Words& environment,
+                                 const std::optional<StatePaths>& paths);
 
 /// Fingerprints the script and sizes its input files, giving up on those that are slow to answer.
-Identity identity_of(const Submission& submission, const Words& environment);
+Identity identity_of(const Submission& submission, const Words& environment,
+                     const std::optional<StatePaths>& paths = {});
 
 /// Whether the directory that --chdir names is missing on this node, or slow to answer.
 bool is_directory_unseen(const Submission& submission);

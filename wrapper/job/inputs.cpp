@@ -2,8 +2,10 @@
 
 #include "common/os/deadline.hpp"
 #include "common/os/system.hpp"
+#include "common/state/spool.hpp"
 #include "policy/ending/job_logs.hpp"
 #include "policy/history/trend.hpp"
+#include "policy/slurm/dependency.hpp"
 #include "policy/slurm/task_set.hpp"
 #include "wrapper/job/parameters.hpp"
 #include "wrapper/job/script_habits.hpp"
@@ -29,6 +31,7 @@ struct ScriptCall {
     Words variables;        ///< those of them that the script reads, or that --export sets
     Words exported;         ///< those that --export sets and the script does not mention, which are for its programs
     std::string directory;  ///< where it starts
+    Words parents;          ///< the jobs that it waits for; an empty id for `singleton`
     std::vector<int> tasks; ///< of its array, if the script can tell them apart
     Words own_files;        ///< patterns for the script itself and its logs
 };
@@ -205,9 +208,16 @@ private:
             if (!path.ends_with(".log")) add_input(path);
     }
 
+    bool is_missing(const std::string& path) {
+        const std::string normal = normal_path(values_.directory, path);
+        return path.find_first_of("/.") != std::string::npos && !parse_number(path) && !is_no_input(normal) &&
+               files_.matches(values_.directory, path).empty() && files_.with_prefix(normal).empty();
+    }
+
     void note_input(const std::string& path) {
         if (named_.size() >= most_paths) return files_.give_up();
         named_.insert(path);
+        if (!call_.parents.empty() && is_missing(path)) files_.note_missing();
         if (path.find_first_of("*?[") == std::string::npos) return add_input(path);
         for (const std::string& match : files_.matches(values_.directory, path)) add_input(match);
     }
@@ -248,14 +258,25 @@ std::string log_glob(std::string_view pattern) {
     return replace_marks(pattern, [](char /*mark*/, size_t /*width*/) { return "*"; });
 }
 
+/// Whether one of the jobs that it waits for may be writing its input, or have yet to.
+bool awaits_input(const ScriptCall& call, Instant last_written, const std::optional<StatePaths>& paths) {
+    if (call.parents.empty()) return false;
+    if (last_written == Instant::max()) return true;
+    return paths && std::ranges::any_of(unended_jobs(*paths), [&](const UnendedJob& job) {
+               return job.submitted < last_written && holds(call.parents, job.job_id);
+           });
+}
+
 /// One group for a job that is no array, or whose tasks are alike. None if the time runs out.
-std::vector<LikeTasks> task_groups(const ScriptCall& call, InputFiles& files, const Deadline& deadline) {
+std::vector<LikeTasks> task_groups(const ScriptCall& call, const std::optional<StatePaths>& paths,
+                                   const Deadline& deadline) {
+    InputFiles files(true);
     std::vector<LikeTasks> tasks;
     for (const int number : call.tasks.empty() ? std::vector{-1} : call.tasks) {
         if (deadline.has_passed()) return {};
         tasks.emplace_back(InputSearch(call, files, number).run()).tasks = {number};
     }
-    if (files.is_partial())
+    if (files.is_partial() || awaits_input(call, files.last_written(), paths))
         for (LikeTasks& task : tasks) task.input_bytes = 0;
     return grouped(tasks);
 }
@@ -284,6 +305,8 @@ ScriptCall script_call(const Submission& submission, std::vector<ShellCommand> c
     }
     if (submission.has("array") && contains(submission.script, "SLURM_ARRAY_TASK_ID"))
         call.tasks = parse_task_set(submission.get("array")).value_or(std::vector<int>{});
+    for (const Dependency::Term& term : parse_dependency(submission.get("dependency")).terms)
+        call.parents.emplace_back(array_id(std::string_view(term.job).substr(0, term.job.find('+'))));
     if (!submission.script_path.empty())
         call.own_files.push_back(normal_path(current_directory(), submission.script_path));
     for (const std::string& log : {std::string("slurm-%j.out"), submission.get("output"), submission.get("error")})
@@ -294,7 +317,8 @@ ScriptCall script_call(const Submission& submission, std::vector<ShellCommand> c
 } // namespace
 
 std::vector<LikeTasks> inputs_of(const Submission& submission, std::vector<ShellCommand> commands,
-                                 const std::string& directory, const Words& environment) {
+                                 const std::string& directory, const Words& environment,
+                                 const std::optional<StatePaths>& paths) {
     ScriptCall call = script_call(submission, std::move(commands), directory, environment);
     // On a network file system, a look at one task's files may take a millisecond or two.
     const Milliseconds allowed = std::min(Milliseconds(200 + 3 * std::ssize(call.tasks)), Milliseconds(5000));
@@ -302,10 +326,8 @@ std::vector<LikeTasks> inputs_of(const Submission& submission, std::vector<Shell
     InputFiles unseen(false);
     const LikeTasks blind = InputSearch(call, unseen, -1).run();
     if (!unseen.was_asked() && call.tasks.empty()) return {blind};
-    auto groups = within(allowed, [own = std::move(call), allowed] {
-        InputFiles files(true);
-        return task_groups(own, files, Deadline(allowed));
-    });
+    auto groups =
+        within(allowed, [own = std::move(call), paths, allowed] { return task_groups(own, paths, Deadline(allowed)); });
     return groups && !groups->empty() ? std::move(*groups) : std::vector{blind};
 }
 

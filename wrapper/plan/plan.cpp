@@ -166,7 +166,7 @@ std::optional<Snapshot> current_snapshot(const Plan& plan) {
 void fill_plan(Plan& plan, const Submission& submission, const Words& environment, Haste haste) {
     *plan.is_waiting = submission.has("array");
     const Identity identity =
-        plan.managed ? identity_of(*plan.managed, submission) : identity_of(submission, environment);
+        plan.managed ? identity_of(*plan.managed, submission) : identity_of(submission, environment, plan.paths);
     // The inputs of a large array may have used up the usual time.
     *plan.is_waiting = identity.groups.size() > 1;
     if (plan.managed) haste = prepare_managed(plan, identity, haste);
@@ -242,7 +242,7 @@ Plan describe_submission(Plan plan, const Submission& submission, const Words& e
     if (const auto managed = plan.aside ? std::nullopt : managed_job_of(load_managers(), submission, environment))
         plan.aside = {reason::workflow_manager, managed->manager + " manages this job"};
     plan.snapshot = std::make_shared<Snapshot>(Snapshot{.site = site});
-    const Identity identity = identity_of(submission, environment);
+    const Identity identity = identity_of(submission, environment, plan.paths);
     take_partition_settings(plan, submission, identity);
     // The job has gone in as it was, so it is not to be moved to another GPU.
     const bool only_advises = std::exchange(plan.config.mode, Mode::advise) == Mode::advise;

@@ -28,16 +28,6 @@ constexpr size_t most_runs_kept = 500;
 /// Either may be an Identity or an UnendedJob.
 bool is_same_script(const auto& a, const auto& b) { return a.application == b.application || a.program == b.program; }
 
-/// Newest first. The spool is listed before the folder to which its records move, so that none is missed.
-std::vector<UnendedJob> unended_jobs(const StatePaths& paths) {
-    std::vector<UnendedJob> jobs = unended_in(paths.spool());
-    for (UnendedJob& job : unended_in(paths.unended())) jobs.push_back(std::move(job));
-    std::ranges::sort(jobs, std::greater(), &UnendedJob::name);
-    const auto is_repeat = [](const UnendedJob& a, const UnendedJob& b) { return a.name == b.name; };
-    jobs.erase(std::unique(jobs.begin(), jobs.end(), is_repeat), jobs.end());
-    return jobs;
-}
-
 std::optional<SubmissionRecord> record_of(const StatePaths& paths, const UnendedJob& job) {
     for (const std::string& folder : {paths.spool(), paths.unended()}) {
         try {

@@ -6,7 +6,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <sys/stat.h>
 
 #include <deque>
 #include <locale>
@@ -44,6 +43,11 @@ std::string normal_path(const std::string& directory, const std::string& path) {
             (normal += '/') += part;
     }
     return normal;
+}
+
+void InputFiles::note_written(const struct stat& status) {
+    if (status.st_size == 0) note_missing();
+    last_written_ = std::max(last_written_, Instant(Seconds(status.st_mtime)));
 }
 
 const Words& InputFiles::entries_of(const std::string& folder) {
@@ -91,8 +95,10 @@ double InputFiles::size_of(const std::string& path, const std::function<bool(con
         const std::string& next = ahead.front();
         struct stat status {};
         if (is_left_out(next) || stat(next.c_str(), &status) != 0) continue;
-        if (S_ISREG(status.st_mode) && !is_program_file(next, status))
+        if (S_ISREG(status.st_mode) && !is_program_file(next, status)) {
             known->second += static_cast<double>(status.st_size);
+            note_written(status);
+        }
         // A link to a folder may lead in a circle.
         if (!S_ISDIR(status.st_mode) ||
             (next != path && (lstat(next.c_str(), &status) != 0 || !S_ISDIR(status.st_mode))))
@@ -132,9 +138,10 @@ const Lines& InputFiles::lines_of(const std::string& path) {
     const auto [known, is_new] = texts_.try_emplace(path);
     auto& [text, lines] = known->second;
     struct stat status {};
-    if (!is_new || !look() || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_size > largest_sheet)
-        return lines;
+    if (!is_new || !look()) return lines;
+    const bool is_file = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+    note_written(status);
+    if (!is_file || status.st_size > largest_sheet) return lines;
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     try {
         if (file) text = read_up_to(file.get(), largest_sheet);

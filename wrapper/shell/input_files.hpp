@@ -1,6 +1,9 @@
 #pragma once
 
 #include "policy/base/text.hpp"
+#include "policy/base/units.hpp"
+
+#include <sys/stat.h>
 
 #include <array>
 #include <functional>
@@ -26,6 +29,11 @@ public:
     void give_up() { is_partial_ = true; }
     bool is_partial() const { return is_partial_; }
 
+    /// Notes that a file is not there, or is empty.
+    void note_missing() { last_written_ = Instant::max(); }
+    /// The latest change to any file that was counted or read. One that is missing is yet to be written.
+    Instant last_written() const { return last_written_; }
+
     /// Of a file of data, or of all in and under a folder. Zero for a program.
     double size_of(const std::string& path, const std::function<bool(const std::string&)>& is_left_out);
 
@@ -47,12 +55,14 @@ private:
         return may_look_;
     }
 
+    void note_written(const struct stat& status);
     /// In the order of their bytes, without hidden ones.
     const Words& entries_of(const std::string& folder);
 
     bool may_look_;
     bool was_asked_ = false;
     bool is_partial_ = false;
+    Instant last_written_;
     std::map<std::string, Words> entries_;
     std::map<std::string, Words> settings_;
     std::map<std::string, double> sizes_;
