@@ -23,6 +23,20 @@ std::string ask_squeue(const std::string& format) {
         {"squeue", "--me", "--all", "--array", "--noheader", "--noconvert", "--states=all", "--Format=" + format});
 }
 
+/// Those of tasks_past_steps() that exist. Without --array, squeue shows them in their array's range.
+std::map<std::string, std::string> tasks_left_out(const Queue& queue) {
+    const auto possible = tasks_past_steps(queue);
+    if (possible.empty()) return {};
+    const std::string ranges =
+        ask_slurm({"squeue", "--me", "--all", "--noheader", "--states=all", "--Format=JobArrayID:0"});
+    std::map<std::string, std::string> found;
+    for (const std::string_view range : split_words(ranges))
+        for (const int task : numbers_in_id(range))
+            if (const auto own = possible.find(id_with_task(std::string(array_id(range)), task)); own != possible.end())
+                found.insert(*own);
+    return found;
+}
+
 std::string own_user() { return fmt::format("--user={}", getuid()); }
 
 std::string utc_text(Instant instant) { return format_utc(instant, "%FT%T"); }
@@ -133,11 +147,18 @@ Site SlurmCluster::site() { return parse_site(query_site()); }
 
 Queue SlurmCluster::queue() {
     Queue queue = parse_queue(ask_squeue(queue_format()));
+    left_out_ = tasks_left_out(queue);
+    for (const auto& [id, before] : left_out_) (queue[id] = queue.at(before)).id = id;
     unreadable_in_queue_ = std::ranges::count_if(queue, [](const auto& entry) { return entry.second.unreadable; });
     return queue;
 }
 
-std::map<std::string, JobDetails> SlurmCluster::details() { return parse_details(ask_squeue(details_format())); }
+std::map<std::string, JobDetails> SlurmCluster::details() {
+    auto details = parse_details(ask_squeue(details_format()));
+    for (const auto& [id, before] : left_out_)
+        if (details.contains(before)) details.try_emplace(id, details.at(before));
+    return details;
+}
 
 std::vector<JobRecord> SlurmCluster::attempts_of(const Words& job_ids, bool with_sluid) {
     std::vector<JobRecord> records;

@@ -47,6 +47,7 @@ public:
 private:
     std::int64_t unreadable_in_queue_ = 0;
     std::int64_t unreadable_in_accounting_ = 0;
+    std::map<std::string, std::string> left_out_; ///< of the latest queue(), as in tasks_past_steps()
     std::string scratch_;
     Seconds widest_query_ = Seconds::max(); ///< halved until it is within the site's MaxQueryTimeRange
 };
@@ -56,7 +57,11 @@ private:
 std::string queue_format();
 Queue parse_queue(std::string_view text);
 
-/// The same for the jobs' details. A row that cannot be read is left out.
+/// `squeue --array` may leave out the last of an array's waiting tasks if they are evenly spaced, as in 0-100:10. These
+/// are the ids that such a task would have, each with that of the task before it.
+std::map<std::string, std::string> tasks_past_steps(const Queue& queue);
+
+/// As queue_format() and parse_queue(), for the jobs' details. A row that cannot be read is left out.
 std::string details_format();
 std::map<std::string, JobDetails> parse_details(std::string_view text);
 

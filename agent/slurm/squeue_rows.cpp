@@ -1,6 +1,7 @@
 #include "agent/slurm/slurm_cluster.hpp"
 
 #include "common/accounting/sacct_reader.hpp"
+#include "policy/slurm/task_set.hpp"
 
 #include <algorithm>
 
@@ -158,6 +159,21 @@ Queue parse_queue(std::string_view text) {
     if (!trim(text).empty() || (!queue.empty() && std::ranges::none_of(queue, has_id)))
         throw NoAnswer("cannot read squeue's output: {}", printable(text.substr(0, 200)));
     return queue;
+}
+
+std::map<std::string, std::string> tasks_past_steps(const Queue& queue) {
+    std::map<std::string_view, std::vector<int>> unstarted; // which share their array's raw id
+    for (const auto& [id, job] : queue)
+        if (const auto task = task_index(id); task && job.raw_id == array_id(id))
+            unstarted[job.raw_id].push_back(*task);
+    std::map<std::string, std::string> next;
+    for (auto& [array, tasks] : unstarted) {
+        std::ranges::sort(tasks);
+        if (!is_stepped(tasks)) continue;
+        const std::string id = id_with_task(std::string(array), tasks.back() + tasks[1] - tasks[0]);
+        if (!queue.contains(id)) next[id] = id_with_task(std::string(array), tasks.back());
+    }
+    return next;
 }
 
 std::string details_format() {

@@ -35,6 +35,14 @@ std::optional<std::vector<int>> parse_task_set(std::string_view text) {
     return indices;
 }
 
+bool is_stepped(const std::vector<int>& indices) {
+    constexpr size_t fewest = 5;
+    if (indices.size() < fewest) return false;
+    const int step = indices[1] - indices[0];
+    return step > 1 &&
+           std::ranges::adjacent_find(indices, [&](int a, int b) { return b - a != step; }) == indices.end();
+}
+
 std::string format_task_set(const std::vector<int>& indices) {
     Words ranges;
     for (size_t first = 0, last = 0; first < indices.size(); first = ++last) {

@@ -15,6 +15,9 @@ std::optional<std::vector<int>> parse_task_set(std::string_view text);
 /// The shortest list of ranges, such as 0-3,7. The indices must be ascending.
 std::string format_task_set(const std::vector<int>& indices);
 
+/// Whether Slurm may write these ascending indices with a step, as in 0-100:10.
+bool is_stepped(const std::vector<int>& indices);
+
 /// The 4 of 123_4; nothing for a job that is not an array's task.
 std::optional<int> task_index(std::string_view id);
 

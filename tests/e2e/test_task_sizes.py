@@ -79,6 +79,25 @@ def test_thousand_uneven_tasks_are_sized_in_a_few_calls(request, cluster):
     wait_for(lambda: user.attempts(ids).count("COMPLETED") == len(tightest), lambda: user.attempts(ids))
 
 
+def test_squeue_lists_every_task_though_those_of_a_class_are_evenly_spaced(user):
+    after_a_first_array(user)
+    job = user.submit("--hold", *sheet(user, "next.txt", [10, 300, 150] * 12), env=NO_AGENT)
+    given = memory_in_queue(user, job)
+    assert given == {task: given[(task - 1) % 3 + 1] for task in range(1, 37)} and len(set(given.values())) == 3
+
+
+@pytest.mark.parametrize("array, count", [("0-25:5", 6), ("0-100:10", 11), ("0-30:10", 4)])
+def test_last_task_of_an_array_with_a_step_is_counted_and_watched(user, array, count):
+    last = array.split("-")[1].split(":")[0]
+    user.script(hog(f"$((SLURM_ARRAY_TASK_ID == {last} ? 150 : 1))"), "--mem=100M -t 2")
+    job = user.submit("--hold", f"--array={array}", "job.sh")
+    assert f" {count} pending" in user.out("sfit", "status")
+    user.out("sfit", "watch", job)
+    user.out("scontrol", "release", job)
+    assert user.outcome(job)["state"] == "completed"
+    assert user.attempts(job).count("COMPLETED") == count
+
+
 def test_throttle_and_children_are_as_they_were_with_no_agent(user):
     body = f'echo + >>running\n{ALIGN}\necho - >>running; echo "task $SLURM_ARRAY_TASK_ID" >>order'
     after_a_first_array(user, body=body)

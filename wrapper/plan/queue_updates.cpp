@@ -87,6 +87,17 @@ void bring_down(Plan& plan) {
     }
 }
 
+/// `squeue --array` may leave out the last of an array's waiting tasks if they are evenly spaced, as those of one class
+/// often are. An update gives a task a record of its own, so this one leaves a gap among those that have had none.
+void break_step(const SubmissionRecord& record) {
+    std::vector<int> tasks;
+    for (size_t group = 0; group < record.task_limits.size(); ++group)
+        if (const auto& own = record.job.identity.groups[group].tasks; record.task_limits[group] == record.granted)
+            tasks.insert(tasks.end(), own.begin(), own.end());
+    std::ranges::sort(tasks);
+    if (is_stepped(tasks)) update_job(id_with_task(record.job_id, tasks[tasks.size() - 2]), {}, true);
+}
+
 /// Tasks that were not brought down may spend more than was staked.
 void stake_what_stayed(Plan& plan) {
     SubmissionRecord& record = plan.record;
@@ -119,7 +130,10 @@ void change_limits_in_queue(Plan& plan) {
         if (has_classes && !update && waits &&
             std::ranges::count(record.task_limits, record.granted) == std::ssize(record.task_limits))
             note_whether_taken(plan, update_job(record.job_id, {.time = record.granted.time}, false));
-        if (has_classes && waits) update_job(record.job_id, {}, true);
+        if (has_classes && waits) {
+            break_step(record);
+            update_job(record.job_id, {}, true);
+        }
         stake_what_stayed(plan);
     } catch (const Error&) {
         // The agent reads from the queue what came of it, and the next change is tried in the same way.
