@@ -113,7 +113,9 @@ PollResult poll_once(Store& store, const AgentServices& services) {
         resubmit_tasks(jobs, cluster, site);
     };
     despite_outage([&] {
+        const Instant began = jobs.now();
         look_again(jobs, cluster);
+        note_vanished_tasks(jobs, *services.unstarted, began, site);
         despite_outage([&] { diagnose_stopped_tasks(jobs, cluster, site, services.signatures, decider); });
         retry_gathered_failures(decider);
         stop_doomed_arrays(jobs, cluster);

@@ -18,6 +18,7 @@ struct AgentServices {
     Log log;
     std::shared_ptr<Connections> connections = std::make_shared<Connections>(cluster);
     std::shared_ptr<Notifier> notifier = std::make_shared<Notifier>();
+    std::shared_ptr<UnstartedTasks> unstarted = std::make_shared<UnstartedTasks>();
 };
 
 struct PollResult {

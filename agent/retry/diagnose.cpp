@@ -84,6 +84,10 @@ bool sort_out(WatchedJobs& jobs, const StoppedTask& stopped) {
     if (task.is<Resubmitting>() && queued == nullptr && is_undiagnosed(stopped) && attempt->elapsed > Seconds(0))
         leave_to_owner(jobs, ref);
     if (!task.is<Watching>() || (queued != nullptr && !queued->has_ended())) return false;
+    if (queued == nullptr && !attempt && jobs.vanished.contains(&task)) {
+        jobs.transition(ref, Cancelled{});
+        return false;
+    }
     if (queued == nullptr || queued->state != JobState::cancelled) return true;
     task.last_end = queued->ended;
     if (task.no_retry.withdraws_retry() && task.no_retry.kind != StopReason::array_cancelled && queued->never_ran())

@@ -3,6 +3,8 @@
 #include "common/state/spool.hpp"
 #include "policy/slurm/dependency.hpp"
 
+#include <utility>
+
 namespace sfit {
 namespace {
 
@@ -95,6 +97,28 @@ void note_queue(WatchedJobs& jobs) {
         }
     });
     jobs.store.transact([&] { note_failure_handlers(jobs); });
+}
+
+void note_vanished_tasks(WatchedJobs& jobs, UnstartedTasks& unstarted, Instant began, const Site& site) {
+    const UnstartedTasks before = std::exchange(unstarted, {began});
+    for (Watch& watch : jobs.watches) {
+        std::map<std::string_view, Instant> submitted; // of its arrays that are still in the queue
+        std::vector<const Task*> missing;
+        for (Task& task : watch.tasks) {
+            if (task.number < 0) continue;
+            const QueuedJob* job = jobs.entry({&watch, &task});
+            if (job == nullptr && task.is<Watching>()) missing.push_back(&task);
+            if (job == nullptr || job->restarts > 0 || job->unreadable) continue;
+            submitted[array_id(job->id)] = job->submitted;
+            if (job->pending()) unstarted.ids.emplace(watch.record.token, job->id);
+        }
+        for (const Task* task : missing) {
+            const auto array = submitted.find(array_id(task->slurm_id));
+            if (array == submitted.end()) continue;
+            const bool was_seen = before.ids.contains({watch.record.token, task->slurm_id});
+            if (jobs.now() - (was_seen ? before.seen : array->second) < site.min_job_age) jobs.vanished.insert(task);
+        }
+    }
 }
 
 std::vector<StoppedTask> stopped_tasks(WatchedJobs& jobs) {

@@ -18,6 +18,10 @@ WatchedJobs load_watched_jobs(Store& store, Cluster& cluster, const Site& site, 
 /// Learns from the queue what takes no accounting: ids that sbatch did not print or that Slurm has given out again,
 /// submit times, and children that deal with a job's failure.
 void note_queue(WatchedJobs& jobs);
+/// A task that is cancelled while it shares its array's record leaves no trace, in the queue or in accounting. It is
+/// known by leaving sooner than MinJobAge allows. `unstarted` is the last poll's, and becomes that of this queue,
+/// which was read after `began`.
+void note_vanished_tasks(WatchedJobs& jobs, UnstartedTasks& unstarted, Instant began, const Site& site);
 /// The tasks that have stopped or left the queue, and the tasks of arrays that are COMPLETING.
 std::vector<StoppedTask> stopped_tasks(WatchedJobs& jobs);
 /// Unless the task has ended, or has as strong a reason already.

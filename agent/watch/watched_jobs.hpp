@@ -10,6 +10,12 @@ struct JobScript;
 
 using Log = std::function<void(const std::string&)>;
 
+/// The watched tasks of arrays that were waiting for their first start, when the queue was read.
+struct UnstartedTasks {
+    Instant seen;
+    std::set<std::pair<std::string, std::string>> ids; ///< each with its watch's token first
+};
+
 /// The open watches beside the queue as it was last read. It writes to the history, and cannot act on the cluster.
 struct WatchedJobs {
     Store& store;
@@ -21,6 +27,7 @@ struct WatchedJobs {
     std::set<std::string> unfinished;   ///< the tokens of watches for which a step must be tried again
     std::set<std::string> undecided;    ///< likewise, whose owner may have just submitted them again
     std::set<std::string> awaiting_kin; ///< likewise, whose node may yet be blamed as other jobs of their script end
+    std::set<const Task*> vanished;     ///< from the queue, sooner than a job that has ended can
     std::map<std::string, WorkKey> plain_work; ///< by id, that of plain sbatch's jobs, as far as it has been asked for
     std::map<std::string, std::shared_ptr<const JobScript>> scripts; ///< by the name of their copy
     std::optional<Looks> loaded_looks;

@@ -1,5 +1,6 @@
 """Arrays and dependents."""
 import re
+import time
 
 import pytest
 
@@ -104,6 +105,18 @@ def test_nothing_in_a_cancelled_array_is_retried(user):
     del user.env["SLURM_JOB_ID"]
     wait_for(lambda: "its array was cancelled" in user.why(f"{array}_0"), lambda: user.why(array))
     assert user.show(f"{array}_0")["Restarts"] == "0"
+
+
+@pytest.mark.parametrize("site", ["MinJobAge=30"], ids=["own"], indirect=True)
+def test_waiting_tasks_that_are_cancelled_without_a_trace_end_and_the_others_are_still_retried(site):
+    array = stage(site, "map", hog("$((SLURM_ARRAY_TASK_ID ? 1 : 90))"), "--array=0-9", "--mem=50", "--hold")
+    site.out("scancel", f"{array}_9")
+    wait_for(lambda: "1 cancelled" in site.why(array), lambda: site.why(array))
+    # Now only an earlier poll can show that they have left too soon.
+    time.sleep(31)
+    site.out("scancel", f"{array}_[2-8]")
+    site.out("scontrol", "release", array)
+    assert site.outcome(array)["tasks"] == {"completed": 2, "cancelled": 8}
 
 
 def test_children_end_as_they_would_have_when_the_agent_gives_up(user):
