@@ -34,11 +34,12 @@ struct Samples : RepeatedJob {
 
     void submit(const std::vector<double>& gigabytes) {
         std::vector<LikeTasks> tasks;
+        tasks.reserve(gigabytes.size());
         for (const double size : gigabytes) tasks.push_back({{static_cast<int>(tasks.size())}, size * 1e9});
         job.identity.groups = grouped(tasks);
         job.identity.input_bytes = std::ranges::max(gigabytes) * 1e9;
         job.identity.arguments = 1;
-        job.identity.invocation = static_cast<std::uint64_t>(100 + next_id);
+        job.identity.invocation = 100 + static_cast<std::uint64_t>(next_id);
         job.array_size = static_cast<int>(gigabytes.size());
     }
 
