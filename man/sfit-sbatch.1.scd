@@ -85,10 +85,14 @@ the script and its logs; the sample sheet itself; or the job's whole directory. 
 dot, slash or dash is not taken for a path. An output that a program gets as a plain operand counts
 if it already exists.
 
-The input is unknown if the script picks a file in a way that the wrapper does not follow, such as *ls -t*, *sort -r* or
-*find*, or if the search passes one of the limits in _state.md_. It is also unknown if the job has a dependency, and a file that
-it names is missing or empty, or has changed since sfit submitted its parent. Generated scripts that differ only
-in a sample's name or path count as one script.
+The commands of every branch count. The input is unknown, and the job is sized by its family alone, in these cases:
+
+- A program is given a path or a variable whose value the wrapper cannot work out, such as one from *ls -t*, from *find* or from
+  either branch of an *if*. A value of the node or the moment, such as *$TMPDIR* or *$(date)*, is taken to be no input.
+- The job has a dependency, and a file that it names is missing or empty, or has changed since sfit submitted its parent.
+- The search passes one of the limits in _state.md_.
+
+Generated scripts that differ only in a sample's name or path count as one script.
 
 # PARAMETERS
 

@@ -169,11 +169,45 @@ TEST_CASE("a file that is picked in a way that sfit does not follow makes the in
     CHECK(samples.bytes("align $(ls -1 *.fq | sort | head -1) -n $(ls *.fq | wc -l) -t $(nproc)") == 4000);
 }
 
+TEST_CASE("a path whose value is not followed makes the input unknown, and not the sum of the others") {
+    const Samples samples;
+    const std::string body = GENERATE(
+        "case $SLURM_ARRAY_TASK_ID in 1) S=A;; *) S=B;; esac; align data/$S/reads.fq",
+        "if [ $SLURM_ARRAY_TASK_ID = 1 ]; then F=1.fq; else F=2.fq; fi; align $F",
+        "S=$(python3 pick.py $SLURM_ARRAY_TASK_ID); align data/$S/reads.fq",
+        "F=$(echo 1.fq | sed s/1/2/); align --in=$F", "F=$(echo 1.fq | sed s/1/2/); align ${F:-1.fq}",
+        "N=$SLURM_ARRAY_TASK_ID; align $(grep ^$N, sheet.csv | cut -d, -f2)",
+        "i=$SLURM_ARRAY_TASK_ID; ((i++)); align data/$(sed -n ${i}p ids.txt)",
+        "i=0; let i=SLURM_ARRAY_TASK_ID-1; F=(*.fq); align ${F[i]}", "i=$(expr 1 + 1); align $i.fq",
+        "for ((i = 1; i < 3; i++)); do align $i.fq; done", "while read S; do align data/$S; done <ids.txt",
+        "A=(1.fq); A+=(2.fq); align \"${A[@]}\"", "A=($(shuf -n 1 ids.txt) B); align data/${A[0]}",
+        "run() { align data/$1/reads.fq; }; run A", "while getopts s: o; do S=$OPTARG; done; align data/$S/reads.fq",
+        "align $(echo 12.fq | tr -d 1)", "cd $(python3 pick.py); align reads.fq");
+    CAPTURE(body);
+    CHECK(samples.bytes("index old.bam\n" + body, {"--array=1", "job.sh"}) == 0);
+}
+
+TEST_CASE("a value that is not known and is no input leaves the input known") {
+    const Samples samples;
+    const std::string body = GENERATE(
+        "align 1.fq -t $SLURM_CPUS_PER_TASK -m $((SLURM_MEM_PER_NODE / 2))M $EXTRA $3",
+        "W=$(mktemp -d); cp 1.fq $W/; cd $W; align $W/1.fq $TMPDIR/$(date +%s).tmp",
+        "ID=$(zcat 1.fq | head -1); align -R \"@RG\\tID:$ID\" 1.fq",
+        "S=$(echo 1.fq | sed s/.fq//); align 1.fq >$S.sam; sort $S.sam -o $S.bam; index $S.bam",
+        "OUT=$(python3 name.py); align 1.fq $OUT; index $OUT/a.bam", "N=$(wc -l <1.fq); align 1.fq -n $N",
+        "if test -e x; then MODE=pe; else MODE=se; fi; align $MODE 1.fq",
+        "eval \"$(conda shell.bash hook)\"; python $(dirname $0)/tool.py 1.fq", "V=$(align -V); echo $V; align 1.fq",
+        "i=1; ((i > 0)) && align $i.fq", "set -- 2.fq 1.fq; shift; align $1", "F=1.bam; F=${F%.bam}.fq; align $F",
+        "align $(echo 1.fq | tr -d '\\r')");
+    CAPTURE(body);
+    CHECK(samples.bytes(body) == 4000);
+}
+
 TEST_CASE("an input that a parent has yet to write is unknown, and not the sum of the others") {
     const Samples samples;
     replace_file(samples.folder.path + "/begun.bam", "");
     const Words child{"--dependency=" + std::string(GENERATE("afterok:7", "singleton")), "job.sh"};
-    const std::string awaited = GENERATE("new.bam", "begun.bam", "out/*.bam", "out/", "$(head -1 new.txt)");
+    const std::string awaited = GENERATE("new.bam", "begun.bam", "out/*.bam", "out/");
     CAPTURE(awaited);
     CHECK(samples.bytes("call 1.fq " + awaited) == 4000);
     CHECK(samples.bytes("call 1.fq " + awaited, child) == 0);

@@ -90,7 +90,7 @@ public:
         }
         take_operands(call_.exported);
         for (const ShellCommand& command : call_.commands) take_command(command);
-        return {.input_bytes = bytes(), .parameters = format_parameters(parameters_.found())};
+        return {.input_bytes = is_known_ ? bytes() : 0, .parameters = format_parameters(parameters_.found())};
     }
 
 private:
@@ -119,7 +119,10 @@ private:
         const Words& words = command.words;
         const std::string_view program = command.program();
         for (const std::string& assignment : command.assignments) take_assignment(assignment);
-        for (const std::string& target : command.written) note_outputs(values_.expand(target), false);
+        for (const std::string& target : command.written) {
+            note_outputs(values_.expand(target), false);
+            output_words_.insert(target);
+        }
         if (words.empty()) return;
         if (program == "getopts" || (program == "case" && words.size() > 1 && variable_named(words[1]) == "1")) {
             // It reads its own options, so they are judged as any program's.
@@ -128,6 +131,7 @@ private:
                 take_operands(std::exchange(values_.arguments, {}));
         } else if (program == "cd" || program == "pushd") {
             const Words folders = values_.expand(words.back());
+            if (folders.empty()) note_unknown(words.back(), "", false);
             if (words.size() > 1 && folders.size() == 1)
                 values_.directory = normal_path(values_.directory, folders[0]) + '/';
         } else if (program == "source" || program == ".") {
@@ -145,11 +149,13 @@ private:
         Words operands;
         for (size_t i = launched_program(words) + 1; i < words.size() && words[i] != "<<<"; ++i) {
             const std::string& word = words[i];
+            if (holds(command.streams, word)) continue; // Their commands are taken by themselves.
             const bool is_output = writes_all || (i + 1 == words.size() && holds(copiers, command.program()));
             // A bare word is far more often a subcommand than a file, and is not worth a look.
             const bool may_be_path =
                 word.find_first_of("/.$`*-=") != std::string::npos || parse_number(word) || takes_prefix(words[i - 1]);
             const Words values = may_be_path || is_output ? values_.expand(word) : Words{};
+            if (values.empty() && may_be_path) note_unknown(word, words[i - 1], is_output);
             if (is_output)
                 note_outputs(values, false);
             else if (values.empty())
@@ -159,6 +165,18 @@ private:
         }
         parameters_.take_arguments(base_name(words[std::min(launched_program(words), words.size() - 1)]), operands);
         take_operands(operands);
+    }
+
+    /// For a word whose value is not known, and the one before it.
+    void note_unknown(std::string_view word, std::string_view option, bool is_output) {
+        if (word.find('=') < word.find_first_of("$`"))
+            option = take_until(word, '=');
+        else if (!option.starts_with('-'))
+            option = "";
+        if (is_output || names_output(option) || names_output(variable_named(word.substr(0, word.find('/')))))
+            output_words_.emplace(word);
+        else if (!output_words_.contains(std::string(word)) && values_.hides_input(word))
+            is_known_ = false;
     }
 
     void take_operands(const Words& operands) {
@@ -249,8 +267,10 @@ private:
     ParameterSearch parameters_;
     std::set<std::string> inputs_;
     std::set<std::string> outputs_;
+    std::set<std::string> output_words_; ///< as the script has them, for those whose value is not known
     Words output_folders_;
     std::set<std::string> named_;
+    bool is_known_ = true;
 };
 
 /// slurm-*.out for slurm-%j.out.

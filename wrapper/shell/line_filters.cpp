@@ -168,7 +168,11 @@ std::optional<Lines> by_awk(std::string_view script, const FilterCall& call, Lin
 std::optional<Lines> filtered(const Words& command, Lines input, const std::function<Lines(const std::string&)>& read) {
     const std::string program = command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1);
     const bool is_awk = program == "awk" || program == "gawk";
-    if (program == "tr") return holds(command, "-d") ? std::optional(input) : std::nullopt; // of line ends or quotes
+    if (program == "tr") // Values are trimmed anyway.
+        return holds(command, "-d") &&
+                       holds(Words{"\\r", "\\n", "\\r\\n", "\\n\\r", "\n", " ", "[:space:]"}, command.back())
+                   ? std::optional(input)
+                   : std::nullopt;
     if (!is_awk && !holds(Words{"sed", "cat", "head", "tail", "cut"}, program)) return std::nullopt;
     const std::string_view known = is_awk ? "Fv" : program == "cut" ? "df" : program == "cat" ? "" : "n";
     const FilterCall call(command, program == "sed" ? "" : known);

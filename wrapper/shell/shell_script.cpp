@@ -212,6 +212,7 @@ private:
         if (depth_ < deepest && take_prefix(rest_, "<(")) {
             if (!words.empty() && words.back() == "<") words.back() = "<<<";
             words.push_back("$(" + std::string(read_substitution()));
+            command_.streams.push_back(words.back());
             return true;
         }
         const std::string_view sign = rest_.starts_with("<<") ? "<<<" : "<";

@@ -14,6 +14,7 @@ struct ShellCommand {
     bool piped = false;       ///< into the next command
     std::string input;        ///< its here-document
     bool output_used = false; ///< it goes to a pipe or a file
+    Words streams;            ///< those of its words that were `<(command)`
 
     /// Without its folder; empty if the command only assigns.
     std::string_view program() const;

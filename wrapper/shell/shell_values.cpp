@@ -5,13 +5,14 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
-#include <span>
-
 namespace sfit {
 namespace {
 
 constexpr size_t most_values = 10000;
 constexpr size_t longest_value = 4096;
+constexpr auto counters = std::to_array<std::string_view>({"wc", "stat", "du", "expr", "bc"});
+constexpr auto of_the_node = std::to_array<std::string_view>(
+    {"nproc", "date", "hostname", "uname", "mktemp", "whoami", "id", "which", "scontrol", "conda", "micromamba"});
 
 /// Takes what stands before the bracket that closes one already open, and that bracket.
 std::string_view take_bracketed(std::string_view& text, char opening, char closing) {
@@ -44,13 +45,17 @@ std::string trimmed(const std::string& value, const std::string& pattern, bool a
     return value;
 }
 
-/// Whether a pipeline seems to pick files, or a task's row of a sheet.
-bool picks_inputs(std::span<const ShellCommand> pipeline, std::string_view text) {
-    const auto runs = [&](const Words& programs) {
-        return std::ranges::any_of(pipeline, [&](const ShellCommand& own) { return holds(programs, own.program()); });
-    };
-    return !runs({"wc"}) && (runs({"ls", "find", "sort", "shuf", "tac"}) ||
-                             (contains(text, "SLURM_ARRAY_TASK_ID") && runs({"grep", "sed", "awk", "jq"})));
+bool looks_like_path(std::string_view text) { return text.find_first_of("/.") != std::string_view::npos; }
+
+/// The i of `((i++))`, `let i=1` or `i+=x`; empty if the word changes nothing.
+std::string_view changed_in(std::string_view word) {
+    const std::string_view before = word.substr(0, word.find_first_not_of("( +-"));
+    word.remove_prefix(before.size());
+    const std::string_view name = take_name(word, true);
+    const std::string_view sign = trim(word).substr(0, 2);
+    const bool changes = before.find_first_of("+-") != std::string_view::npos || sign == "++" || sign == "--" ||
+                         (contains(sign, "=") && !holds(Words{"==", "<=", ">=", "!="}, sign));
+    return changes ? name : "";
 }
 
 } // namespace
@@ -60,11 +65,32 @@ Words ShellValues::value_of(std::string_view name) const {
     if (const auto place = all_digits(name) ? parse_integer(name) : std::nullopt)
         return *place >= 1 && *place <= std::ssize(arguments) ? Words{arguments[static_cast<size_t>(*place - 1)]}
                                                               : Words{};
-    if (const auto own = variables_.find(name); own != variables_.end()) return own->second;
+    if (const auto own = variables_.find(name); own != variables_.end()) return own->second.value;
     if (name == "PWD") return {directory};
     for (std::string_view entry : environment_)
         if (take_until(entry, '=') == name) return {std::string(entry)};
     return {};
+}
+
+Words ShellValues::use(std::string_view name) {
+    // Arguments that the script parses have been judged as a program's, and a function's are not followed.
+    hides_ = name == "OPTARG" || (all_digits(name) && name != "0") ? Hides::part : Hides::nothing;
+    if (const auto own = variables_.find(name); own != variables_.end()) {
+        own->second.is_used = true;
+        hides_ = own->second.hides;
+    }
+    Words value = value_of(name);
+    if (!value.empty() || (name.size() == 1 && !is_name_character(name[0]) && !contains("@*#?$!", name)))
+        hides_ = Hides::path;
+    return value;
+}
+
+bool ShellValues::hides_input(std::string_view word) {
+    if (!expand(word).empty() || hides_ == Hides::nothing || is_code_file(word)) return false;
+    const bool is_substitution = word.starts_with("$(") || word.starts_with('`');
+    if (is_substitution || !variable_named(word).empty())
+        return hides_ == Hides::path || (is_substitution && !word.ends_with(')') && !word.ends_with('`'));
+    return looks_like_path(word) && !contains(word.substr(0, word.find_first_of("$`")), " ");
 }
 
 Words ShellValues::expand(std::string_view word) {
@@ -85,6 +111,7 @@ Words ShellValues::expand(std::string_view word) {
         values = std::move(longer);
     }
     --depth_;
+    if (!values.empty()) hides_ = Hides::path;
     return values;
 }
 
@@ -93,35 +120,37 @@ Words ShellValues::take_expansion(std::string_view& text) {
     if (take_prefix(text, "${")) return parameter(take_bracketed(text, '{', '}'));
     if (!take_prefix(text, "$(")) {
         text.remove_prefix(1);
-        return value_of(take_name(text, false));
+        return use(take_name(text, false));
     }
     const std::string_view inside = take_bracketed(text, '(', ')');
     if (!inside.starts_with('(')) return output_of(inside);
     const auto value = number(inside);
+    if (!value) hides_ = std::max(hides_, Hides::part);
     return value ? Words{std::to_string(*value)} : Words{};
 }
 
 std::optional<std::int64_t> ShellValues::number(std::string_view sum) {
-    return evaluated(join(expand(sum), " "), [&](std::string_view name) { return join(value_of(name), " "); });
+    return evaluated(join(expand(sum), " "), [&](std::string_view name) { return join(use(name), " "); });
 }
 
 Words ShellValues::parameter(std::string_view text) {
-    Words values = value_of(take_name(text, true));
+    Words values = use(take_name(text, true));
     if (take_prefix(text, "[")) {
         const std::string_view index = take_bracketed(text, '[', ']');
-        if (index != "@" && index != "*") {
+        if (index != "@" && index != "*" && !values.empty()) {
             const std::int64_t place = number(index).value_or(-1);
             values = place >= 0 && place < std::ssize(values) ? Words{values[static_cast<size_t>(place)]} : Words{};
+            note_picked();
         }
     }
     if (text.empty() || text.starts_with(":?") || text.starts_with('?')) return values;
     if (take_prefix(text, ":-") || take_prefix(text, ":=") || take_prefix(text, "-")) {
         std::string otherwise(text);
         std::erase(otherwise, '"');
-        return values.empty() || values[0].empty() ? expand(otherwise) : values;
+        return (values.empty() ? hides_ != Hides::path : values[0].empty()) ? expand(otherwise) : values;
     }
     const std::string sign(text.substr(0, 1));
-    if (!contains("%#/", sign)) return {};
+    if (values.empty() || !contains("%#/", sign)) return {};
     text.remove_prefix(1);
     const bool doubled = take_prefix(text, sign);
     const std::string pattern = join(expand(sign == "/" ? take_until(text, '/') : text), " ");
@@ -142,6 +171,7 @@ Lines ShellValues::kept(const Words& lines) {
 
 Words ShellValues::output_of(std::string_view commands) {
     const ShellScript script = read_shell_script(commands);
+    hides_ = Hides::path;
     if (script.commands.empty()) return {};
     // Those of inner substitutions come before the command that holds them.
     auto first = script.commands.end() - 1;
@@ -151,7 +181,7 @@ Words ShellValues::output_of(std::string_view commands) {
         // A listing is sorted already.
         if (command->words == Words{"sort"} && command == first + 1 && first->program() == "ls") continue;
         Words words;
-        for (auto word = command->words.begin(); word != command->words.end(); ++word) {
+        for (auto word = command->words.begin(); lines && word != command->words.end(); ++word) {
             if (*word == "<<<") {
                 lines = kept(input_of(command->words));
                 break;
@@ -162,7 +192,11 @@ Words ShellValues::output_of(std::string_view commands) {
         }
         lines = !lines || words.empty() ? std::nullopt : printed_by(words, std::move(*lines));
     }
-    if (!lines && picks_inputs({first, script.commands.end()}, commands)) files_.give_up();
+    note_picked();
+    for (auto command = first; !lines && command != script.commands.end(); ++command) {
+        if (holds(counters, command->program())) hides_ = std::max(hides_, Hides::part);
+        if (holds(of_the_node, command->program())) hides_ = Hides::nothing;
+    }
     Words output;
     for (const std::string_view line : lines.value_or(Lines{})) output.emplace_back(trim(line));
     return output;
@@ -213,18 +247,27 @@ Words ShellValues::items_of(const Words& words) {
         const Words& paths = matches(directory, item);
         items.insert(items.end(), paths.begin(), paths.end());
     };
-    for (const std::string& word : words)
-        for (const std::string& value : expand(word))
+    for (const std::string& word : words) {
+        const Words values = expand(word);
+        if (values.empty() && hides_ != Hides::nothing) return {};
+        for (const std::string& value : values)
             for (const std::string_view piece : split_words(value))
                 for (const std::string& item : braces_expanded(std::string(piece))) add(item);
+    }
     return items;
 }
 
 void ShellValues::assign(std::string_view assignment) {
     const std::string_view name = take_until(assignment, '=');
-    if (!assignment.starts_with(list_mark)) return set(name, expand(assignment));
-    const auto items = split(assignment.substr(1), list_mark);
-    set(name, items_of({items.begin(), items.end()}));
+    const auto items = split(assignment.substr(assignment.empty() ? 0 : 1), list_mark);
+    Words value = assignment.starts_with(list_mark) ? items_of({items.begin(), items.end()}) : expand(assignment);
+    // Two values with no use between them are those of two branches.
+    if (const auto old = variables_.find(name);
+        !value.empty() && old != variables_.end() && !old->second.is_used && old->second.value != value) {
+        hides_ = looks_like_path(join(value, "") + join(old->second.value, "")) ? Hides::path : Hides::part;
+        value.clear();
+    }
+    set(name, std::move(value));
 }
 
 /// The lines that a command gets by `<` or `<<<`.
@@ -258,7 +301,16 @@ void ShellValues::read_columns(const ShellCommand& command) {
 bool ShellValues::follow(const ShellCommand& command) {
     const Words& words = command.words;
     const std::string_view program = command.program();
-    if (program == "for") {
+    hides_ = Hides::path;
+    if (program == "let" || words[0].starts_with("((") || (program == "for" && words.back().starts_with("(("))) {
+        hides_ = Hides::part;
+        set(changed_in(words.back()), {});
+    } else if (const auto name = changed_in(words[0]);
+               !name.empty() && words[0].starts_with(std::string(name) + "+=")) {
+        set(name, {});
+    } else if (program == "set" && words.size() > 1 && words[1] == "--") {
+        arguments = items_of({words.begin() + 2, words.end()});
+    } else if (program == "for") {
         if (words.size() > 1) set(words[1], words.size() > 2 ? items_of({words.begin() + 3, words.end()}) : arguments);
     } else if (program == "read") {
         read_columns(command);

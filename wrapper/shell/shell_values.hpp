@@ -20,18 +20,37 @@ public:
     /// The items that these words make in a list: split at blanks, and with their globs matched.
     Words items_of(const Words& words);
 
-    void set(std::string_view name, Words value) { variables_[std::string(name)] = std::move(value); }
+    /// Whether the word is not known, and may stand for an input.
+    bool hides_input(std::string_view word);
+
+    void set(std::string_view name, Words value) { variables_[std::string(name)] = {std::move(value), hides_}; }
     Words value_of(std::string_view name) const;
 
     /// Follows NAME=value.
     void assign(std::string_view assignment);
-    /// Follows a command that sets variables: `for`, `read`, `mapfile` or `shift`. Returns false for any other.
+    /// Follows `for`, `read`, `mapfile`, `shift` and `set --`, and forgets a variable that is changed in another way.
+    /// Returns false for a command that sets none.
     bool follow(const ShellCommand& command);
 
     std::string directory;
     Words arguments;
 
 private:
+    /// What a value that is not known may be.
+    enum class Hides {
+        path,
+        part,    ///< of a path at most, as a number is
+        nothing, ///< since it comes from the node or the moment, as $TMPDIR and $(date) do
+    };
+    struct Variable {
+        Words value;
+        Hides hides = Hides::path;
+        bool is_used = false;
+    };
+
+    Words use(std::string_view name);
+    /// For what is picked by a value that is not known.
+    void note_picked() { hides_ = hides_ == Hides::part ? Hides::path : hides_; }
     Words take_expansion(std::string_view& text);
     Words parameter(std::string_view text);
     Words output_of(std::string_view commands);
@@ -45,7 +64,8 @@ private:
 
     const Words& environment_;
     InputFiles& files_;
-    std::map<std::string, Words, std::less<>> variables_;
+    std::map<std::string, Variable, std::less<>> variables_;
+    Hides hides_ = Hides::path;     ///< of the value that was last found to be unknown
     std::deque<std::string> texts_; ///< what Lines point into
     int depth_ = 0;
 };
