@@ -66,8 +66,10 @@ LogFinder::LogFinder(WatchedJobs& jobs, Cluster& cluster, const Site& site, bool
     for (const auto [watch, task] : jobs.tasks_in<Watching, Requeueing, Replacing, Resubmitting, Releasing>()) {
         const SubmissionRecord& record = watch->record;
         const PatternValues values{task->slurm_id, task->slurm_id, record.job.identity.name, user};
-        for (std::string& path : log_paths(patterns_of(record), record.directory, values))
+        for (std::string& path : log_paths(patterns_of(record), record.directory, values)) {
+            if (record.appends_to_log) appended_.insert(path);
             watched_.emplace(std::move(path), task);
+        }
     }
     for (const auto& [id, details] : details_) {
         const LogPatterns& patterns = details.logs;
@@ -162,7 +164,8 @@ AttemptLogs LogFinder::logs_of(const StoppedTask& stopped) {
         const bool shows_other = sharing.so_far || (!names_job && (appended || named.has_other || !in_time));
         const bool foreign = shows_other || sharing.unseen;
         if (!shows_other && sharing.unseen) logs.doubtful += text.value_or("") + "\n";
-        if (!foreign && !record.appends_to_log) logs.own.push_back(path);
+        // A job that appends leaves no sign of having opened the log, so it could be moved from under that job.
+        if (!foreign && !record.appends_to_log && !appended_.contains(path)) logs.own.push_back(path);
         logs.shared = logs.shared || foreign || sharing.in_future;
         // Without a line of its own, a log that others empty or lengthen cannot show that Slurm said nothing.
         const bool whole =

@@ -44,6 +44,7 @@ private:
     std::map<std::string, JobDetails> details_;
     std::multimap<std::string, const QueuedJob*> writers_; ///< by path
     std::multimap<std::string, const Task*> watched_;      ///< likewise, those whose retries may yet write there
+    std::set<std::string> appended_;                       ///< the logs to which a watched job appends
     std::map<std::string, Words> listings_;
 };
 

@@ -420,7 +420,7 @@ struct ScheduleTally {
 TEST_CASE("under schedules of faults and of the owner's actions every promise holds", "[schedules]") {
     // The single ones reach races that few schedules do.
     const auto seeds = parse_task_set(
-        variable("SFIT_SCHEDULES").value_or("0-1999,2133,4009,7698,16134,25299,41343,60114,73291,79521,91202"));
+        variable("SFIT_SCHEDULES").value_or("0-1999,2133,4009,4195,7698,16134,25299,41343,60114,73291,79521,91202"));
     REQUIRE(seeds);
     ScheduleTally tally;
     for (const int seed : *seeds) tally.run(seed);
